@@ -1,0 +1,96 @@
+import type { Readable } from 'node:stream';
+import type { Backend } from './backend.js';
+import type { SandboxEvent } from './events.js';
+import type {
+  CloseReport,
+  ExecResult,
+  JobLogs,
+  JobStatus,
+  LifecycleReport,
+  ReapReport,
+  RestoreReport,
+  SandboxInfo,
+} from './results.js';
+import type { EnvValues, Retention, SandboxOptions } from './spec.js';
+
+/** docs/options.md has every default. */
+export interface SupervisorOptions {
+  profile?: string;
+  stateDir?: string;
+  backend?: Backend;
+  sandbox?: SandboxOptions;
+  retention?: Partial<Retention>;
+  reaper?: { intervalMs?: number } | boolean;
+  maxSandboxes?: number;
+  /** Where the values of `forwardEnv` and `passthroughEnv` come from. */
+  hostEnv?: Readonly<Record<string, string | undefined>>;
+  exitHooks?: boolean;
+  shutdownMs?: number;
+  onEvent?: (event: SandboxEvent) => unknown;
+}
+
+export interface SpawnOptions {
+  /** For this call only. */
+  cwd?: string;
+  /** For this call only. */
+  env?: EnvValues;
+  /** A name for a separate directory and variables; false keeps no state. */
+  shell?: string | false;
+}
+
+export interface ExecOptions extends SpawnOptions {
+  stdin?: string | Uint8Array | Readable;
+  timeoutMs?: number;
+  signal?: AbortSignal;
+  onStdout?: (text: string) => unknown;
+  onStderr?: (text: string) => unknown;
+  /** The most that the result keeps of each stream. The callbacks get everything. */
+  maxOutputBytes?: number;
+}
+
+export interface Job {
+  readonly id: string;
+  /** The first 1,000 characters of the command. */
+  readonly command: string;
+  status(): Promise<JobStatus>;
+  logs(options?: { offset?: number }): Promise<JobLogs>;
+  /** Resolves when the job ends; or with `running`, when the timeout or the signal comes first. */
+  wait(options?: { timeoutMs?: number; signal?: AbortSignal }): Promise<JobStatus>;
+  /** TERM, then KILL, for the job and all that it started. */
+  kill(): Promise<JobStatus>;
+}
+
+/** A handle on the sandbox of one key. It stays valid after every call. */
+export interface Sandbox {
+  readonly key: string;
+  exec(command: string, options?: ExecOptions): Promise<ExecResult>;
+  spawn(command: string, options?: SpawnOptions): Promise<Job>;
+  /** Running and recently ended jobs, oldest first, whichever process started them. */
+  jobs(): Promise<Job[]>;
+  writeFile(path: string, data: string | Uint8Array): Promise<void>;
+  readFile(path: string): Promise<Buffer>;
+  /** Kills running commands. Jobs and the container stay. */
+  interrupt(): Promise<LifecycleReport>;
+  /** Lets running commands finish, then removes a `turn` container. */
+  endTurn(): Promise<LifecycleReport>;
+  /** Lets running commands finish, then removes a `turn` or `session` container, or lets go of a `persistent` one. */
+  release(): Promise<LifecycleReport>;
+  /** Kills commands and jobs and removes the container, whoever holds it. Disk data stays. */
+  stop(): Promise<LifecycleReport>;
+  /** `stop()`, and disk data moves to the trash. */
+  reset(): Promise<LifecycleReport>;
+  /** Brings back what the last `reset()` moved to the trash. Refuses to overwrite newer data. */
+  restore(): Promise<RestoreReport>;
+}
+
+export interface Supervisor extends AsyncDisposable {
+  /** No I/O: the container is created on first use. */
+  sandbox(key: string, overrides?: SandboxOptions): Sandbox;
+  /** Every sandbox of the profile, whichever process made it. */
+  list(): Promise<SandboxInfo[]>;
+  /** `stop()` for every sandbox of the profile. */
+  stopAll(): Promise<(LifecycleReport & { key: string })[]>;
+  reap(options?: { dryRun?: boolean }): Promise<ReapReport>;
+  /** Kills running commands and releases everything, within `shutdownMs`. Never rejects. */
+  close(): Promise<CloseReport>;
+}

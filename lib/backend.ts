@@ -1,0 +1,107 @@
+import type { Readable, Writable } from 'node:stream';
+import type { Mount, SandboxOptions, Spec } from './spec.js';
+import type { DataLocation, Store, StoreContext } from './store.js';
+
+export type Labels = Readonly<Record<string, string>>;
+
+export interface Container {
+  /** Unique to this one container: a later one of the same name has another. */
+  id: string;
+  name: string;
+  state: 'created' | 'running' | 'paused' | 'stopped' | 'removing';
+  labels: Labels;
+  /** When it was created or last stopped, whichever is later; undefined if that can't be told. */
+  changedAt: number | undefined;
+}
+
+export interface CreateRequest {
+  /** At most 63 characters of `a-z0-9-`. */
+  name: string;
+  /** Ours and the user's. `list()` must give them back as they are. */
+  labels: Labels;
+  spec: Spec;
+  /** The spec's variables with those for egress. The values are secrets. */
+  env: Readonly<Record<string, string>>;
+  /** The spec's mounts whose sources exist, with the egress certificate. */
+  mounts: readonly Mount[];
+  /** Where `/workspace` and `/root` live; undefined for a `memory` workspace. */
+  data: DataLocation | undefined;
+  /** The main process: run it as `/bin/sh -c script`. The container ends when it does. */
+  keeper: string;
+  /** Remove the container when its main process ends, where the engine can. */
+  removeOnExit: boolean;
+}
+
+export interface ExecStream {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  /** Resolves, and never rejects, once the process has ended and its output has been delivered. */
+  closed: Promise<void>;
+  /** Drops the connection at once. The process inside must see the end of its stdin. */
+  kill(): void;
+}
+
+export interface Capabilities {
+  /** Commands are kept from the host's files and processes. */
+  isolation: boolean;
+  /** A stopped container starts again with its files. Without it, one is replaced. */
+  resume: boolean;
+  /** `mounts` and `egress` can use paths of the host. */
+  hostMounts: boolean;
+  /** `exec` honours `asRoot`. */
+  execAsRoot: boolean;
+}
+
+/** One line of `sandkeeper doctor`. */
+export interface Diagnosis {
+  check: string;
+  status: 'ok' | 'warning' | 'failed';
+  detail: string;
+  fix?: string;
+}
+
+/**
+ * What sandkeeper needs of an engine; see docs/backends.md.
+ *
+ * Every call has a deadline of its own and gives up when its signal aborts. An engine that can't be asked is a
+ * SandboxError, never an empty answer. Nothing that a backend starts keeps the process alive.
+ */
+export interface Backend {
+  readonly name: string;
+  readonly capabilities: Capabilities;
+  /** The backend's own settings that are fixed at creation, as JSON. Leave out those at their defaults. */
+  readonly settings: Readonly<Record<string, unknown>>;
+
+  /** Throws INVALID_OPTION for what the backend can't do; returns warnings. `given` is what the user wrote. No I/O. */
+  checkSpec?(spec: Spec, given: SandboxOptions): string[];
+  /** Where holders, last use and data are kept. Default: the state directory. No I/O. */
+  createStore?(context: StoreContext): Store;
+
+  /** Containers in any state that carry all of these labels, whose values are at most 63 characters of `a-z0-9-`. */
+  list(labels: Labels, signal: AbortSignal): Promise<Container[]>;
+  find(name: string, signal: AbortSignal): Promise<Container | undefined>;
+  /**
+   * Creates and starts a container. `conflict`: the name is taken. `no-image`: call `pull` first.
+   * A failure leaves nothing behind. Limits that it can't enforce go in the label `sandkeeper.unenforced`, joined by commas.
+   */
+  create(request: CreateRequest, signal: AbortSignal): Promise<Container | 'conflict' | 'no-image'>;
+  /** Leave it out if `create` pulls by itself. The signal is this call's only deadline. */
+  pull?(image: string, onProgress: (line: string) => void, signal: AbortSignal): Promise<void>;
+  /** Runs `/bin/sh -c script` in a container. Its failure to start shows as output and `closed`. */
+  exec(name: string, script: string, options?: { asRoot?: boolean }): Promise<ExecStream>;
+  /** The same on this process's terminal. Resolves to the exit code. */
+  execInTerminal?(name: string, script: string): Promise<number>;
+  /** Starts a created or stopped container, or thaws a paused one. False if it can't run again. */
+  resume(container: Container, signal: AbortSignal): Promise<boolean>;
+  /**
+   * Removes containers, by id, with their anonymous volumes, and resolves once they are gone; one that was gone already
+   * is a success. Without `force`, one that is running is left. Returns the reason for each id that is still there.
+   */
+  remove(containers: readonly Container[], force: boolean, signal: AbortSignal): Promise<Map<string, string>>;
+  /** The last resort at exit: removes what matches any of the label sets, creates in flight included. Never throws. */
+  removeSync(selectors: readonly Labels[], timeoutMs: number): boolean;
+  /** Empties a host folder that holds files which only the sandbox's root may delete. */
+  scrub?(path: string, image: string, signal: AbortSignal): Promise<void>;
+  diagnose?(signal: AbortSignal): Promise<Diagnosis[]>;
+}

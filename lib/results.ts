@@ -1,0 +1,84 @@
+import type { Lifetime } from './spec.js';
+
+export interface ExecResult {
+  outcome: 'exited' | 'timeout' | 'interrupted' | 'lost';
+  /** Null unless the command exited. A command ended by a signal has 128 plus its number. */
+  exitCode: number | null;
+  stdout: string;
+  stderr: string;
+  /** The middle of stdout or stderr was dropped to stay within `maxOutputBytes`. */
+  truncated: boolean;
+  /** Where the command ended; where it began, if its shell could not say. */
+  cwd: string;
+  /** The first result after the sandbox was lost or replaced without the caller asking. */
+  recreated: boolean;
+  durationMs: number;
+}
+
+/** What a lifecycle call really did. */
+export interface LifecycleReport {
+  commandsKilled: number;
+  jobsKilled: number;
+  container: 'removed' | 'kept' | 'absent';
+  data: 'kept' | 'trashed' | 'none';
+}
+
+export interface RestoreReport extends LifecycleReport {
+  /** False when the trash held nothing for the key. */
+  restored: boolean;
+}
+
+export interface JobStatus {
+  /** `lost`: the job's container was removed or restarted, or its record was pruned. */
+  state: 'running' | 'exited' | 'killed' | 'lost';
+  /** Null unless the job exited. */
+  exitCode: number | null;
+}
+
+export interface JobLogs {
+  /** stdout and stderr, in the order written. */
+  output: string;
+  /** Pass it as `offset` to read on from here. */
+  nextOffset: number;
+  /** Bytes past the offset asked for that had already been rotated away. */
+  droppedBytes: number;
+}
+
+export interface ReapAction {
+  /** The key; its hashed id when no record or label names it. */
+  key: string;
+  action: 'remove-container' | 'trash-data' | 'delete-empty-data' | 'delete-trash' | 'forget' | 'adopt';
+  reason: string;
+}
+
+export interface ReapReport {
+  actions: ReapAction[];
+  errors: { key: string; reason: string }[];
+}
+
+export interface CloseReport {
+  unfinished: { key: string; reason: string }[];
+}
+
+/** A live supervisor that holds a sandbox. */
+export interface Holder {
+  id: string;
+  pid: number;
+}
+
+export interface SandboxInfo {
+  key: string;
+  profile: string;
+  /** `absent`: only disk data is left. `trashed`: only trash is. `unknown`: stored by a newer sandkeeper. */
+  state: 'running' | 'paused' | 'sleeping' | 'created' | 'removing' | 'absent' | 'trashed' | 'unknown';
+  container: string | null;
+  lifetime: Lifetime | null;
+  data: 'kept' | 'trashed' | 'none';
+  holders: Holder[];
+  /** Milliseconds since the epoch. */
+  lastUsedAt: number | null;
+  /** Limits that were asked for and that the engine does not enforce. */
+  unenforced: string[];
+  /** What happens next if nobody uses it. `at` is null when that depends on another process. */
+  next: { action: ReapAction['action'] | 'release' | 'sleep'; at: number | null; reason: string } | null;
+}

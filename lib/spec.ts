@@ -1,0 +1,80 @@
+export type Lifetime = 'turn' | 'session' | 'persistent';
+
+export type EnvValues = Readonly<Record<string, string | number | boolean>>;
+
+export interface MountOptions {
+  /** A host path (`~` and relative ones too), or the name of an engine volume. */
+  source: string;
+  target: string;
+  readOnly?: boolean;
+  /** A missing source gives a warning and no mount, in place of an error. */
+  optional?: boolean;
+  /** Under SELinux, relabel the source so that containers may use it. */
+  relabel?: boolean;
+}
+
+export interface EgressOptions {
+  /** The proxy for HTTPS. A loopback host becomes `host.docker.internal` in the sandbox. */
+  proxyUrl: string;
+  /** The proxy for plain HTTP. Default: `proxyUrl`. */
+  httpProxyUrl?: string;
+  caCertPath: string;
+  /** Variable names, and the stand-ins that the proxy swaps for real keys. */
+  tokens: Readonly<Record<string, string>>;
+  /** Default true: refuse to run unless the traffic is steered to the proxy. */
+  enforce?: boolean;
+  /** What `host.docker.internal` maps to. Default: the engine's gateway to the host. */
+  hostAddress?: string;
+}
+
+/** docs/options.md has every default. */
+export interface SandboxOptions {
+  image?: string;
+  pull?: 'missing' | 'always' | 'never';
+  pullTimeoutMs?: number;
+  lifetime?: Lifetime;
+  workspace?: 'disk' | 'memory';
+  cwd?: string;
+  timeoutMs?: number;
+  cpus?: number;
+  memoryMb?: number;
+  diskMb?: number;
+  pids?: number;
+  shmMb?: number;
+  network?: boolean;
+  mounts?: readonly (string | MountOptions)[];
+  env?: EnvValues;
+  forwardEnv?: readonly string[];
+  passthroughEnv?: readonly string[];
+  /** `'host'`, or `'uid:gid'`. */
+  user?: string;
+  entrypoint?: 'auto' | 'image';
+  labels?: Readonly<Record<string, string>>;
+  egress?: EgressOptions;
+}
+
+export interface Mount extends Required<MountOptions> {
+  type: 'bind' | 'volume';
+}
+
+export interface Egress extends Required<Omit<EgressOptions, 'hostAddress'>> {
+  hostAddress: string | undefined;
+}
+
+/** Sandbox options once checked, with the defaults filled in. */
+export interface Spec extends Required<Omit<SandboxOptions, 'mounts' | 'env' | 'user' | 'egress'>> {
+  mounts: readonly Mount[];
+  env: Readonly<Record<string, string>>;
+  /** Numeric `uid:gid`; undefined for the image's user. */
+  user: string | undefined;
+  egress: Egress | undefined;
+}
+
+/** Each in milliseconds; each may be 0 or Infinity. */
+export interface Retention {
+  idleMs: number;
+  sleepMs: number;
+  removeMs: number;
+  dataMs: number;
+  trashMs: number;
+}

@@ -1,0 +1,93 @@
+import type { Holder } from './results.js';
+
+export interface StoreContext {
+  profile: string;
+  stateDir: string;
+  /** This supervisor: unique, and made of `a-z0-9-`. */
+  owner: string;
+}
+
+export interface DataLocation {
+  /** Changes whenever the key gets other storage, so that a container which mounts the old one is not reused. */
+  token: string;
+  /** A host folder that holds `workspace` and `home`, or whatever names the storage to the store's own backend. */
+  source: string;
+}
+
+export interface KeyRecord {
+  key: string;
+  /** Time since the last use. */
+  idleMs: number;
+  /** A persistent container was made and nobody asked for its removal: if it is gone, it was lost. */
+  expectsContainer: boolean;
+  image: string;
+}
+
+/** All that a store knows about one key, which it knows by a hashed id of `a-z0-9`. */
+export interface Entry {
+  id: string;
+  /** `newer`: written in a format that this version must not touch. */
+  record: KeyRecord | 'missing' | 'damaged' | 'newer';
+  /** Live holders only. */
+  holders: Holder[];
+  /** `empty` is false when that can't be told. */
+  data: (DataLocation & { empty: boolean }) | undefined;
+}
+
+export interface TrashItem {
+  /** The id of the key that it came from. */
+  id: string;
+  key: string | undefined;
+  /** Where a person can find it. */
+  location: string;
+  /** Time since its arrival; undefined if that can't be told, and then it is never deleted. */
+  ageMs: number | undefined;
+  empty: boolean;
+  image: string | undefined;
+}
+
+export type Unlock = () => Promise<void>;
+
+/** What processes that share sandboxes must agree on, and an engine can't tell them; see docs/backends.md. */
+export interface Store {
+  /** `scope` (at most 32 characters of `a-z0-9`) sets this install and profile apart. `salt` never leaves the process. */
+  identity(): { scope: string; salt: string };
+
+  /** One attempt at a key's exclusive lock. The lock of an owner that died is free. */
+  tryLock(id: string, signal: AbortSignal): Promise<Unlock | undefined>;
+  /** `unknown` when the store has no trace of the owner. */
+  ownerState(owner: string, signal: AbortSignal): Promise<'alive' | 'dead' | 'unknown'>;
+
+  read(id: string, signal: AbortSignal): Promise<Entry>;
+  /** Every key with a record or data. */
+  readAll(signal: AbortSignal): Promise<Entry[]>;
+  write(id: string, record: KeyRecord, signal: AbortSignal): Promise<void>;
+  /** Drops the key's record. Called under its lock. */
+  forget(id: string, signal: AbortSignal): Promise<void>;
+  /** Makes this owner a holder of the key until `letGo`, `close` or its death. */
+  hold(id: string, signal: AbortSignal): Promise<void>;
+  letGo(id: string, signal: AbortSignal): Promise<void>;
+
+  /** The key's storage, made if there is none. This and the next three are called under the key's lock. */
+  prepareData(id: string, signal: AbortSignal): Promise<DataLocation>;
+  /** False if there was no data. */
+  trashData(id: string, signal: AbortSignal): Promise<boolean>;
+  /** Deletes the key's storage only if it is empty, and says whether it is gone. */
+  deleteEmptyData(id: string, signal: AbortSignal): Promise<boolean>;
+  /** Called only when the key has no storage. */
+  restoreData(item: TrashItem, signal: AbortSignal): Promise<void>;
+  /** Newest first. */
+  listTrash(signal: AbortSignal): Promise<TrashItem[]>;
+  /** `scrub` is the backend's, for when the store may not delete what is there. */
+  deleteTrash(item: TrashItem, scrub: (path: string) => Promise<void>, signal: AbortSignal): Promise<void>;
+
+  /** Runs `sweep` unless some process is running one, or began one that succeeded within the interval. */
+  sweepIfDue(intervalMs: number, sweep: () => Promise<void>, signal: AbortSignal): Promise<void>;
+  /** Drops what dead owners left behind. */
+  tidy(signal: AbortSignal): Promise<void>;
+
+  /** Ends this owner. */
+  close(signal: AbortSignal): Promise<void>;
+  /** The same at exit, after moving the data of unfinished resets to the trash. Never throws. */
+  closeSync(resetIds: readonly string[], timeoutMs: number): void;
+}
