@@ -30,6 +30,10 @@ export interface CreateRequest {
   keeper: string;
   /** Remove the container when its main process ends, where the engine can. */
   removeOnExit: boolean;
+  /** Aborts when nobody waits for the container any more. A create that pulls or queues should then roll back and throw. */
+  unwanted: AbortSignal;
+  /** For a create that pulls by itself. */
+  onPullProgress(line: string): void;
 }
 
 export interface ExecStream {
@@ -101,6 +105,8 @@ export interface Backend {
   remove(containers: readonly Container[], force: boolean, signal: AbortSignal): Promise<Map<string, string>>;
   /** The last resort at exit: removes what matches any of the label sets, creates in flight included. Never throws. */
   removeSync(selectors: readonly Labels[], timeoutMs: number): boolean;
+  /** Finds what containers with these labels left when someone else removed them, and removes it unless it's a dry run. */
+  removeLeftovers?(labels: Labels, dryRun: boolean, signal: AbortSignal): Promise<{ id: string; what: string }[]>;
   /** Empties a host folder that holds files which only the sandbox's root may delete. */
   scrub?(path: string, image: string, signal: AbortSignal): Promise<void>;
   diagnose?(signal: AbortSignal): Promise<Diagnosis[]>;

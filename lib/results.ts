@@ -47,7 +47,14 @@ export interface JobLogs {
 export interface ReapAction {
   /** The key; its hashed id when no record or label names it. */
   key: string;
-  action: 'remove-container' | 'trash-data' | 'delete-empty-data' | 'delete-trash' | 'forget' | 'adopt';
+  action:
+    | 'remove-container'
+    | 'remove-leftover'
+    | 'trash-data'
+    | 'delete-empty-data'
+    | 'delete-trash'
+    | 'forget'
+    | 'adopt';
   reason: string;
 }
 
@@ -69,11 +76,12 @@ export interface Holder {
 export interface SandboxInfo {
   key: string;
   profile: string;
-  /** `absent`: only disk data is left. `trashed`: only trash is. `unknown`: stored by a newer sandkeeper. */
-  state: 'running' | 'paused' | 'sleeping' | 'created' | 'removing' | 'absent' | 'trashed' | 'unknown';
+  /** `absent`: only disk data is left. `unknown`: stored by a newer sandkeeper. */
+  state: 'running' | 'paused' | 'sleeping' | 'created' | 'removing' | 'absent' | 'unknown';
   container: string | null;
   lifetime: Lifetime | null;
-  data: 'kept' | 'trashed' | 'none';
+  /** Where its disk data is: a folder of the host, or the backend's name for the storage. */
+  data: string | null;
   holders: Holder[];
   /** Milliseconds since the epoch. */
   lastUsedAt: number | null;

@@ -3,12 +3,15 @@ import type { Holder } from './results.js';
 export interface StoreContext {
   profile: string;
   stateDir: string;
-  /** This supervisor: unique, and made of `a-z0-9-`. */
+  /** This supervisor: its pid, a dash, and random hex. */
   owner: string;
 }
 
 export interface DataLocation {
-  /** Changes whenever the key gets other storage, so that a container which mounts the old one is not reused. */
+  /**
+   * Changes whenever the key gets other storage, so that a container which mounts the old one is not reused.
+   * Empty if that can't be told.
+   */
   token: string;
   /** A host folder that holds `workspace` and `home`, or whatever names the storage to the store's own backend. */
   source: string;
@@ -28,6 +31,8 @@ export interface Entry {
   id: string;
   /** `newer`: written in a format that this version must not touch. */
   record: KeyRecord | 'missing' | 'damaged' | 'newer';
+  /** Changes with every `write` of the record. */
+  revision: string;
   /** Live holders only. */
   holders: Holder[];
   /** `empty` is false when that can't be told. */
@@ -40,7 +45,7 @@ export interface TrashItem {
   key: string | undefined;
   /** Where a person can find it. */
   location: string;
-  /** Time since its arrival; undefined if that can't be told, and then it is never deleted. */
+  /** Time since its arrival; undefined if that can't be told, and then it is never deleted. Infinity once half deleted. */
   ageMs: number | undefined;
   empty: boolean;
   image: string | undefined;
@@ -86,8 +91,8 @@ export interface Store {
   /** Drops what dead owners left behind. */
   tidy(signal: AbortSignal): Promise<void>;
 
-  /** Ends this owner. */
-  close(signal: AbortSignal): Promise<void>;
+  /** Ends this owner. Unless all of its containers are dealt with, others must see it as dead rather than unknown. */
+  close(isClean: boolean, signal: AbortSignal): Promise<void>;
   /** The same at exit, after moving the data of unfinished resets to the trash. Never throws. */
-  closeSync(resetIds: readonly string[], timeoutMs: number): void;
+  closeSync(isClean: boolean, resetIds: readonly string[], timeoutMs: number): void;
 }

@@ -24,8 +24,8 @@ export interface RunOptions {
   /** Text for its stdin, or a descriptor to use as its stdin. */
   input?: string | number;
   onSpawn?: (pid: number) => void;
-  /** Gets stdout as it comes, in place of the result. */
-  onStdout?: (text: string) => void;
+  /** Gets both streams as they come. */
+  onOutput?: (text: string) => void;
 }
 
 interface Child extends Omit<ExecStream, 'stdin' | 'closed'> {
@@ -107,8 +107,9 @@ export async function run(command: Command, signal: AbortSignal, options: RunOpt
   child.stdin?.end(input);
   let stdout = '';
   let stderr = '';
-  child.stdout.setEncoding('utf8').on('data', options.onStdout ?? ((text: string) => (stdout += text)));
+  child.stdout.setEncoding('utf8').on('data', (text: string) => (stdout += text));
   child.stderr.setEncoding('utf8').on('data', (text: string) => (stderr += text));
+  if (options.onOutput) for (const stream of [child.stdout, child.stderr]) stream.on('data', options.onOutput);
   const stopListening = onAbort(signal, child.kill);
   try {
     const exitCode = await unlessAborted(child.ended, signal);
@@ -166,4 +167,9 @@ function procState(pid: number): string | undefined {
 
 export function pauseSync(delayMs: number): void {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, delayMs);
+}
+
+/** One of the system's standard tools, found even if the host has narrowed its PATH. */
+export function systemCommand(file: string, ...args: string[]): Command {
+  return { file, args, env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}`, LC_ALL: 'C' } };
 }

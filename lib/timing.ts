@@ -1,4 +1,15 @@
+import { setMaxListeners } from 'node:events';
+
 const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** A signal that may have any number of listeners without Node's warning about a leak. */
+export function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
+export const NEVER: AbortSignal = sharedController().signal;
 
 /** A timer that takes any delay, Infinity too, and never keeps the process alive. Returns its cancellation. */
 export function after(delayMs: number, action: () => void): () => void {
@@ -35,7 +46,7 @@ export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T | unde
   });
 }
 
-export function pause(delayMs: number, signal: AbortSignal): Promise<void> {
+export function pause(delayMs: number, signal: AbortSignal = NEVER): Promise<void> {
   let cancel = (): void => {};
   const elapsed = new Promise<void>((resolve) => {
     cancel = after(delayMs, resolve);

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Container, Labels } from '../backend.js';
-import type { Lifetime } from '../spec.js';
+import type { Lifetime, Spec } from '../spec.js';
 
 /** The version of everything stored: labels, records, folders, and what a channel finds in a container. */
 export const FORMAT = 1;
@@ -71,6 +71,14 @@ export function keyOf({ labels, name }: Container): string {
 export function lifetimeOf({ labels }: Container): Lifetime {
   const lifetime = labels[LABEL.lifetime];
   return lifetime === 'turn' || lifetime === 'session' ? lifetime : 'persistent';
+}
+
+export function workspaceOf({ labels }: Container): Spec['workspace'] {
+  return LABEL.data in labels ? 'disk' : 'memory';
+}
+
+export function isUp({ state }: Container): boolean {
+  return state === 'running' || state === 'paused';
 }
 
 export function unenforcedOf({ labels }: Container): string[] {

@@ -3,8 +3,8 @@ import { posix, resolve } from 'node:path';
 import type { Mount, MountOptions } from '../spec.js';
 import { boolean, expected, fields, invalid, listOf, type Parser, required, text } from './schema.js';
 
-/** sandkeeper's own tmpfs in every sandbox. */
-export const RUN_DIRECTORY = '/.sandkeeper';
+/** Our own tmpfs in every sandbox. Outside /dev, some runc versions reset its mode when the container restarts. */
+export const RUN_DIRECTORY = '/dev/.sandkeeper';
 
 const VOLUME_NAME = /^[A-Za-z0-9][A-Za-z0-9_.-]*$/;
 const WINDOWS_PATH = /^[A-Za-z]:[\\/]/;

@@ -1,0 +1,78 @@
+import type { Backend, Container } from '../../backend.js';
+import { SandboxError } from '../../errors.js';
+import { openStream, runInTerminal } from '../../subprocess.js';
+import { Client, complaintOf } from './client.js';
+import { create, type Engine } from './create.js';
+import { diagnose } from './diagnose.js';
+import { engineFacts } from './facts.js';
+import { pull } from './images.js';
+import { inspect, list } from './inspect.js';
+import { type DockerOptions, dockerOptions } from './options.js';
+import { remove, removeLeftoverVolumes, removeSync } from './remove.js';
+import { mountArg } from './run-args.js';
+
+const RESUME_MS = 60_000;
+const SCRUB_MS = 600_000;
+
+/** Docker; or Podman, where that is what is installed. */
+export function docker(options?: DockerOptions): Backend {
+  return createBackend('docker', ['docker', 'podman'], options);
+}
+
+export function podman(options?: DockerOptions): Backend {
+  return createBackend('podman', ['podman'], options);
+}
+
+async function resume(client: Client, container: Container, signal: AbortSignal): Promise<boolean> {
+  const verb = container.state === 'paused' ? 'unpause' : 'start';
+  const result = await client.call([verb, container.id], signal, { timeoutMs: RESUME_MS });
+  if (result.exitCode === 0) return true;
+  const [now] = await inspect(client, [container.id], signal);
+  if (!now || now.state === 'removing') return false;
+  if (now.state !== container.state) return now.state === 'running' || resume(client, now, signal);
+  throw new SandboxError(
+    'CREATE_FAILED',
+    `The engine could not ${verb} the sandbox's container: ${complaintOf(result)}. Mend that, or stop() the sandbox to get a new container with the same disk data.`,
+  );
+}
+
+async function scrub({ client, settings }: Engine, path: string, image: string, signal: AbortSignal): Promise<void> {
+  const mount = { type: 'bind', source: path, target: '/scrub', readOnly: false, relabel: true } as const;
+  const args = [
+    ...['run', '--rm', '--pull=never', '--network=none', '--user=0:0', '--entrypoint=/bin/sh'],
+    ...['--cap-drop=ALL', '--cap-add=DAC_OVERRIDE', '--cap-add=FOWNER'],
+    mountArg(mount, settings, await engineFacts(client, signal)),
+    ...[image, '-c', 'rm -rf /scrub/* /scrub/.[!.]* /scrub/..?*'],
+  ];
+  const result = await client.call(args, signal, { timeoutMs: SCRUB_MS });
+  if (result.exitCode !== 0) throw client.failed('run', complaintOf(result));
+}
+
+function createBackend(name: string, programs: readonly string[], options: unknown): Backend {
+  const { binary, extraArgs = [], pathMap = {}, snapCompat = false } = dockerOptions(options, `${name}()`);
+  const client = new Client(binary === undefined ? programs : [binary]);
+  const engine: Engine = { client, settings: { extraArgs, pathMap, snapCompat }, creating: new Set() };
+  const execCommand = (flags: readonly string[], container: string, script: string) =>
+    client.command(['exec', '--interactive', ...flags, container, '/bin/sh', '-c', script]);
+
+  return {
+    name,
+    capabilities: { isolation: true, resume: true, hostMounts: true, execAsRoot: true },
+    settings: { extraArgs, snapCompat, pathMap: Object.entries(pathMap).sort() },
+    list: (labels, signal) => list(client, labels, signal),
+    find: async (container, signal) => (await inspect(client, [container], signal))[0],
+    create: (request, signal) => create(engine, request, signal),
+    pull: (image, onProgress, signal) => pull(client, image, onProgress, signal),
+    // Podman watches stdin for its detach keys even without a terminal, and data may hold them.
+    exec: async (container, script, { asRoot } = {}) =>
+      openStream(execCommand(['--detach-keys=', ...(asRoot ? ['--user=0:0'] : [])], container, script)),
+    execInTerminal: async (container, script) =>
+      runInTerminal(execCommand(['--tty', `--env=TERM=${process.env.TERM ?? 'xterm'}`], container, script)),
+    resume: (container, signal) => resume(client, container, signal),
+    remove: (containers, force, signal) => remove(client, containers, force, signal),
+    removeSync: (selectors, timeoutMs) => removeSync(client, engine.creating, selectors, timeoutMs),
+    removeLeftovers: (labels, dryRun, signal) => removeLeftoverVolumes(client, labels, dryRun, signal),
+    scrub: (path, image, signal) => scrub(engine, path, image, signal),
+    diagnose: (signal) => diagnose(client, signal),
+  };
+}

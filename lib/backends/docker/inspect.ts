@@ -1,0 +1,100 @@
+import type { Container, Labels } from '../../backend.js';
+import { isRecord } from '../../policy/schema.js';
+import { type Client, complaintOf } from './client.js';
+
+/** Keeps command lines short and each call well within its deadline. */
+const BATCH = 200;
+
+export const NO_SUCH_CONTAINER = /no such (container|object)|no container with/i;
+
+/** The parts of `container inspect` that Docker and Podman agree on. */
+interface Inspected {
+  Id: string;
+  Name: string;
+  Created?: string;
+  State?: { Status?: string; FinishedAt?: string };
+  Config?: { Labels?: Labels | null };
+}
+
+const STATES: Readonly<Record<string, Container['state']>> = {
+  created: 'created',
+  configured: 'created',
+  initialized: 'created',
+  running: 'running',
+  restarting: 'running',
+  paused: 'paused',
+  exited: 'stopped',
+  stopped: 'stopped',
+  stopping: 'removing',
+  removing: 'removing',
+  dead: 'removing',
+};
+
+function toContainer({ Id, Name, Created, State, Config }: Inspected): Container {
+  const created = Date.parse(Created ?? '');
+  return {
+    id: Id,
+    name: Name.replace(/^\//, ''),
+    // A state that we don't know is taken for the one that gets the most care.
+    state: STATES[State?.Status ?? ''] ?? 'running',
+    labels: Config?.Labels ?? {},
+    changedAt: created > 0 ? Math.max(created, Date.parse(State?.FinishedAt ?? '') || 0) : undefined,
+  };
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function batches<T>(items: readonly T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+    items.slice(index * size, (index + 1) * size),
+  );
+}
+
+/** Those of the containers that exist. One is absent only if the engine says so in as many words. */
+export async function inspect(
+  client: Client,
+  references: readonly string[],
+  signal: AbortSignal,
+): Promise<Container[]> {
+  const containers: Container[] = [];
+  for (const batch of batches(references, BATCH)) {
+    const result = await client.call(['container', 'inspect', ...batch], signal);
+    const printed = parseJson(result.stdout);
+    const found: unknown[] = Array.isArray(printed) ? printed : [];
+    const errors = result.stderr.split('\n').filter((line) => /^error/i.test(line));
+    const restAreAbsent = errors.length > 0 && errors.every((line) => NO_SUCH_CONTAINER.test(line));
+    const isSound = found.every(
+      (item) => isRecord(item) && typeof item.Id === 'string' && typeof item.Name === 'string',
+    );
+    if (!isSound || (found.length < batch.length && !restAreAbsent))
+      throw client.failed('inspect', complaintOf(result));
+    // Podman gives up on the whole batch when a container goes while it is being read.
+    if (!Array.isArray(printed) && batch.length > 1) {
+      for (const reference of batch) containers.push(...(await inspect(client, [reference], signal)));
+    }
+    containers.push(...(found as Inspected[]).map(toContainer));
+  }
+  return containers;
+}
+
+export const labelFilters = (labels: Labels): string[] =>
+  Object.entries(labels).map(([name, value]) => `--filter=label=${name}=${value}`);
+
+export const listArgs = (labels: Labels): string[] => ['ps', '--all', '--quiet', '--no-trunc', ...labelFilters(labels)];
+
+export const linesOf = (text: string): string[] => text.split('\n').filter(Boolean);
+
+export async function list(client: Client, labels: Labels, signal: AbortSignal): Promise<Container[]> {
+  for (let attempt = 1; ; attempt++) {
+    const result = await client.call(listArgs(labels), signal);
+    if (result.exitCode === 0) return inspect(client, linesOf(result.stdout), signal);
+    // Podman's ps fails when a container is removed under it.
+    if (attempt === 3) throw client.failed('ps', complaintOf(result));
+  }
+}

@@ -1,0 +1,102 @@
+import type { Container, Labels } from '../../backend.js';
+import { LABEL } from '../../policy/identity.js';
+import { isRunningSync, pauseSync, runSync } from '../../subprocess.js';
+import { pause } from '../../timing.js';
+import { type Client, complaintOf } from './client.js';
+import { inspect, labelFilters, linesOf, listArgs, parseJson } from './inspect.js';
+
+const REMOVE_MS = 60_000;
+const POLL_MS = 50;
+
+function removeArgs(isPodman: boolean, force: boolean): string[] {
+  const forcing = isPodman ? ['--force', '--time=0'] : ['--force'];
+  // Without --ignore, one missing id keeps Podman from removing the rest.
+  return ['rm', '--volumes', ...(isPodman ? ['--ignore'] : []), ...(force ? forcing : [])];
+}
+
+export async function remove(
+  client: Client,
+  containers: readonly Pick<Container, 'id'>[],
+  force: boolean,
+  signal: AbortSignal,
+): Promise<Map<string, string>> {
+  let ids = containers.map(({ id }) => id);
+  if (ids.length === 0) return new Map();
+  const args = removeArgs(await client.isPodman(signal), force);
+  const timeoutMs = REMOVE_MS + ids.length * 1000;
+  const deadline = performance.now() + timeoutMs;
+  for (let attempt = 1; ; attempt++) {
+    const result = await client.call([...args, ...ids], signal, { timeoutMs });
+    const confirmed = new Set(result.exitCode === 0 ? linesOf(result.stdout) : []);
+    const left = await inspect(
+      client,
+      ids.filter((id) => !confirmed.has(id)),
+      signal,
+    );
+    const complaint = complaintOf(result);
+    // Someone else's removal, the container's own included, makes ours fail while theirs is still at work.
+    const isUnderWay = /already in progress/.test(complaint) && performance.now() < deadline;
+    if (left.length === 0 || !(isUnderWay || (force && attempt < 3)))
+      return new Map(left.map(({ id }) => [id, complaint]));
+    ids = left.map(({ id }) => id);
+    await pause(POLL_MS, signal);
+  }
+}
+
+/** `creating` has the pids of clients that are creating a container: killed, they could leave one that never starts. */
+export function removeSync(
+  client: Client,
+  creating: ReadonlySet<number>,
+  selectors: readonly Labels[],
+  timeoutMs: number,
+): boolean {
+  const deadline = performance.now() + timeoutMs;
+  const left = (): number => deadline - performance.now();
+  const removeMatches = (): boolean => {
+    for (let attempt = 1; left() > 0; attempt++) {
+      const listings = selectors.map((labels) => runSync(client.command(listArgs(labels)), left()));
+      const ids = [...new Set(listings.flatMap(({ stdout }) => linesOf(stdout)))];
+      const allAnswered = listings.every(({ exitCode }) => exitCode === 0);
+      if (ids.length === 0 && (allAnswered || attempt > 2)) return allAnswered;
+      if (attempt > 1) pauseSync(POLL_MS);
+      if (ids.length === 0) continue;
+      const result = runSync(client.command([...removeArgs(client.isPodmanSync(left()), true), ...ids]), left());
+      if (result.exitCode === 0 && allAnswered) return true;
+      if (attempt > 3 && !/already in progress/.test(result.stderr)) return false;
+    }
+    return selectors.length === 0;
+  };
+  const isCreating = (): boolean => [...creating].some(isRunningSync);
+  try {
+    // What exists goes first, in case a create takes all the time there is.
+    if (isCreating()) removeMatches();
+    while (isCreating() && left() > POLL_MS) pauseSync(POLL_MS / 5);
+    return removeMatches();
+  } catch {
+    return false;
+  }
+}
+
+/** An image's volumes outlive a container that was removed by hand without -v. On Podman we make none. */
+export async function removeLeftoverVolumes(
+  client: Client,
+  labels: Labels,
+  dryRun: boolean,
+  signal: AbortSignal,
+): Promise<{ id: string; what: string }[]> {
+  if (await client.isPodman(signal)) return [];
+  const format = `--format=["{{.Name}}","{{.Label "${LABEL.id}"}}"]`;
+  const listing = await client.query(
+    ['volume', 'ls', '--filter=dangling=true', ...labelFilters(labels), format],
+    signal,
+  );
+  const volumes = linesOf(listing).flatMap((line) => {
+    const row = parseJson(line);
+    return Array.isArray(row) ? [{ name: String(row[0]), id: String(row[1]) }] : [];
+  });
+  const names = volumes.map(({ name }) => name);
+  // The engine refuses to remove a volume that has come into use since.
+  const removed =
+    dryRun || names.length === 0 ? names : linesOf((await client.call(['volume', 'rm', ...names], signal)).stdout);
+  return volumes.filter(({ name }) => removed.includes(name)).map(({ id, name }) => ({ id, what: `volume ${name}` }));
+}

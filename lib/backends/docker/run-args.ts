@@ -1,0 +1,133 @@
+import { join } from 'node:path';
+import type { CreateRequest, Labels } from '../../backend.js';
+import { HOST_ALIAS } from '../../policy/egress.js';
+import { LABEL } from '../../policy/identity.js';
+import { addedCapabilities, dataFolders, isOwnInit, tmpfsMounts } from '../../policy/layout.js';
+import { invalid } from '../../policy/schema.js';
+import type { Mount, Spec } from '../../spec.js';
+import type { EngineFacts, Limit } from './facts.js';
+import type { Image } from './images.js';
+import { type EngineSettings, enginePath } from './options.js';
+
+export interface Launch {
+  request: CreateRequest;
+  settings: EngineSettings;
+  facts: EngineFacts;
+  image: Image;
+}
+
+const LIMITS: readonly Limit[] = ['cpus', 'memoryMb', 'pids', 'diskMb'];
+
+export function labelsFor({ request, facts }: Launch): Labels {
+  const unenforced = LIMITS.filter((limit) => request.spec[limit] > 0 && !facts.enforces[limit]);
+  return { ...request.labels, [LABEL.unenforced]: unenforced.join(',') };
+}
+
+function limitArgs(spec: Spec, facts: EngineFacts): string[] {
+  const memory = `${spec.memoryMb}m`;
+  const args: Record<Limit, string[]> = {
+    // Docker refuses more than it has; all that it has is within the limit.
+    cpus: [`--cpus=${Math.min(spec.cpus, facts.cpuCount).toFixed(3)}`],
+    memoryMb: [`--memory=${memory}`, ...(facts.limitsSwap ? [`--memory-swap=${memory}`] : [])],
+    pids: [`--pids-limit=${spec.pids}`],
+    diskMb: [`--storage-opt=size=${spec.diskMb}m`],
+  };
+  return [
+    ...LIMITS.flatMap((limit) => (spec[limit] > 0 && facts.enforces[limit] ? args[limit] : [])),
+    // Podman has a limit of its own unless told otherwise.
+    ...(spec.pids === 0 && facts.isPodman && facts.enforces.pids ? ['--pids-limit=-1'] : []),
+    ...(spec.shmMb > 0 ? [`--shm-size=${spec.shmMb}m`] : []),
+  ];
+}
+
+/** `--mount` is CSV, and unlike `-v` it never creates a missing source. */
+function mountFlag(parts: readonly string[]): string {
+  return `--mount=${parts.map((part) => (/[",\n]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part)).join(',')}`;
+}
+
+export function mountArg(mount: Omit<Mount, 'optional'>, settings: EngineSettings, facts: EngineFacts): string {
+  const { type, target, readOnly } = mount;
+  const source = type === 'bind' ? enginePath(mount.source, settings.pathMap) : mount.source;
+  const relabel = mount.relabel && facts.hasSelinux && type === 'bind';
+  if (relabel && !facts.isPodman) {
+    if (`${source}${target}`.includes(':'))
+      throw invalid(`Docker can't relabel ${source}: the path holds a colon. Rename it.`);
+    return `--volume=${source}:${target}:${readOnly ? 'ro' : 'rw'},z`;
+  }
+  const flags = [...(readOnly ? ['readonly'] : []), ...(relabel ? ['relabel=shared'] : [])];
+  return mountFlag([`type=${type}`, `source=${source}`, `target=${target}`, ...flags]);
+}
+
+function storageArgs({ request, settings, facts, image }: Launch): string[] {
+  const { data, spec, labels } = request;
+  const managed = (data ? dataFolders(request.mounts) : []).map(({ folder, target }) => {
+    return { type: 'bind', source: join(data?.source ?? '', folder), target, readOnly: false, relabel: true } as const;
+  });
+  const mounts = [...managed, ...request.mounts];
+  const tmpfs = tmpfsMounts(spec.workspace, request.mounts, isOwnInit(image.entrypoint));
+  const isCovered = (path: string): boolean =>
+    [...mounts, ...tmpfs].some(({ target }) => target === path) || settings.extraArgs.some((arg) => arg.includes(path));
+  // Labelled, an image's volumes can be found again if the container is removed without them.
+  const volumeLabels = [LABEL.managed, LABEL.format, LABEL.scope, LABEL.id].map(
+    (name) => `volume-label=${name}=${labels[name]}`,
+  );
+  const imageVolumes = image.volumes
+    .map((path) => path.replace(/(.)\/$/, '$1'))
+    .filter((path) => path.startsWith('/') && !isCovered(path))
+    .map((path) => mountFlag(['type=volume', `target=${path}`, ...volumeLabels]));
+  return [
+    ...tmpfs.map(({ target, sizeMb, exec, shared }) => {
+      return `--tmpfs=${target}:rw,nosuid,${exec ? 'exec' : 'noexec'},size=${sizeMb}m,mode=${shared ? 1777 : 755}`;
+    }),
+    ...mounts.map((mount) => mountArg(mount, settings, facts)),
+    ...(facts.isPodman ? ['--image-volume=ignore'] : imageVolumes),
+  ];
+}
+
+function hardeningArgs({ request: { spec }, settings, facts, image }: Launch): string[] {
+  const isHostUser = spec.user?.startsWith(`${process.getuid?.()}:`);
+  return [
+    '--cap-drop=ALL',
+    ...addedCapabilities(spec).map((capability) => `--cap-add=${capability}`),
+    ...(settings.snapCompat ? [] : ['--security-opt=no-new-privileges']),
+    ...(settings.snapCompat || isOwnInit(image.entrypoint) ? [] : ['--init']),
+    ...(spec.user === undefined ? [] : [`--user=${spec.user}`]),
+    ...(isHostUser && facts.isPodman && facts.isRootless ? ['--userns=keep-id'] : []),
+    // Podman would pass on the host's proxies, and give an image with an init mounts of its own.
+    ...(facts.isPodman ? ['--http-proxy=false', '--systemd=false'] : []),
+  ];
+}
+
+function networkArgs({ request: { spec }, facts }: Launch): string[] {
+  if (!spec.network) return ['--network=none'];
+  if (!spec.egress) return [];
+  // Podman knows host-gateway only from 5.3 on, and adds an alias of its own for the host.
+  if (facts.isPodman && spec.egress.hostAddress === undefined && /^(4\.|5\.[0-2]\.)/.test(facts.version)) return [];
+  return [`--add-host=${HOST_ALIAS}:${spec.egress.hostAddress ?? 'host-gateway'}`];
+}
+
+/** An image's own entrypoint may clear the environment. Otherwise the keeper goes there, out of sight of `pgrep -f`. */
+export function runsImageEntrypoint({ request, image }: Launch): boolean {
+  return request.spec.entrypoint === 'image' || isOwnInit(image.entrypoint);
+}
+
+export function runArgs(launch: Launch, envArgs: readonly string[]): string[] {
+  const { request, settings } = launch;
+  const main = runsImageEntrypoint(launch)
+    ? [request.spec.image, '/bin/sh', '-c', request.keeper]
+    : ['--entrypoint=/bin/sh', request.spec.image, '-c', 'eval "$_SANDKEEPER_KEEPER"'];
+  return [
+    ...['run', '--detach', '--pull=never', '--no-healthcheck', '--log-driver=none', '--stop-timeout=1'],
+    ...(request.removeOnExit ? ['--rm'] : []),
+    ...hardeningArgs(launch),
+    ...limitArgs(request.spec, launch.facts),
+    ...networkArgs(launch),
+    ...storageArgs(launch),
+    ...envArgs,
+    ...settings.extraArgs,
+    // The last of a flag wins, so these come after the user's.
+    `--name=${request.name}`,
+    ...Object.entries(labelsFor(launch)).map(([name, value]) => `--label=${name}=${value}`),
+    ...main,
+  ];
+}

@@ -1,0 +1,82 @@
+import type { Egress } from '../spec.js';
+
+export const CERTIFICATE_TARGET = '/etc/ssl/certs/sandkeeper-egress-ca.crt';
+export const HOST_ALIAS = 'host.docker.internal';
+
+const CA_VARIABLES = ['REQUESTS_CA_BUNDLE', 'SSL_CERT_FILE', 'CURL_CA_BUNDLE', 'NODE_EXTRA_CA_CERTS'];
+/** We set neither, but either would lead some clients around the proxy. */
+const OTHER_PROXY_VARIABLES = ['ALL_PROXY', 'all_proxy'];
+
+type Variables = Readonly<Record<string, string>>;
+
+function asSeenFromSandbox(proxyUrl: string): string {
+  const url = new URL(proxyUrl);
+  if (/^(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])$/.test(url.hostname)) url.hostname = HOST_ALIAS;
+  return url.href.replace(/\/$/, '');
+}
+
+/** The variables that steer clients to the proxy, without the tokens. */
+function steeringVariables(egress: Egress): Variables {
+  const proxies = {
+    HTTPS_PROXY: asSeenFromSandbox(egress.proxyUrl),
+    HTTP_PROXY: asSeenFromSandbox(egress.httpProxyUrl),
+    NO_PROXY: 'localhost,127.0.0.1,::1',
+  };
+  return Object.fromEntries([
+    ...Object.entries(proxies).flatMap(([name, value]) => [name, name.toLowerCase()].map((cased) => [cased, value])),
+    ...CA_VARIABLES.map((name) => [name, CERTIFICATE_TARGET]),
+  ]);
+}
+
+const nodeOptionsOf = (env: Variables): string[] => env.NODE_OPTIONS?.match(/(?:"(?:\\.|[^"\\])*"|\S)+/g) ?? [];
+const isBundledCa = (option: string): boolean => option.replaceAll('_', '-') === '--use-bundled-ca';
+
+export function dropsBundledCa(env: Variables): boolean {
+  return nodeOptionsOf(env).some(isBundledCa);
+}
+
+/** Makes Node trust the proxy's certificate, and keeps the user's other options. */
+export function withNodeOptions(env: Variables): Variables {
+  const kept = nodeOptionsOf(env).filter((option) => option !== '--use-openssl-ca' && !isBundledCa(option));
+  return { ...env, NODE_OPTIONS: [...kept, '--use-openssl-ca'].join(' ') };
+}
+
+/** The container's variables. The user's come last: where egress is enforced, a clash has been refused before. */
+export function withEgress(egress: Egress, env: Variables): Variables {
+  return withNodeOptions({ ...egress.tokens, ...steeringVariables(egress), ...env });
+}
+
+/** How some variables would undo egress. An undefined value stands for one that can't be known. */
+export function variableClashes(
+  egress: Egress,
+  source: string,
+  env: Readonly<Record<string, string | undefined>>,
+): string[] {
+  const steering = steeringVariables(egress);
+  return Object.entries(env).flatMap(([name, value]) => {
+    if (Object.hasOwn(egress.tokens, name)) return [`${source} names the token variable ${name}`];
+    const steers = Object.hasOwn(steering, name) || OTHER_PROXY_VARIABLES.includes(name);
+    return steers && (value === undefined || value !== steering[name]) ? [`${source} changes ${name}`] : [];
+  });
+}
+
+const OPAQUE_FLAGS = ['--network', '--net', '--pod', '--env-file', '--env-host', '--unsetenv-all', '--http-proxy'];
+const VARIABLE_FLAGS = ['-e', '--env', '--env-merge', '--unsetenv'];
+
+/** The same for an engine's extra arguments, in every spelling that its parser takes. */
+export function argumentClashes(egress: Egress, args: readonly string[]): string[] {
+  const guarded = [...Object.keys(withEgress(egress, {})), ...OTHER_PROXY_VARIABLES];
+  return args.flatMap((arg, index) => {
+    // Short flags that take no value may come before an e: -ite X.
+    const short = /^-[ditPq]*e=?(.+)?$/s.exec(arg);
+    const [, flag = '', attached] = short ? [arg, '-e', short[1]] : (/^(--[^=]+)(?:=(.*))?$/s.exec(arg) ?? []);
+    const value = attached ?? args[index + 1] ?? '';
+    if (OPAQUE_FLAGS.includes(flag)) return [`extraArgs sets ${flag}`];
+    if (flag === '--add-host' && value.startsWith(HOST_ALIAS)) return [`extraArgs maps ${HOST_ALIAS}`];
+    if (!VARIABLE_FLAGS.includes(flag)) return [];
+    const name = value.replace(/=.*/s, '').trim();
+    // Podman reads NAME* as every variable of the host that starts so.
+    const hit = guarded.find((known) => (name.endsWith('*') ? known.startsWith(name.slice(0, -1)) : known === name));
+    return hit ? [`extraArgs sets ${hit}`] : [];
+  });
+}

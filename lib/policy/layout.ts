@@ -1,0 +1,58 @@
+import type { Mount, Spec } from '../spec.js';
+import { RUN_DIRECTORY } from './mounts.js';
+
+export interface Tmpfs {
+  target: string;
+  sizeMb: number;
+  exec: boolean;
+  /** Open to every user. */
+  shared: boolean;
+}
+
+/** Where a disk workspace's folders go. */
+const DATA_FOLDERS = [
+  { folder: 'workspace', target: '/workspace' },
+  { folder: 'home', target: '/root' },
+] as const;
+
+export const DATA_FOLDER_NAMES = DATA_FOLDERS.map(({ folder }) => folder);
+
+/** A user's mount replaces ours on the very same target, and no other. */
+function unlessMounted<T extends { target: string }>(ours: readonly T[], mounts: readonly Mount[]): T[] {
+  return ours.filter(({ target }) => !mounts.some((mount) => mount.target === target));
+}
+
+export function dataFolders(mounts: readonly Mount[]): { folder: string; target: string }[] {
+  return unlessMounted(DATA_FOLDERS, mounts);
+}
+
+export function tmpfsMounts(workspace: Spec['workspace'], mounts: readonly Mount[], hasOwnInit: boolean): Tmpfs[] {
+  const always = [
+    { target: '/tmp', sizeMb: 512, exec: true, shared: true },
+    { target: '/var/tmp', sizeMb: 256, exec: false, shared: true },
+    { target: '/run', sizeMb: 64, exec: hasOwnInit, shared: false },
+    { target: RUN_DIRECTORY, sizeMb: 128, exec: false, shared: true },
+  ];
+  const inMemory = [
+    { target: '/workspace', sizeMb: 10_240, exec: true, shared: false },
+    { target: '/home', sizeMb: 1024, exec: true, shared: true },
+    { target: '/root', sizeMb: 1024, exec: true, shared: false },
+  ];
+  return unlessMounted(workspace === 'memory' ? [...always, ...inMemory] : always, mounts);
+}
+
+/** The folders that a user other than root must be able to write, and that are ours to open up. */
+export function userFolders(mounts: readonly Mount[]): string[] {
+  return unlessMounted([...DATA_FOLDERS, { target: '/tmp' }, { target: '/var/tmp' }], mounts).map(
+    ({ target }) => target,
+  );
+}
+
+export function addedCapabilities(spec: Spec): string[] {
+  return ['DAC_OVERRIDE', 'CHOWN', 'FOWNER', ...(spec.user === undefined ? ['SETUID', 'SETGID'] : [])];
+}
+
+/** s6 must be pid 1 and runs programs from /run. */
+export function isOwnInit(entrypoint: readonly string[]): boolean {
+  return entrypoint[0] === '/init' || entrypoint[0] === '/package/admin/s6-overlay/command/init';
+}

@@ -1,0 +1,113 @@
+import type { Container } from '../backend.js';
+import type { ReapAction } from '../results.js';
+import type { Retention } from '../spec.js';
+import type { Entry, KeyRecord, TrashItem } from '../store.js';
+import { formatDuration } from './durations.js';
+import { isNewerFormat, isUp, lifetimeOf } from './identity.js';
+
+const MIN_ORPHAN_GRACE_MS = 120_000;
+
+export interface ObservedContainer {
+  container: Container;
+  /** Of a `turn` or `session` container. */
+  owner: 'alive' | 'dead' | 'unknown';
+}
+
+/** What the engine and the store say about one key. */
+export interface Observation {
+  entry: Entry;
+  containers: ObservedContainer[];
+}
+
+/** Something that the reaper will do. It is due when `inMs` is 0 or less. */
+export interface Step extends Omit<ReapAction, 'key'> {
+  inMs: number;
+  container?: Container;
+}
+
+export const isDue = (step: Step | undefined): boolean => step !== undefined && step.inMs <= 0;
+
+export function recordOf(entry: Entry): KeyRecord | undefined {
+  return typeof entry.record === 'object' ? entry.record : undefined;
+}
+
+export function isFromNewerVersion({ entry, containers }: Observation): boolean {
+  return entry.record === 'newer' || containers.some(({ container }) => isNewerFormat(container));
+}
+
+/** Without a sound record the last use counts as now, so that damage never brings a deletion forward. */
+function whenUnusedFor(name: keyof Retention, retention: Retention, entry: Entry): Pick<Step, 'inMs' | 'reason'> {
+  const limit = retention[name];
+  return { inMs: limit - (recordOf(entry)?.idleMs ?? 0), reason: `unused for ${formatDuration(limit)} (${name})` };
+}
+
+export function containerStep(
+  { container, owner }: ObservedContainer,
+  entry: Entry,
+  retention: Retention,
+  now: number,
+): Step | undefined {
+  const remove = { action: 'remove-container', container } as const;
+  const isOwned = lifetimeOf(container) !== 'persistent';
+  if (isOwned && owner === 'dead') return { ...remove, inMs: 0, reason: 'its owner is dead' };
+  // An owner never starts a container of its own again, so one that is down is held by nobody.
+  const isOrphan = !isUp(container) && (isOwned || (entry.record === 'missing' && entry.holders.length === 0));
+  if (!isOrphan) {
+    const isHeld = (isOwned && owner === 'alive') || entry.holders.length > 0;
+    return isHeld ? undefined : { ...remove, ...whenUnusedFor('removeMs', retention, entry) };
+  }
+  if (container.changedAt === undefined) return undefined;
+  const grace = Math.max(2 * retention.idleMs, MIN_ORPHAN_GRACE_MS);
+  const reason = `left behind with no record for ${formatDuration(grace)}`;
+  return { ...remove, inMs: container.changedAt + grace - now, reason };
+}
+
+export function dataStep(entry: Entry, retention: Retention): Step | undefined {
+  if (!entry.data || entry.holders.length > 0) return undefined;
+  return {
+    action: entry.data.empty ? 'delete-empty-data' : 'trash-data',
+    ...whenUnusedFor('dataMs', retention, entry),
+  };
+}
+
+export function trashStep({ ageMs }: Pick<TrashItem, 'ageMs'>, { trashMs }: Retention): Step | undefined {
+  if (ageMs === undefined) return undefined;
+  if (ageMs === Infinity) return { action: 'delete-trash', inMs: 0, reason: 'its deletion was cut short' };
+  return {
+    action: 'delete-trash',
+    inMs: trashMs - ageMs,
+    reason: `in the trash for ${formatDuration(trashMs)} (trashMs)`,
+  };
+}
+
+/** Everything that is due for one key, in order. Each step takes it that those before it succeeded. */
+export function dueSteps(observation: Observation, retention: Retention, now: number): Step[] {
+  if (isFromNewerVersion(observation)) return [];
+  const { entry, containers } = observation;
+  const steps: Step[] = [];
+  const staying: Container[] = [];
+  for (const observed of containers) {
+    const step = containerStep(observed, entry, retention, now);
+    if (step && isDue(step)) steps.push(step);
+    else staying.push(observed.container);
+  }
+  if (entry.holders.length > 0) return steps;
+
+  const forData = staying.length === 0 ? dataStep(entry, retention) : undefined;
+  if (forData && isDue(forData)) steps.push(forData);
+  const dataStays = entry.data !== undefined && !isDue(forData);
+  const record = recordOf(entry);
+
+  if (staying.length === 0 && !dataStays) {
+    // While the record stands, the next command can say that its container was lost.
+    const isStillNews = record?.expectsContainer && record.idleMs < retention.dataMs;
+    if (entry.record !== 'missing' && !isStillNews)
+      steps.push({ action: 'forget', inMs: 0, reason: 'nothing of it is left' });
+  } else if (!record) {
+    // A stopped container with no record has a clock of its own, which a new record would stop.
+    const isOrphan = entry.record === 'missing' && !staying.every(isUp);
+    if (!isOrphan)
+      steps.push({ action: 'adopt', inMs: 0, reason: `its record is ${entry.record}; it counts as used now` });
+  }
+  return steps;
+}

@@ -1,0 +1,88 @@
+import { StringDecoder } from 'node:string_decoder';
+import { callListener } from '../events.js';
+
+/** A buffer that grows as needed. Copying bytes in keeps a million tiny chunks from costing more than their size. */
+class Bytes {
+  #buffer = Buffer.alloc(0);
+  length = 0;
+
+  append(chunk: Buffer): void {
+    if (this.length + chunk.length > this.#buffer.length) {
+      const larger = Buffer.allocUnsafe(Math.max(this.length + chunk.length, this.#buffer.length * 2));
+      this.#buffer.copy(larger, 0, 0, this.length);
+      this.#buffer = larger;
+    }
+    this.length += chunk.copy(this.#buffer, this.length);
+  }
+
+  keepLast(count: number): void {
+    if (count >= this.length) return;
+    this.#buffer.copyWithin(0, this.length - count, this.length);
+    this.length = count;
+  }
+
+  get view(): Buffer {
+    return this.#buffer.subarray(0, this.length);
+  }
+}
+
+const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+
+/** The length of `bytes` without a UTF-8 character that its end cuts short. */
+export function wholeCharacters(bytes: Buffer): number {
+  let start = bytes.length - 1;
+  while (start > bytes.length - 4 && isContinuation(bytes[start])) start--;
+  const lead = bytes[start] ?? 0;
+  const width = lead >= 0xf8 ? 1 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 1;
+  return start + width > bytes.length ? Math.max(start, 0) : bytes.length;
+}
+
+/** One stream's output, capped while it is read: the head and the tail are kept. */
+export class Capture {
+  readonly #limit: number;
+  readonly #tailLimit: number;
+  readonly #onText: ((text: string) => unknown) | undefined;
+  readonly #decoder = new StringDecoder('utf8');
+  readonly #head = new Bytes();
+  readonly #tail = new Bytes();
+  #total = 0;
+
+  constructor(limit: number, onText?: (text: string) => unknown) {
+    this.#limit = limit;
+    this.#tailLimit = Math.floor(limit / 2);
+    this.#onText = onText;
+  }
+
+  get truncated(): boolean {
+    return this.#total > this.#limit;
+  }
+
+  push(chunk: Buffer): void {
+    this.#total += chunk.length;
+    const room = this.#limit - this.#tailLimit - this.#head.length;
+    this.#head.append(chunk.subarray(0, room));
+    if (chunk.length > room) this.#tail.append(chunk.subarray(room));
+    if (this.#tail.length > 2 * this.#tailLimit) this.#tail.keepLast(this.#tailLimit);
+    if (this.#onText) this.#stream(this.#decoder.write(chunk));
+  }
+
+  bytes(): Buffer {
+    this.#tail.keepLast(this.#tailLimit);
+    let head = this.#head.view;
+    let tail = this.#tail.view;
+    if (this.truncated) {
+      head = head.subarray(0, wholeCharacters(head));
+      for (let dropped = 0; dropped < 3 && isContinuation(tail[0]); dropped++) tail = tail.subarray(1);
+    }
+    return Buffer.concat([head, tail]);
+  }
+
+  finish(): string {
+    this.#stream(this.#decoder.end());
+    return this.bytes().toString();
+  }
+
+  #stream(text: string): void {
+    if (text !== '') callListener(this.#onText, text);
+  }
+}

@@ -1,0 +1,51 @@
+import type { Watch } from '../policy/lifecycle.js';
+import { assignments, quote, quoteOnOneLine } from './quoting.js';
+import * as script from './scripts.generated.js';
+
+/** Seconds without a holder until the container ends; -1 is never. */
+export type Patience = number;
+
+export const RUNNER = [script.PLACES, script.RUNNER].join('\n');
+
+const entry = assignments({ _sk_entry: script.RUNNER_ENTRY });
+
+export function keeperProgram({ claim, patience, lingers }: Watch): string {
+  const given = assignments({ patience: claim, fixed_patience: patience ?? '', lingers: lingers ? 1 : '' });
+  return [given, script.PLACES, script.PROCESSES, script.KEEPER].join('\n');
+}
+
+/** Short, because it shows in `ps` on both sides. The program itself is the first line of stdin. */
+export const BOOTSTRAP = `_sk_nl='\n'; IFS= read -r _sk_line && eval "$_sk_line"`;
+
+const channelBody = quoteOnOneLine(
+  [entry, assignments({ _sk_runner: RUNNER }), script.PLACES, script.PROCESSES, script.LISTENER, script.CHANNEL].join(
+    '\n',
+  ),
+);
+
+export function channelProgram(nonce: string, channel: string, container: string, patience: Patience): string {
+  const given = { _sk_nonce: nonce, _sk_channel: channel, _sk_container: container, _sk_patience: patience };
+  return `${assignments(given)}; eval ${channelBody}\n`;
+}
+
+export const JOB = [entry, script.PLACES, script.JOB].join('\n');
+export const JOB_START = [script.PROCESSES, script.JOB_START].join('\n');
+export const JOB_CONTROL = [script.PROCESSES, script.JOB_CONTROL].join('\n');
+
+export function withArguments(program: string, args: readonly (string | number)[]): string {
+  return `set -- ${args.map((arg) => quote(String(arg))).join(' ')}\n${program}`;
+}
+
+export function prepareUserProgram(folders: readonly string[]): string {
+  return withArguments([script.PLACES, script.PREPARE_USER].join('\n'), folders);
+}
+
+export function terminalProgram(id: string, mark: string): string {
+  const given = assignments({ _sk_id: id, _sk_mark: mark, _sk_runner: RUNNER });
+  return [given, entry, script.PLACES, script.TERMINAL].join('\n');
+}
+
+/** Copies its stdin to that of a waiting command, and prints a line once the two are joined. */
+export function feederProgram(pid: number): string {
+  return `exec 3>/proc/${pid}/fd/6 && echo && PATH=$PATH:/usr/bin:/bin && exec cat >&3`;
+}

@@ -1,0 +1,148 @@
+import { Readable } from 'node:stream';
+import type { Backend, ExecStream } from '../backend.js';
+import { SandboxError } from '../errors.js';
+import type { ExecResult } from '../results.js';
+import { after, deferred, onAbort, unlessAborted } from '../timing.js';
+import type { Channel, Output, Turn } from './channel.js';
+import { type ChannelPool, Unreachable } from './pool.js';
+import { feederProgram } from './programs.js';
+import { type Request, requestLine } from './request.js';
+
+/** A shell reads a line a byte at a time; a longer command goes faster as a file. */
+const MAX_INLINE_COMMAND_BYTES = 4096;
+/** Up to here stdin waits in the sandbox's memory. More is streamed over an exec of its own. */
+const MAX_SPOOLED_STDIN_BYTES = 1024 * 1024;
+const ANSWER_MS = 30_000;
+/** scripts/processes.sh gives up after 5 s. */
+const KILL_MS = 10_000;
+
+/** One process's way into one container. */
+export interface Connection {
+  backend: Backend;
+  name: string;
+  pool: ChannelPool;
+  warn(reason: string): void;
+}
+
+export interface Run {
+  request: Request;
+  stdin?: Uint8Array | Readable;
+  /** For text that holds secrets: never send it as a file. */
+  inline?: boolean;
+  output: Output;
+  timeoutMs: number;
+  signal: AbortSignal;
+}
+
+export interface Ending {
+  outcome: ExecResult['outcome'];
+  exitCode: number | null;
+  startCwd: string;
+  endCwd: string;
+  changedState: boolean;
+}
+
+/**
+ * Runs one command on a channel. The shell is first armed and only then told to go, so a channel that turns out to be
+ * dead throws Unreachable with the command provably not begun. From `go` on, whatever happens is an Ending.
+ */
+export async function runOn(channel: Channel, connection: Connection, run: Run): Promise<Ending> {
+  const stopListening = onAbort(run.signal, () => channel.destroy());
+  const { turn, pid, cwd, feeder } = await arm(channel, connection, run).finally(stopListening);
+  const turnNumber = channel.turnNumber;
+  const cutShort = deferred<'timeout' | 'interrupted' | 'lost'>();
+  channel.pass('go');
+  const cancelTimeout = after(run.timeoutMs, () => setImmediate(() => cutShort.resolve('timeout')));
+  const stopWatching = onAbort(run.signal, () => cutShort.resolve('interrupted'));
+  if (feeder && run.stdin) feed(feeder, run.stdin, () => cutShort.resolve('interrupted'));
+  try {
+    const first = await Promise.race([turn.done, cutShort.promise]);
+    const unfinished = { exitCode: null, startCwd: cwd, endCwd: cwd, changedState: false };
+    if (first === undefined) return { ...unfinished, outcome: 'lost' };
+    if (typeof first === 'string') {
+      await kill(channel, connection, turn, `end_command ${turnNumber} ${pid}`);
+      return { ...unfinished, outcome: first };
+    }
+    const { changed = false, cwd: endCwd = cwd } = turn.left ?? {};
+    return { outcome: 'exited', exitCode: first, startCwd: cwd, endCwd, changedState: changed };
+  } finally {
+    cancelTimeout();
+    stopWatching();
+    if (feeder && run.stdin instanceof Readable) run.stdin.unpipe(feeder.stdin);
+    feeder?.kill();
+  }
+}
+
+interface Armed {
+  turn: Turn;
+  pid: number;
+  cwd: string;
+  feeder: ExecStream | undefined;
+}
+
+async function arm(channel: Channel, connection: Connection, run: Run): Promise<Armed> {
+  const { request, stdin, signal } = run;
+  const answer = async <T>(pending: Promise<T | undefined>): Promise<T> => {
+    const answered = await connection.pool.expect(channel, pending, ANSWER_MS);
+    signal.throwIfAborted();
+    if (answered !== undefined) return answered;
+    channel.destroy();
+    throw new Unreachable('its shell stopped answering', { cause: channel.failure });
+  };
+  const sendAhead = async (kind: string, payload: Uint8Array | undefined): Promise<string> => {
+    const name = `${channel.turnNumber}.${kind}`;
+    const reply = await answer(
+      channel.ask(payload ? `receive ${name} ${payload.length}` : `make_fifo ${name}`, payload),
+    );
+    if (reply.ok) return name;
+    channel.destroy();
+    throw new SandboxError(
+      'LIMIT_REACHED',
+      `The sandbox had no room for the command's ${kind}. Free its memory or processes, or stop() it.`,
+    );
+  };
+
+  const spooled = stdin instanceof Uint8Array && stdin.length <= MAX_SPOOLED_STDIN_BYTES ? stdin : undefined;
+  const files: { command?: string; stdin?: string } = {};
+  if (request.command.length > MAX_INLINE_COMMAND_BYTES && !run.inline) {
+    files.command = await sendAhead('command', Buffer.from(request.command, 'latin1'));
+  }
+  if (stdin && spooled?.length !== 0) files.stdin = await sendAhead('stdin', spooled);
+
+  const turn = channel.begin(requestLine(request, files), run.output);
+  const { pid, cwd } = await answer(turn.armed);
+  if (!stdin || spooled) return { turn, pid, cwd, feeder: undefined };
+
+  let feeder: ExecStream | undefined;
+  try {
+    const opened = await connection.backend.exec(connection.name, feederProgram(pid));
+    feeder = opened;
+    opened.stderr.resume();
+    // An engine's own complaint may come on stdout too, so only our bare newline counts.
+    const joined = new Promise<true | undefined>((resolve) => {
+      opened.stdout.on('data', (chunk: Buffer) => resolve(chunk.toString() === '\n' || undefined));
+      void Promise.race([opened.closed, channel.ended]).then(() => resolve(undefined));
+    });
+    await answer(unlessAborted(joined, signal));
+    return { turn, pid, cwd, feeder };
+  } catch (error) {
+    feeder?.kill();
+    channel.destroy();
+    throw error;
+  }
+}
+
+/** A stream that breaks must not look like the end of the input. */
+function feed(feeder: ExecStream, stdin: Uint8Array | Readable, onBroken: () => void): void {
+  if (stdin instanceof Uint8Array) return void feeder.stdin.end(stdin);
+  stdin.once('error', onBroken).pipe(feeder.stdin);
+  void feeder.closed.then(() => stdin.off('error', onBroken));
+}
+
+async function kill(channel: Channel, connection: Connection, turn: Turn, call: string): Promise<void> {
+  const { pool } = connection;
+  const reply = await pool.expect(channel, channel.ask(call), KILL_MS);
+  if (reply?.ok) return void (await pool.expect(channel, turn.done, KILL_MS));
+  channel.destroy();
+  if (!pool.isClosed) connection.warn('A command could not be confirmed dead. stop() ends whatever is left of it.');
+}

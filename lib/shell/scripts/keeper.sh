@@ -1,0 +1,64 @@
+# shellcheck shell=sh disable=SC2154
+# The container's main process: it ends, and the container with it, once nobody needs the sandbox.
+# Needs places.sh and processes.sh. Given: patience, fixed_patience and lingers (see Watch in policy/lifecycle.ts).
+#
+# Each channel holds the FIFO open, so the kernel reports the last holder's end however it came.
+# A holder writes its own patience there: -1 is for ever.
+PATH=$_sk_tools
+cd /
+trap '' HUP INT TERM
+umask 0
+mkfifo "$_sk_run/hold" || exit
+# A channel looks for descriptors 7 and 8 if the FIFO has been deleted.
+# shellcheck disable=SC2094
+exec 6<>"$_sk_run/hold" 7<"$_sk_run/hold" 6>&- 8<"$_sk_run" </dev/null 2>/dev/null
+
+# Blocks while there are holders. Succeeds if one has come since the last call.
+await_holders() {
+  came=1
+  while read -r line <&7; do
+    true >"$_sk_run/closing"
+    case ${line#-} in '' | *[!0-9]*) ;; *) patience=${fixed_patience:-$line} ;; esac
+    came=0
+  done
+  return "$came"
+}
+
+# The image's own services were there before us, or descend from what was. The rest was exec'd or orphaned.
+services=' '
+for pid in /proc/[0-9]*; do
+  [ -z "${_SANDKEEPER_HOST-}" ] && inspect "${pid#/proc/}" && services="$services$token "
+done
+inspect $$
+since=$started
+
+user_is_busy() {
+  for pid in /proc/[0-9]*; do
+    inspect "${pid#/proc/}" || continue
+    if [ "${_SANDKEEPER_HOST-}" ]; then
+      # Among the host's processes, only the mark tells ours.
+      [ "$started" -ge "$since" ] && carries "${pid#/proc/}" "_SANDKEEPER_HOST=$_SANDKEEPER_HOST" &&
+        carries "${pid#/proc/}" _SANDKEEPER_COMMAND= && return
+    elif [ "$parent" -le 1 ]; then
+      case $services in *" $token "*) ;; *) return 0 ;; esac
+    fi
+  done
+  return 1
+}
+
+idle=0
+while :; do
+  await_holders && idle=0
+  [ "$lingers" ] && user_is_busy && idle=-1
+  if [ "$patience" -ge 0 ] && [ "$idle" -ge "$patience" ]; then
+    # A channel announces itself and then reads this flag; we raise it and then look for channels. One sees the other.
+    echo 1 >"$_sk_run/closing"
+    await_holders || exit 0
+    idle=0
+    continue
+  fi
+  # Time is counted in sleeps, which no change of the clock can shorten.
+  tick=1
+  [ "$patience" -ge 0 ] && [ $((patience - idle)) -lt 120 ] || tick=10
+  nap "$tick" && idle=$((idle + tick))
+done

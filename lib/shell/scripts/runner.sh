@@ -1,0 +1,118 @@
+# shellcheck shell=sh disable=SC2154,SC2034,SC2164
+# Prepares one command's shell. Needs places.sh. Reads two lines on descriptor 5: the request, then the word to go.
+# The command may redefine anything, hence `command` before builtins.
+#
+# The request sets _sk_command and _sk_start, and may set: _sk_nonce (to report to the host); _sk_state (a named
+# shell); _sk_plain (one of our own scripts: no profile, variables or functions); _sk_saves; _sk_cwd; _sk_stdin;
+# _sk_exports with _sk_private, the names in it, whose values must never reach a file.
+unset _SANDKEEPER_RUNNER
+exec >&3 2>&4 3>&- 4>&- 6<&- 7<&- 8>&- 9>&-
+_sk_nl='
+'
+_sk_turn=${_SANDKEEPER_COMMAND#*.}
+_sk_scratch=$_sk_run/channel.${_SANDKEEPER_COMMAND%%.*}
+
+_sk_say() {
+  case $_sk_nonce in ?*) command printf '\036%s\037%s\000' "$_sk_nonce" "$1" >|"/proc/$PPID/fd/3" ;; esac
+}
+
+_sk_resolve() {
+  # shellcheck disable=SC2088
+  case $1 in
+    '~' | '~/'*) _sk_path=$HOME${1#?} ;;
+    /workspace | /workspace/*) _sk_path=${_SANDKEEPER_WORKSPACE:-/workspace}${1#/workspace} ;;
+    /*) _sk_path=$1 ;;
+    *) _sk_path=./$1 ;;
+  esac
+}
+
+_sk_load() {
+  # shellcheck disable=SC1090
+  for _sk_file; do command test -f "$_sk_file" && command . "$_sk_file"; done
+}
+
+# shellcheck disable=SC3044
+_sk_dump() {
+  export -p
+  case ${BASH_VERSION-} in ?*) command printf '\036\n' && declare -F && command printf '\036\n' && declare -f ;; esac
+} >|"$_sk_scratch/$1"
+
+# shellcheck disable=SC3045
+_sk_slurp() {
+  _sk_text=''
+  case ${BASH_VERSION-} in
+    ?*) IFS='' command read -r -d '' _sk_text ;;
+    *) while IFS='' command read -r _sk_line; do _sk_text=$_sk_text$_sk_line; done ;;
+  esac <"$_sk_scratch/$1"
+}
+
+# Tells the host where the command ended, and whether there is a change of state to fetch.
+_sk_finish() {
+  set +aeuvx
+  _sk_status=$1 _sk_changed=0
+  case $_sk_finished in ?*) return ;; esac
+  _sk_finished=1
+  case $_sk_saves in ?*)
+    trap '' XFSZ
+    # shellcheck disable=SC2086
+    if IFS=' ' command eval 'unset -v $_sk_private' && _sk_dump after; then
+      _sk_slurp after
+      case $_sk_text in "$_sk_before") ;; *) _sk_changed=1 ;; esac
+    fi
+    ;;
+  esac
+  _sk_old=${OLDPWD-}
+  command cd . >/dev/null
+  OLDPWD=$_sk_old
+  _sk_say "left $_sk_changed $PWD"
+}
+
+IFS='' read -r _sk_line <&5 || exit
+eval "$_sk_line"
+[ -w "$_sk_kept" ] || _sk_kept=$_sk_run
+
+_sk_resolve "$_sk_start"
+_sk_directory=$_sk_path _sk_start=$_sk_path
+# shellcheck disable=SC3044
+if [ "$_sk_plain" ]; then
+  _sk_user_path=$PATH PATH=$_sk_tools
+  _sk_load "$_sk_kept/shells/$_sk_state/cwd"
+else
+  # Functions that were written under extglob don't parse without it.
+  case ${BASH_VERSION-} in ?*) shopt -s extglob ;; esac
+  _sk_load "$_sk_kept"/login/* "$_sk_kept/shells/${_sk_state:-none}"/*
+  case ${BASH_VERSION-} in ?*) builtin shopt -u extglob ;; esac
+fi >/dev/null 2>&1
+
+_sk_old=${OLDPWD-}
+{
+  command cd "$_sk_directory" || { PATH=$_sk_tools command mkdir -p "$_sk_start" && command cd "$_sk_start"; } || command cd /
+} 2>/dev/null
+case $_sk_cwd in ?*)
+  _sk_resolve "$_sk_cwd"
+  # If it fails, the command's result is the shell's own complaint.
+  # shellcheck disable=SC2016
+  command cd "$_sk_path" 2>/dev/null || _sk_command='command cd "$_sk_path"'
+  ;;
+esac
+OLDPWD=$_sk_old
+
+# Opened both ways for now, so that a FIFO doesn't block before its writer comes, by way of descriptor 6.
+# shellcheck disable=SC2094
+case $_sk_stdin in ?*) exec 6<>"$_sk_scratch/$_sk_stdin" <"$_sk_scratch/$_sk_stdin" ;; esac
+_sk_say "armed $$ $PWD"
+
+{
+  case $_sk_nonce in ?*)
+    command test -d "$_sk_scratch" || PATH=$_sk_tools command mkdir -p "$_sk_scratch"
+    command printf '%s\n' "${_sk_turn%.} $$" >|"$_sk_scratch/busy"
+    ;;
+  esac
+  case $_sk_saves in ?*) if _sk_dump before; then _sk_slurp before; _sk_before=$_sk_text; else _sk_saves=''; fi ;; esac
+  command eval "$_sk_exports"
+} 2>/dev/null
+
+command read -r _sk_line <&5
+case $_sk_line in go) ;; *) exit 1 ;; esac
+exec 5<&- 6>&-
+trap '{ _sk_finish $?; } 2>/dev/null' EXIT

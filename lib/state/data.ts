@@ -1,0 +1,88 @@
+import { mkdir, opendir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { codeOf } from '../errors.js';
+import { DATA_FOLDER_NAMES } from '../policy/layout.js';
+import type { DataLocation, Entry } from '../store.js';
+import { namesIn, randomId, unlessMissing } from './files.js';
+
+/** Reads one entry at most: the sandbox may have made millions. */
+async function hasEntries(path: string): Promise<boolean> {
+  try {
+    const folder = await opendir(path, { bufferSize: 1 });
+    return (await folder.read().finally(() => folder.close())) !== null;
+  } catch (error) {
+    return codeOf(error) !== 'ENOENT';
+  }
+}
+
+export async function isEmptyData(source: string): Promise<boolean> {
+  return !(await Promise.all(DATA_FOLDER_NAMES.map((name) => hasEntries(join(source, name))))).includes(true);
+}
+
+/** A folder for each key. The sandbox gets only the folders inside it, so it can't swap or rename them. */
+export class DataFolders {
+  readonly #folder: string;
+
+  constructor(root: string) {
+    this.#folder = join(root, 'data');
+  }
+
+  pathOf(id: string): string {
+    return join(this.#folder, id);
+  }
+
+  ids(): Promise<string[]> {
+    return namesIn(this.#folder);
+  }
+
+  async describe(id: string): Promise<Entry['data']> {
+    const location = await this.#locate(id);
+    return location && { ...location, empty: await isEmptyData(location.source) };
+  }
+
+  /** `draft` is an unused path on the same disk. */
+  async prepare(id: string, draft: string): Promise<DataLocation> {
+    let location = await this.#locate(id);
+    if (!location) {
+      location = { token: randomId(), source: this.pathOf(id) };
+      await mkdir(draft, { mode: 0o700 });
+      try {
+        await writeFile(join(draft, 'token'), location.token);
+        await this.moveIn(draft, id);
+      } finally {
+        await rm(draft, { recursive: true, force: true });
+      }
+    }
+    const { source } = location;
+    await Promise.all(DATA_FOLDER_NAMES.map((name) => mkdir(join(source, name), { recursive: true })));
+    return location;
+  }
+
+  /** Fails if the key has data: a rename never replaces a folder that holds anything. */
+  async moveIn(from: string, id: string): Promise<void> {
+    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+    await rename(from, this.pathOf(id));
+  }
+
+  async deleteIfEmpty(id: string): Promise<boolean> {
+    const source = this.pathOf(id);
+    if (!(await isEmptyData(source))) return false;
+    try {
+      // rmdir refuses a folder that has gained a file since we looked.
+      for (const name of DATA_FOLDER_NAMES) await unlessMissing(rmdir(join(source, name)), undefined);
+      for (const name of ['token', 'arrival.json']) await rm(join(source, name), { force: true });
+      await unlessMissing(rmdir(source), undefined);
+      return true;
+    } catch (error) {
+      if (codeOf(error) === 'ENOTEMPTY') return false;
+      throw error;
+    }
+  }
+
+  async #locate(id: string): Promise<DataLocation | undefined> {
+    const source = this.pathOf(id);
+    const token = await unlessMissing(readFile(join(source, 'token'), 'utf8'), undefined);
+    if (token === undefined && !(await unlessMissing(stat(source), undefined))) return undefined;
+    return { source, token: token && /^[0-9a-f]{12}$/.test(token) ? token : '' };
+  }
+}

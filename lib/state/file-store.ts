@@ -1,0 +1,221 @@
+import { readFileSync } from 'node:fs';
+import { mkdir, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Entry, KeyRecord, Store, StoreContext, TrashItem, Unlock } from '../store.js';
+import { type Claim, Claims } from './claims.js';
+import { DataFolders } from './data.js';
+import {
+  type Document,
+  decodeDocument,
+  namesIn,
+  randomId,
+  readDocument,
+  removeFile,
+  stateError,
+  writeDocument,
+} from './files.js';
+import { type Install, openInstall } from './install.js';
+import { Locks } from './locks.js';
+import { Owners } from './owners.js';
+import { ageOf, stamp } from './stamp.js';
+import { sweepIfDue } from './sweep-gate.js';
+import { Trash } from './trash.js';
+
+const READ_AT_ONCE = 32;
+
+interface Parts {
+  install: Install;
+  owners: Owners;
+  holders: Claims;
+  lockClaims: Claims;
+  locks: Locks;
+  data: DataFolders;
+  trash: Trash;
+}
+
+function toRecord(document: Document): Entry['record'] {
+  if (typeof document !== 'object') return document;
+  const { key, image, expectsContainer } = document;
+  const idleMs = ageOf(document.usedAt);
+  const isSound = typeof key === 'string' && typeof image === 'string' && typeof expectsContainer === 'boolean';
+  return isSound && idleMs !== undefined ? { key, image, expectsContainer, idleMs } : 'damaged';
+}
+
+/** The state directory. docs/formats.md has its layout. */
+export class FileStore implements Store {
+  readonly #context: StoreContext;
+  #opened: Parts | undefined;
+
+  constructor(context: StoreContext) {
+    this.#context = context;
+  }
+
+  identity(): { scope: string; salt: string } {
+    return this.#parts.install;
+  }
+
+  tryLock(id: string, signal: AbortSignal): Promise<Unlock | undefined> {
+    return this.#use(({ locks }) => locks.tryLock(id, signal));
+  }
+
+  ownerState(owner: string): ReturnType<Store['ownerState']> {
+    return this.#use(async ({ owners }) => owners.stateOf(owner));
+  }
+
+  read(id: string): Promise<Entry> {
+    return this.#use(async ({ holders }) => this.#entry(id, await holders.live(id)));
+  }
+
+  readAll(): Promise<Entry[]> {
+    return this.#use(async ({ holders, data, install }) => {
+      const records = (await namesIn(join(install.root, 'records'))).map((name) => name.replace(/\.json$/, ''));
+      const claims = await holders.live();
+      const names = new Set([...records, ...(await data.ids()), ...claims.map(({ id }) => id)]);
+      const ids = [...names].filter((name) => /^[0-9a-f]{32}$/.test(name));
+      const entries: Entry[] = [];
+      for (let start = 0; start < ids.length; start += READ_AT_ONCE) {
+        entries.push(
+          ...(await Promise.all(ids.slice(start, start + READ_AT_ONCE).map((id) => this.#entry(id, claims)))),
+        );
+      }
+      return entries;
+    });
+  }
+
+  write(id: string, { idleMs, ...record }: KeyRecord, signal: AbortSignal): Promise<void> {
+    return this.#use(async ({ install }) => {
+      const [draft] = await Promise.all([
+        this.#draft(signal),
+        mkdir(join(install.root, 'records'), { recursive: true }),
+      ]);
+      await writeDocument(this.#recordPath(id), draft, { ...record, usedAt: stamp(idleMs), revision: randomId() });
+    });
+  }
+
+  forget(id: string): Promise<void> {
+    return this.#use(() => removeFile(this.#recordPath(id)));
+  }
+
+  hold(id: string, signal: AbortSignal): Promise<void> {
+    return this.#use(({ holders }) => holders.add(id, signal));
+  }
+
+  letGo(id: string): Promise<void> {
+    return this.#use(({ holders }) => holders.remove(id));
+  }
+
+  prepareData(id: string, signal: AbortSignal): ReturnType<Store['prepareData']> {
+    return this.#use(async ({ data }) => data.prepare(id, await this.#draft(signal)));
+  }
+
+  trashData(id: string): Promise<boolean> {
+    return this.#use(async () => this.#trashDataSync(id));
+  }
+
+  deleteEmptyData(id: string): Promise<boolean> {
+    return this.#use(({ data }) => data.deleteIfEmpty(id));
+  }
+
+  restoreData({ location, id }: TrashItem): Promise<void> {
+    return this.#use(({ data }) => data.moveIn(location, id));
+  }
+
+  listTrash(): Promise<TrashItem[]> {
+    return this.#use(({ trash }) => trash.list());
+  }
+
+  deleteTrash(item: TrashItem, scrub: (path: string) => Promise<void>, signal: AbortSignal): Promise<void> {
+    return this.#use(({ trash }) => trash.delete(item, scrub, signal));
+  }
+
+  sweepIfDue(intervalMs: number, sweep: () => Promise<void>, signal: AbortSignal): Promise<void> {
+    return this.#use(({ install }) => sweepIfDue(install.root, () => this.#draft(signal), intervalMs, sweep));
+  }
+
+  tidy(): Promise<void> {
+    return this.#use(async ({ owners, holders, lockClaims, install }) => {
+      const drafts = join(install.root, 'drafts');
+      for (const name of await namesIn(drafts)) {
+        if (owners.stateOf(name.split('.')[0] ?? '') !== 'alive')
+          await rm(join(drafts, name), { recursive: true, force: true });
+      }
+      await holders.dropDead();
+      await lockClaims.dropDead();
+      await owners.dropDead();
+    });
+  }
+
+  async close(isClean: boolean): Promise<void> {
+    this.closeSync(isClean, []);
+  }
+
+  closeSync(isClean: boolean, resetIds: readonly string[]): void {
+    const parts = this.#opened;
+    if (!parts) return;
+    const steps = [
+      ...resetIds.map((id) => () => this.#trashDataSync(id)),
+      () => parts.holders.removeAllSync(),
+      () => parts.lockClaims.removeAllSync(),
+      () => parts.owners.end(!isClean),
+    ];
+    for (const step of steps) {
+      try {
+        step();
+      } catch {}
+    }
+  }
+
+  get #parts(): Parts {
+    if (this.#opened) return this.#opened;
+    const { stateDir, profile, owner } = this.#context;
+    try {
+      const install = openInstall(stateDir, profile);
+      const owners = new Owners(install.root, owner);
+      const lockClaims = new Claims(join(install.root, 'locks'), owners, owner);
+      const holders = new Claims(join(install.root, 'holders'), owners, owner);
+      const folders = { data: new DataFolders(install.root), trash: new Trash(install.root) };
+      this.#opened = { install, owners, holders, lockClaims, locks: new Locks(lockClaims), ...folders };
+      return this.#opened;
+    } catch (error) {
+      throw stateError(stateDir, error);
+    }
+  }
+
+  async #use<T>(task: (parts: Parts) => Promise<T>): Promise<T> {
+    try {
+      return await task(this.#parts);
+    } catch (error) {
+      throw stateError(this.#context.stateDir, error);
+    }
+  }
+
+  async #entry(id: string, claims: readonly Claim[]): Promise<Entry> {
+    const [document, data] = await Promise.all([readDocument(this.#recordPath(id)), this.#parts.data.describe(id)]);
+    const holders = claims
+      .filter((claim) => claim.id === id)
+      .map(({ owner }) => ({ id: owner, pid: Number.parseInt(owner, 10) }));
+    const revision = typeof document === 'object' ? String(document.revision) : document;
+    return { id, record: toRecord(document), revision, holders, data };
+  }
+
+  #trashDataSync(id: string): boolean {
+    const { data, trash } = this.#parts;
+    let record: Entry['record'] = 'missing';
+    try {
+      record = toRecord(decodeDocument(readFileSync(this.#recordPath(id), 'utf8')));
+    } catch {}
+    if (record === 'newer') return false;
+    return trash.add(data.pathOf(id), id, typeof record === 'object' ? { key: record.key, image: record.image } : {});
+  }
+
+  #recordPath(id: string): string {
+    return join(this.#parts.install.root, 'records', `${id}.json`);
+  }
+
+  /** An unused path, named for this owner so that it is tidied if the owner dies. */
+  async #draft(signal: AbortSignal): Promise<string> {
+    const folder = join(this.#parts.install.root, 'drafts');
+    await Promise.all([this.#parts.owners.register(signal), mkdir(folder, { recursive: true, mode: 0o700 })]);
+    return join(folder, `${this.#context.owner}.${randomId()}`);
+  }
+}

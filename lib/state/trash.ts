@@ -1,0 +1,92 @@
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { SandboxError } from '../errors.js';
+import { DATA_FOLDER_NAMES } from '../policy/layout.js';
+import type { TrashItem } from '../store.js';
+import { run, systemCommand } from '../subprocess.js';
+import { isEmptyData } from './data.js';
+import { encodeDocument, namesIn, randomId, readDocument, unlessMissing } from './files.js';
+import { ageOf, stamp } from './stamp.js';
+
+const ARRIVAL = 'arrival.json';
+const DELETING = '.deleting';
+
+export interface Origin {
+  key?: string | undefined;
+  image?: string | undefined;
+}
+
+const textOrNothing = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+
+/** A note that can't be written, on a full disk say, only means that the count starts later. */
+function noteArrival(folder: string, origin: Origin): void {
+  rmSync(join(folder, ARRIVAL), { force: true });
+  try {
+    writeFileSync(join(folder, ARRIVAL), encodeDocument({ ...origin, at: stamp() }), { mode: 0o600 });
+  } catch {}
+}
+
+/** Data folders on their way out, each named `<key id>.<time><random>`. Every move is one rename. */
+export class Trash {
+  readonly #folder: string;
+
+  constructor(root: string) {
+    this.#folder = join(root, 'trash');
+  }
+
+  /** Synchronous, so that an exit handler can finish a reset. */
+  add(source: string, id: string, origin: Origin): boolean {
+    if (!existsSync(source)) return false;
+    mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
+    noteArrival(source, origin);
+    renameSync(source, join(this.#folder, `${id}.${Date.now().toString(36)}${randomId()}`));
+    return true;
+  }
+
+  async list(): Promise<TrashItem[]> {
+    const items: TrashItem[] = [];
+    for (const name of (await namesIn(this.#folder)).sort().reverse()) {
+      const id = /^([0-9a-f]{32})\./.exec(name)?.[1];
+      if (id) items.push(await this.#describe(id, join(this.#folder, name)));
+    }
+    return items.sort((a, b) => (a.ageMs ?? 0) - (b.ageMs ?? 0) || 0);
+  }
+
+  async #describe(id: string, location: string): Promise<TrashItem> {
+    const note = await readDocument(join(location, ARRIVAL));
+    const fields = typeof note === 'object' ? note : {};
+    const origin = { key: textOrNothing(fields.key), image: textOrNothing(fields.image) };
+    let ageMs = location.endsWith(DELETING) ? Infinity : ageOf(fields.at);
+    if (ageMs === undefined && note !== 'newer') {
+      try {
+        noteArrival(location, origin);
+        ageMs = 0;
+      } catch {}
+    }
+    return { id, ...origin, location, ageMs, empty: await isEmptyData(location) };
+  }
+
+  /** The system's rm follows no link, and unlike Node's copes with any depth in bounded memory. */
+  async delete(item: TrashItem, scrub: (path: string) => Promise<void>, signal: AbortSignal): Promise<void> {
+    // Renamed first, so that half-deleted data can never be restored.
+    const doomed = item.location.endsWith(DELETING) ? item.location : item.location + DELETING;
+    await unlessMissing(rename(item.location, doomed), undefined);
+    const attempts = [
+      async () => {},
+      () => run(systemCommand('chmod', '-R', 'u+rwX', doomed), signal),
+      () => scrub(doomed),
+    ];
+    const folders = DATA_FOLDER_NAMES.map((name) => join(doomed, name));
+    let complaint = '';
+    for (const prepare of attempts) {
+      if (!existsSync(doomed)) return;
+      await prepare();
+      // The note goes last: it names the image that a later attempt would scrub with.
+      const result = await run(systemCommand('rm', '-rf', ...folders), signal);
+      if (result.exitCode === 0) return rm(doomed, { recursive: true, force: true });
+      complaint = result.stderr.slice(0, 300).trim();
+    }
+    throw new SandboxError('FILE_ERROR', `Could not delete ${doomed}: ${complaint}. Delete it as root.`);
+  }
+}

@@ -1,0 +1,57 @@
+import { randomBytes } from 'node:crypto';
+import PQueue from 'p-queue';
+import type { Backend } from '../backend.js';
+import { docker } from '../backends/docker/index.js';
+import { SandboxError } from '../errors.js';
+import { createEmitter, type Emit } from '../events.js';
+import type { Settings } from '../policy/supervisor-options.js';
+import { FileStore } from '../state/file-store.js';
+import type { Store } from '../store.js';
+import { sharedController } from '../timing.js';
+import { CleanupWorkers } from './cleanup-workers.js';
+import { History } from './history.js';
+import { Pulls } from './pulls.js';
+
+const CREATE_WORKERS = 8;
+
+/** What the parts of one supervisor share. */
+export interface Context {
+  settings: Settings;
+  backend: Backend;
+  store: Store;
+  owner: string;
+  emit: Emit;
+  /** Aborts when the supervisor's time is up: every call to the engine and the store ends with it. */
+  signal: AbortSignal;
+  abort(): void;
+  creators: PQueue;
+  cleaners: CleanupWorkers;
+  pulls: Pulls;
+  history: History;
+}
+
+export function closedError(): SandboxError {
+  return new SandboxError('CLOSED', 'The supervisor is closed. Create a new one with createSupervisor().');
+}
+
+export function createContext(settings: Settings): Context {
+  const { profile, stateDir } = settings;
+  const backend = settings.backend ?? docker();
+  const owner = `${process.pid}-${randomBytes(6).toString('hex')}`;
+  const storeContext = { profile, stateDir, owner };
+  const controller = sharedController();
+  const emit = createEmitter(settings.onEvent);
+  return {
+    settings,
+    backend,
+    store: backend.createStore?.(storeContext) ?? new FileStore(storeContext),
+    owner,
+    emit,
+    signal: controller.signal,
+    abort: () => controller.abort(closedError()),
+    creators: new PQueue({ concurrency: CREATE_WORKERS }),
+    cleaners: new CleanupWorkers(settings.shutdownMs, controller.signal),
+    pulls: new Pulls(backend, emit),
+    history: new History(),
+  };
+}

@@ -1,0 +1,158 @@
+import type { ExecOptions, Job, Sandbox, SpawnOptions } from '../api.js';
+import * as call from '../policy/call-options.js';
+import type { ExecResult, LifecycleReport, RestoreReport } from '../results.js';
+import { Capture } from '../shell/capture.js';
+import type { Output } from '../shell/channel.js';
+import { runCommand } from '../shell/command.js';
+import { fileTooLarge, MAX_FILE_BYTES, readFile, writeFile } from '../shell/files.js';
+import { listJobs, startJob } from '../shell/jobs.js';
+import { toBytes } from '../shell/quoting.js';
+import type { Request } from '../shell/request.js';
+import type { Connection } from '../shell/run.js';
+import { runTerminal } from '../shell/terminal.js';
+import type { Context } from './context.js';
+import { JobHandle, type Visit } from './job-handle.js';
+import type { Plan } from './plan.js';
+import type { Access, Slot } from './slot.js';
+
+const DEFAULT_MAX_OUTPUT_BYTES = 1024 * 1024;
+
+/** For our own command line, and no part of the public API. */
+export interface Extras {
+  /** Use the key's container whatever its settings; the plan is for when there is none. */
+  asItIs?: boolean;
+  /** Gets the output as bytes. */
+  tap?: Output;
+}
+
+/** Checks each call's arguments, and hands it to the key's slot before it first awaits, which fixes its order. */
+export class SandboxHandle implements Sandbox {
+  readonly key: string;
+  readonly #context: Context;
+  readonly #plan: Plan;
+  readonly #slot: () => Slot;
+
+  constructor(context: Context, key: string, plan: Plan, slot: () => Slot) {
+    this.key = key;
+    this.#context = context;
+    this.#plan = plan;
+    this.#slot = slot;
+  }
+
+  exec(command: string, options?: ExecOptions): Promise<ExecResult> {
+    return this.execWith(command, options, {});
+  }
+
+  async execWith(command: string, options: ExecOptions | undefined, { asItIs, tap }: Extras): Promise<ExecResult> {
+    const startedAt = performance.now();
+    const given = call.execOptions(options, 'options');
+    const request = this.#request(command, given);
+    const { stdin, timeoutMs = this.#plan.spec.timeoutMs, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = given;
+    const stdout = new Capture(maxOutputBytes, given.onStdout);
+    const stderr = new Capture(maxOutputBytes, given.onStderr);
+    const output = tap ?? {
+      stdout: (bytes: Buffer) => stdout.push(bytes),
+      stderr: (bytes: Buffer) => stderr.push(bytes),
+    };
+    const slot = this.#slot();
+    const ending = await slot.command(this.#access(asItIs), given.signal, async ({ link, container }, signal) => {
+      const run = { request: { ...request, saves: request.shell !== undefined }, stdin, output, timeoutMs, signal };
+      const ended = await runCommand(link, run);
+      return { ...ended, recreated: this.#context.history.takeRecreated(slot.tenancy.id, container.id) };
+    });
+    return {
+      outcome: ending?.outcome ?? 'interrupted',
+      exitCode: ending?.exitCode ?? null,
+      stdout: stdout.finish(),
+      stderr: stderr.finish(),
+      truncated: stdout.truncated || stderr.truncated,
+      cwd: ending?.endCwd ?? request.cwd ?? request.start,
+      recreated: ending?.recreated ?? false,
+      durationMs: performance.now() - startedAt,
+    };
+  }
+
+  /** An interactive shell on this process's terminal. Resolves to its exit code; null if the sandbox went first. */
+  async terminal({ asItIs }: Extras): Promise<number | null> {
+    const request = this.#request('', {});
+    const ending = await this.#slot().command(this.#access(asItIs), undefined, ({ link }, signal) =>
+      runTerminal(link, request, signal),
+    );
+    return ending?.exitCode ?? null;
+  }
+
+  async spawn(command: string, options?: SpawnOptions): Promise<Job> {
+    const request = this.#request(command, call.spawnOptions(options, 'options'));
+    const job = await this.#inSandbox((connection) => startJob(connection, request, this.#context.signal));
+    return new JobHandle(this.#context, this.#visit, job);
+  }
+
+  async jobs(): Promise<Job[]> {
+    const jobs = await this.#visit((connection) => listJobs(connection, this.#context.signal));
+    return (jobs ?? []).map((job) => new JobHandle(this.#context, this.#visit, job));
+  }
+
+  async writeFile(path: string, data: string | Uint8Array): Promise<void> {
+    call.sandboxPath(path, 'path');
+    if (data?.length > MAX_FILE_BYTES) throw fileTooLarge(path);
+    const content = call.bytes(data, 'data');
+    if (content.length > MAX_FILE_BYTES) throw fileTooLarge(path);
+    await this.#inSandbox((connection) =>
+      writeFile(connection, this.#plan.spec.cwd, path, content, this.#context.signal),
+    );
+  }
+
+  async readFile(path: string): Promise<Buffer> {
+    call.sandboxPath(path, 'path');
+    return this.#inSandbox((connection) => readFile(connection, this.#plan.spec.cwd, path, this.#context.signal));
+  }
+
+  async interrupt(): Promise<LifecycleReport> {
+    return this.#slot().interrupt();
+  }
+
+  async endTurn(): Promise<LifecycleReport> {
+    return this.#slot().leave('endTurn');
+  }
+
+  async release(): Promise<LifecycleReport> {
+    return this.#slot().leave('release');
+  }
+
+  async stop(): Promise<LifecycleReport> {
+    return this.#slot().stop('stop');
+  }
+
+  async reset(): Promise<LifecycleReport> {
+    return this.#slot().stop('reset');
+  }
+
+  async restore(): Promise<RestoreReport> {
+    return this.#slot().restore(this.#plan.spec.image);
+  }
+
+  #request(command: unknown, given: ReturnType<typeof call.spawnOptions>): Request {
+    const { cwd, env = {}, shell = 'default' } = given;
+    const warn = (reason: string): void => this.#context.emit({ type: 'warning', key: this.key, reason });
+    return {
+      command: toBytes(call.command(command, 'command')),
+      start: this.#plan.spec.cwd,
+      shell: shell === false ? undefined : shell,
+      cwd,
+      ...this.#plan.variablesFor(env, warn),
+    };
+  }
+
+  #access(asItIs = false): Access {
+    return { plan: this.#plan, asItIs, create: true };
+  }
+
+  /** With `create`, there is always a container to run the task in. */
+  #inSandbox<T>(task: (connection: Connection) => Promise<T>): Promise<T> {
+    return this.#slot().inOrder(this.#access(), ({ link }) => task(link)) as Promise<T>;
+  }
+
+  /** Jobs can be seen and killed whatever the container's settings: that is how a conflict over them is ended. */
+  readonly #visit: Visit = async (task) =>
+    this.#slot().inOrder({ plan: this.#plan, asItIs: true, create: false }, ({ link }) => task(link));
+}

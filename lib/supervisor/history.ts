@@ -1,0 +1,48 @@
+/** A gateway sees keys without end; past this many, the one unused for longest is forgotten. */
+const MAX_KEYS = 10_000;
+
+function dropOldest(collection: Map<string, unknown> | Set<string>): void {
+  for (const oldest of collection.keys()) {
+    if (collection.size <= MAX_KEYS) return;
+    collection.delete(oldest);
+  }
+}
+
+/** Which container each key's caller last had, so that a result can say when it is another one. */
+export class History {
+  readonly #seen = new Map<string, { container: string; untold: boolean }>();
+  readonly #killedJobs = new Set<string>();
+
+  /** `replacesAnother`: the store knew of an earlier container that nobody asked to remove. */
+  attached(id: string, container: string, replacesAnother: boolean): void {
+    const last = this.#seen.get(id);
+    this.#seen.delete(id);
+    this.#seen.set(id, {
+      container,
+      untold: replacesAnother || (last !== undefined && (last.untold || last.container !== container)),
+    });
+    dropOldest(this.#seen);
+  }
+
+  /** True once for each replacement. */
+  takeRecreated(id: string, container: string): boolean {
+    const last = this.#seen.get(id);
+    if (last?.container !== container || !last.untold) return false;
+    last.untold = false;
+    return true;
+  }
+
+  jobsKilled(ids: readonly string[]): void {
+    for (const id of ids) this.#killedJobs.add(id);
+    dropOldest(this.#killedJobs);
+  }
+
+  /** A job that we killed along with its container has no record left to say so. */
+  wasKilled(jobId: string): boolean {
+    return this.#killedJobs.has(jobId);
+  }
+
+  removedOnRequest(id: string): void {
+    this.#seen.delete(id);
+  }
+}

@@ -1,0 +1,62 @@
+import type { Job } from '../api.js';
+import { logsOptions, waitOptions } from '../policy/call-options.js';
+import type { JobLogs, JobStatus } from '../results.js';
+import { controlJob, type JobSummary, LOST, readLogs } from '../shell/jobs.js';
+import type { Connection } from '../shell/run.js';
+import { keepingAlive, pause } from '../timing.js';
+import type { Context } from './context.js';
+
+const FIRST_POLL_MS = 10;
+const LONGEST_POLL_MS = 1000;
+
+/** Runs a task in the key's container, if it has one. */
+export type Visit = <T>(task: (connection: Connection) => Promise<T>) => Promise<T | undefined>;
+
+export class JobHandle implements Job {
+  readonly id: string;
+  readonly command: string;
+  readonly #context: Context;
+  readonly #visit: Visit;
+  #final: JobStatus | undefined;
+
+  constructor(context: Context, visit: Visit, { id, command }: JobSummary) {
+    this.id = id;
+    this.command = command;
+    this.#context = context;
+    this.#visit = visit;
+  }
+
+  async status(): Promise<JobStatus> {
+    return this.#final ? { ...this.#final } : this.#control('status');
+  }
+
+  kill(): Promise<JobStatus> {
+    return this.#control('kill');
+  }
+
+  async logs(options?: { offset?: number }): Promise<JobLogs> {
+    const { offset = 0 } = logsOptions(options, 'options');
+    const logs = await this.#visit((connection) => readLogs(connection, this.id, offset, this.#context.signal));
+    return logs ?? { output: '', nextOffset: offset, droppedBytes: 0 };
+  }
+
+  async wait(options?: { timeoutMs?: number; signal?: AbortSignal }): Promise<JobStatus> {
+    const { timeoutMs = Infinity, signal } = waitOptions(options, 'options');
+    const deadline = performance.now() + timeoutMs;
+    for (let delayMs = FIRST_POLL_MS; ; delayMs = Math.min(delayMs * 1.5, LONGEST_POLL_MS)) {
+      const status = await this.status();
+      const leftMs = deadline - performance.now();
+      if (status.state !== 'running' || leftMs <= 0 || signal?.aborted) return status;
+      await keepingAlive(pause(Math.min(delayMs, leftMs), signal)).catch(() => {});
+    }
+  }
+
+  async #control(verb: 'status' | 'kill'): Promise<JobStatus> {
+    const { signal, history } = this.#context;
+    const status = (await this.#visit((connection) => controlJob(connection, verb, this.id, signal))) ?? LOST;
+    if (status.state === 'running') return status;
+    this.#final ??=
+      status.state === 'lost' && history.wasKilled(this.id) ? { state: 'killed', exitCode: null } : status;
+    return { ...this.#final };
+  }
+}

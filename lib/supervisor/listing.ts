@@ -1,0 +1,86 @@
+import type { Container } from '../backend.js';
+import { formatDuration } from '../policy/durations.js';
+import { lifetimeOf, unenforcedOf, workspaceOf } from '../policy/identity.js';
+import {
+  containerStep,
+  dataStep,
+  isFromNewerVersion,
+  type ObservedContainer,
+  recordOf,
+  type Step,
+} from '../policy/retention.js';
+import type { SandboxInfo } from '../results.js';
+import type { Context } from './context.js';
+import type { Slots } from './slots.js';
+import { type Surveyed, survey } from './survey.js';
+
+type Next = SandboxInfo['next'];
+
+const stateOf = ({ state }: Container): SandboxInfo['state'] => (state === 'stopped' ? 'sleeping' : state);
+
+function timed(step: Pick<NonNullable<Next>, 'action' | 'reason'> & Pick<Step, 'inMs'>, now: number): Next {
+  return step.inMs === Infinity
+    ? null
+    : { action: step.action, at: Math.round(now + Math.max(step.inMs, 0)), reason: step.reason };
+}
+
+function nextFor(
+  context: Context,
+  { entry }: Surveyed,
+  observed: ObservedContainer | undefined,
+  idleMs: number,
+  now: number,
+): Next {
+  const { retention } = context.settings;
+  const step = observed ? containerStep(observed, entry, retention, now) : dataStep(entry, retention);
+  if (!step) {
+    if (entry.holders.length === 0) return null;
+    if (entry.holders.some(({ id }) => id !== context.owner))
+      return { action: 'release', at: null, reason: 'when its holders let go' };
+    return timed(
+      {
+        action: 'release',
+        inMs: retention.idleMs - idleMs,
+        reason: `unused for ${formatDuration(retention.idleMs)} (idleMs)`,
+      },
+      now,
+    );
+  }
+  const container = observed?.container;
+  const canSleep =
+    container?.state === 'running' && lifetimeOf(container) === 'persistent' && workspaceOf(container) === 'disk';
+  const sleepInMs = retention.sleepMs - idleMs;
+  if (!canSleep || sleepInMs >= step.inMs) return timed(step, now);
+  const reason = `unused for ${formatDuration(retention.sleepMs)} (sleepMs), once none of its processes runs`;
+  // Overdue, it must have a live process, and nobody knows when that will end.
+  return sleepInMs > 0
+    ? timed({ action: 'sleep', inMs: sleepInMs, reason }, now)
+    : { action: 'sleep', at: null, reason };
+}
+
+/** A row for each container, and one for each key that has only disk data. */
+export async function listSandboxes(context: Context, slots: Slots): Promise<SandboxInfo[]> {
+  const observations = await survey(context);
+  const now = Date.now();
+  const rows = observations.flatMap((observation) => {
+    const { key, entry, containers } = observation;
+    const tenancy = slots.find(key)?.tenancy;
+    const idleMs = Math.min(recordOf(entry)?.idleMs ?? Infinity, tenancy?.held ? tenancy.lastUse.idleMs : Infinity);
+    const isNewer = isFromNewerVersion(observation);
+    const row = (observed: ObservedContainer | undefined): SandboxInfo => ({
+      key,
+      profile: context.settings.profile,
+      state: isNewer ? 'unknown' : observed ? stateOf(observed.container) : 'absent',
+      container: observed?.container.name ?? null,
+      lifetime: observed ? lifetimeOf(observed.container) : null,
+      data: entry.data?.source ?? null,
+      holders: entry.holders,
+      lastUsedAt: idleMs === Infinity ? null : Math.round(now - idleMs),
+      unenforced: observed ? unenforcedOf(observed.container) : [],
+      next: isNewer ? null : nextFor(context, observation, observed, idleMs === Infinity ? 0 : idleMs, now),
+    });
+    if (containers.length > 0) return containers.map(row);
+    return entry.data || isNewer ? [row(undefined)] : [];
+  });
+  return rows.sort((a, b) => (a.key < b.key ? -1 : 1));
+}

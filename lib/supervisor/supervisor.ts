@@ -1,0 +1,106 @@
+import type { Supervisor, SupervisorOptions } from '../api.js';
+import { messageOf, SandboxError } from '../errors.js';
+import { reapOptions } from '../policy/call-options.js';
+import { isNewerFormat, keyOf, LABEL } from '../policy/identity.js';
+import { overlay, sandboxOptions } from '../policy/sandbox-options.js';
+import { anyName, parseSettings } from '../policy/supervisor-options.js';
+import type { CloseReport, LifecycleReport, ReapReport, SandboxInfo } from '../results.js';
+import type { SandboxOptions } from '../spec.js';
+import { keepingAlive } from '../timing.js';
+import { type Context, closedError, createContext } from './context.js';
+import { SandboxHandle } from './handle.js';
+import { listSandboxes } from './listing.js';
+import { Plan } from './plan.js';
+import { Reaper } from './reaper.js';
+import { Shutdown } from './shutdown.js';
+import { Slots } from './slots.js';
+import { Sweep } from './sweep.js';
+
+/** Does no I/O, and changes nothing about the process, until its first use. */
+export function createSupervisor(options?: SupervisorOptions): Supervisor {
+  return new SandboxSupervisor(options);
+}
+
+export class SandboxSupervisor implements Supervisor {
+  readonly #context: Context;
+  readonly #plan: Plan;
+  readonly #slots: Slots;
+  readonly #reaper: Reaper;
+  readonly #shutdown: Shutdown;
+
+  constructor(options: SupervisorOptions | undefined) {
+    this.#context = createContext(parseSettings(options));
+    this.#plan = new Plan(this.#context, this.#context.settings.sandbox);
+    this.#reaper = new Reaper(this.#context);
+    // The first sweep starts once the first call has its container, so as not to compete with it.
+    this.#slots = new Slots(this.#context, () => this.#reaper.start());
+    this.#shutdown = new Shutdown(this.#context, this.#slots, this.#reaper);
+  }
+
+  sandbox(key: string, overrides?: SandboxOptions): SandboxHandle {
+    const context = this.#context;
+    anyName(key, 'key');
+    const plan =
+      overrides === undefined
+        ? this.#plan
+        : new Plan(context, overlay(context.settings.sandbox, sandboxOptions(overrides, 'overrides')));
+    return new SandboxHandle(context, key, plan, () => {
+      this.#beginUse();
+      return this.#slots.open(key);
+    });
+  }
+
+  async list(): Promise<SandboxInfo[]> {
+    this.#beginUse();
+    return keepingAlive(listSandboxes(this.#context, this.#slots));
+  }
+
+  async stopAll(): Promise<(LifecycleReport & { key: string })[]> {
+    this.#beginUse();
+    const stop = async (key: string): Promise<LifecycleReport & { key: string }> => ({
+      key,
+      ...(await this.sandbox(key).stop()),
+    });
+    // Our own first, so that their commands are killed at once.
+    const ownKeys = this.#slots.all.map(({ key }) => key);
+    const own = Promise.allSettled(ownKeys.map(stop));
+    const failures: unknown[] = [];
+    this.#shutdown.stopAllsInFlight++;
+    const allKeys = await keepingAlive(this.#keysWithContainers()).catch((error) => void failures.push(error));
+    const others = Promise.allSettled((allKeys ?? []).filter((key) => !ownKeys.includes(key)).map(stop));
+    this.#shutdown.stopAllsInFlight--;
+
+    const outcomes = [...(await own), ...(await others)];
+    failures.push(...outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : [])));
+    const reports = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
+    if (failures.length === 0) return reports;
+    if (outcomes.length === 0) throw failures[0];
+    const message = `stopAll() stopped ${reports.length} of ${outcomes.length} known sandboxes. ${messageOf(failures[0])}`;
+    throw new SandboxError('TEARDOWN_FAILED', message, { cause: new AggregateError(failures) });
+  }
+
+  async reap(options?: { dryRun?: boolean }): Promise<ReapReport> {
+    const { dryRun = false } = reapOptions(options, 'options');
+    this.#beginUse();
+    return keepingAlive(dryRun ? new Sweep(this.#context).run(true) : this.#reaper.sweep('reap() was called'));
+  }
+
+  close(): Promise<CloseReport> {
+    return this.#shutdown.close();
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.close();
+  }
+
+  #beginUse(): void {
+    if (this.#shutdown.isClosed) throw closedError();
+    this.#shutdown.arm();
+  }
+
+  async #keysWithContainers(): Promise<string[]> {
+    const { backend, store, signal } = this.#context;
+    const containers = await backend.list({ [LABEL.scope]: store.identity().scope }, signal);
+    return [...new Set(containers.filter((container) => !isNewerFormat(container)).map(keyOf))];
+  }
+}

@@ -1,0 +1,17 @@
+import { readFileSync } from 'node:fs';
+import { startEngine, stopEngine } from '../../fixtures/engines.js';
+
+export default function setup({ provide }) {
+  // While developing, engines can be kept up between runs: see docs/contributing.md.
+  const kept = process.env.SANDKEEPER_TEST_ENGINES;
+  if (kept) return provide('engines', JSON.parse(readFileSync(kept, 'utf8')));
+
+  const engines = [];
+  const stopAll = () => {
+    for (const engine of engines.splice(0)) stopEngine(engine);
+  };
+  process.on('exit', stopAll);
+  for (const name of process.platform === 'linux' ? ['docker', 'podman'] : ['docker']) engines.push(startEngine(name));
+  provide('engines', engines);
+  return stopAll;
+}

@@ -1,0 +1,200 @@
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { existsSync, mkdtempSync, readdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { inject, onTestFinished } from 'vitest';
+import { createSupervisor, docker, podman } from '../../dist/index.js';
+
+export const engines = inject('engines');
+export const PACKAGE_ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+/** A folder that is deleted when the test ends. */
+export function scratchFolder() {
+  const folder = realpathSync(mkdtempSync(join(tmpdir(), 'sandkeeper-test-')));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** The error that a promise rejects with. */
+export const failureOf = (promise) =>
+  promise.then(
+    (value) => Promise.reject(new Error(`Expected a failure, got ${JSON.stringify(value)}`)),
+    (error) => error,
+  );
+
+/** Starts a command and resolves, once it is really running, to `{ result }`. */
+export async function running(box, command, options) {
+  let began;
+  const hasBegun = new Promise((resolve) => {
+    began = resolve;
+  });
+  const result = box.exec(`echo begun; ${command}`, { ...options, onStdout: began });
+  await Promise.race([hasBegun, result]);
+  return { result };
+}
+
+/** One test's own profile and state directory on an engine. All that it starts is ended when the test does. */
+export class World {
+  events = [];
+  profile = `test-${randomBytes(6).toString('hex')}`;
+  #supervisors = [];
+  #hosts = [];
+
+  constructor(engine) {
+    this.engine = engine;
+    this.dir = scratchFolder();
+    this.stateDir = join(this.dir, 'state');
+    onTestFinished(() => this.#end());
+  }
+
+  backend(options) {
+    return { docker, podman }[this.engine.name]({ binary: this.engine.binary, ...options });
+  }
+
+  /** The plain part of a supervisor's options. The reaper is off unless a test turns it on. */
+  options({ sandbox, ...options } = {}) {
+    const { profile, stateDir } = this;
+    return { profile, stateDir, reaper: false, ...options, sandbox: { image: this.engine.images.bash, ...sandbox } };
+  }
+
+  supervisor(options) {
+    const onEvent = (event) => this.events.push(event);
+    const supervisor = createSupervisor({ backend: this.backend(), onEvent, ...this.options(options) });
+    this.#supervisors.push(supervisor);
+    return supervisor;
+  }
+
+  /** The sandbox `key` of a new supervisor. */
+  box(sandbox, options) {
+    return this.supervisor({ ...options, sandbox }).sandbox('key');
+  }
+
+  eventsOf(type) {
+    return this.events.filter((event) => event.type === type);
+  }
+
+  /** Runs the engine's own client. */
+  cli(...args) {
+    return execFileSync(this.engine.binary, args, { encoding: 'utf8', stdio: 'pipe' }).trim();
+  }
+
+  /** What the engine has for a profile: `{ id, name, state, key, labels }` for each container, in any state. */
+  containers(profile = this.profile) {
+    const ids = this.#ids(profile);
+    if (ids.length === 0) return [];
+    const { stdout } = spawnSync(this.engine.binary, ['container', 'inspect', ...ids], {
+      encoding: 'utf8',
+      maxBuffer: 1e9,
+    });
+    const found = JSON.parse(stdout || '[]');
+    // One went between the two calls.
+    if (found.length < ids.length) return this.containers(profile);
+    return found.map(({ Id, Name, State, Config: { Labels } }) => {
+      return {
+        id: Id,
+        name: Name.replace(/^\//, ''),
+        state: State.Status,
+        key: Labels['sandkeeper.key'],
+        labels: Labels,
+      };
+    });
+  }
+
+  states() {
+    return this.containers().map(({ state }) => state);
+  }
+
+  /** The command lines in the profile's one container, asked of the engine and not of a channel. */
+  processes() {
+    return this.cli('exec', this.containers()[0].id, 'busybox', 'ps', '-o', 'args').split('\n').slice(1);
+  }
+
+  /** The paths in a folder of the profile's state: `data`, `trash`, `records` and so on. */
+  stored(kind) {
+    const profiles = join(this.stateDir, 'profiles');
+    const name = existsSync(profiles) && readdirSync(profiles).find((folder) => folder.startsWith(this.profile));
+    const folder = join(profiles, name || 'none', kind);
+    return existsSync(folder) ? readdirSync(folder).map((entry) => join(folder, entry)) : [];
+  }
+
+  /** An engine client that first runs some shell code, with the client's arguments in "$@": for injecting faults. */
+  faultyBinary(code) {
+    const path = join(this.dir, `engine-${randomBytes(4).toString('hex')}`);
+    writeFileSync(path, `#!/bin/sh\nreal=${this.engine.binary} dir=${this.dir}\n${code}\nexec "$real" "$@"\n`, {
+      mode: 0o755,
+    });
+    return path;
+  }
+
+  /** The source of a host program. `body` has `supervisor`, `makeSupervisor(options)`, `say(value)` and `heard()`. */
+  hostSource(body, { binary = this.engine.binary, ...options } = {}) {
+    const given = JSON.stringify(this.options(options), (_, value) => (value === Infinity ? 1e300 : value));
+    return `import { createSupervisor, ${this.engine.name} as backend } from '${PACKAGE_ROOT}dist/index.js';
+      const say = (value) => console.log(JSON.stringify(value));
+      const heard = () => new Promise((resolve) => process.stdin.once('data', () => resolve(process.stdin.pause())).resume());
+      const makeSupervisor = (more) => createSupervisor({ ...${given}, backend: backend({ binary: '${binary}' }), ...more });
+      const supervisor = makeSupervisor();
+      async function main() { ${body} }
+      main();`;
+  }
+
+  /** Runs a host program in a real process that leads its own group. */
+  host(body, options) {
+    const file = join(this.dir, `host-${this.#hosts.length}.mjs`);
+    writeFileSync(file, this.hostSource(body, options));
+    return this.start(process.execPath, [file]);
+  }
+
+  /** `{ child, said, stderr, ended, hears(value), tell() }`. `said` has its lines of JSON. */
+  start(file, args, options) {
+    const child = spawn(file, args, { detached: true, ...options });
+    const host = { child, said: [], stderr: '', tell: () => child.stdin.write('\n') };
+    let partial = '';
+    child.stdout.setEncoding('utf8').on('data', (text) => {
+      const lines = (partial + text).split('\n');
+      partial = lines.pop();
+      host.said.push(...lines.map((line) => JSON.parse(line)));
+      child.emit('said');
+    });
+    child.stderr.on('data', (text) => {
+      host.stderr += text;
+    });
+    host.ended = new Promise((resolve) => child.on('close', (code, signal) => resolve({ code, signal })));
+    host.hears = (value) =>
+      new Promise((resolve, reject) => {
+        const check = () => host.said.includes(value) && resolve();
+        child.on('said', check);
+        host.ended.then(() => reject(new Error(`The host ended before it said ${value}: ${host.stderr}`)));
+        check();
+      });
+    this.#hosts.push(host);
+    return host;
+  }
+
+  #ids(profile) {
+    const args = ['ps', '--all', '--quiet', '--no-trunc', `--filter=label=sandkeeper.profile=${profile}`];
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return this.cli(...args)
+          .split('\n')
+          .filter(Boolean);
+      } catch (error) {
+        // Podman's ps fails when any container, another test's too, is removed under it.
+        if (attempt === 5) throw error;
+      }
+    }
+  }
+
+  async #end() {
+    for (const { child } of this.#hosts) child.kill('SIGKILL');
+    await Promise.all([
+      ...this.#hosts.map(({ ended }) => ended),
+      ...this.#supervisors.map((supervisor) => supervisor.close()),
+    ]);
+    const ids = this.#ids(this.profile);
+    const quickly = this.engine.name === 'podman' ? ['--time=0', '--ignore'] : [];
+    if (ids.length > 0) spawnSync(this.engine.binary, ['rm', '--force', '--volumes', ...quickly, ...ids]);
+  }
+}
