@@ -32,7 +32,7 @@ export interface Turn {
   armed: Promise<{ pid: number; cwd: string } | undefined>;
   /** The exit status, once all output has been delivered. */
   done: Promise<number | undefined>;
-  /** Set if the shell could report how it ended. */
+  /** Set if the shell ended with other state than it began with. */
   left?: { changed: boolean; cwd: string };
 }
 
@@ -94,7 +94,7 @@ export class Channel {
     const done: OpenTurn['done'] = deferred();
     const turn: Turn = { armed: armed.promise, done: done.promise };
     this.#turn = { turn, output, armed, done, ended: new Set() };
-    if (this.isOpen) this.pass(`_sk_nonce=${this.#nonce} ${request}`);
+    if (this.isOpen) this.pass(request);
     else this.#finishTurn(undefined);
     return turn;
   }

@@ -78,7 +78,7 @@ if [ ! -e "$_sk_kept/login/z" ] && [ ! -e "$_sk_run/login/z" ]; then
   done
 fi
 
-_sk_turn=1
+_sk_turn=1 _sk_runner="_sk_nonce=$_sk_nonce; $_sk_runner"
 _sk_fifos "$_sk_scratch/requests" "$_sk_scratch/0.out" "$_sk_scratch/0.err" || exit
 exec 8>&1 9>&2 >/dev/null 2>&1
 trap : HUP INT TERM

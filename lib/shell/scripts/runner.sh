@@ -1,9 +1,10 @@
 # shellcheck shell=sh disable=SC2154,SC2034,SC2164
-# Prepares one command's shell. Needs places.sh. Reads two lines on descriptor 5: the request, then the word to go.
+# Prepares one command's shell. Needs places.sh. Given _sk_nonce, it reports to the host.
+# It reads two lines on descriptor 5: the request, then the word to go.
 # The command may redefine anything, hence `command` before builtins.
 #
-# The request sets _sk_command and _sk_start, and may set: _sk_nonce (to report to the host); _sk_state (a named
-# shell); _sk_plain (one of our own scripts: no profile, variables or functions); _sk_saves; _sk_cwd; _sk_stdin;
+# The request sets _sk_command and _sk_start, and may set: _sk_state (a named shell);
+# _sk_plain (one of our own scripts: no profile, variables or functions); _sk_saves; _sk_cwd; _sk_stdin;
 # _sk_exports with _sk_private, the names in it, whose values must never reach a file.
 unset _SANDKEEPER_RUNNER
 exec >&3 2>&4 3>&- 4>&- 6<&- 7<&- 8>&- 9>&-
@@ -46,7 +47,7 @@ _sk_slurp() {
   esac <"$_sk_scratch/$1"
 }
 
-# Tells the host where the command ended, and whether there is a change of state to fetch.
+# Tells the host if the command ended in another directory, or has a change of state to fetch.
 _sk_finish() {
   set +aeuvx
   _sk_status=$1 _sk_changed=0
@@ -64,7 +65,7 @@ _sk_finish() {
   _sk_old=${OLDPWD-}
   command cd . >/dev/null
   OLDPWD=$_sk_old
-  _sk_say "left $_sk_changed $PWD"
+  case $_sk_changed$PWD in "0$_sk_began_in") ;; *) _sk_say "left $_sk_changed $PWD" ;; esac
 }
 
 IFS='' read -r _sk_line <&5 || exit
@@ -100,6 +101,7 @@ OLDPWD=$_sk_old
 # Opened both ways for now, so that a FIFO doesn't block before its writer comes, by way of descriptor 6.
 # shellcheck disable=SC2094
 case $_sk_stdin in ?*) exec 6<>"$_sk_scratch/$_sk_stdin" <"$_sk_scratch/$_sk_stdin" ;; esac
+_sk_began_in=$PWD
 _sk_say "armed $$ $PWD"
 
 {
