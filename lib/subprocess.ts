@@ -124,6 +124,19 @@ export async function openStream(command: Command): Promise<ExecStream> {
   return { stdin: stdin as Writable, stdout, stderr, closed: ended.then(() => {}), kill };
 }
 
+/** Starts a program that is meant to outlive this process. If `onSpawn` throws, it is killed. */
+export async function startDaemon(command: Command, onSpawn: (pid: number) => void): Promise<void> {
+  const { pid, stdout, stderr, kill } = await start(command, 'ignore');
+  try {
+    onSpawn(pid);
+  } catch (error) {
+    kill();
+    throw error;
+  }
+  stdout.destroy();
+  stderr.destroy();
+}
+
 export async function runInTerminal(command: Command): Promise<number> {
   const { execa } = await loadExeca();
   const { file, args, env = process.env, cwd } = command;
@@ -152,14 +165,16 @@ export function runSync(command: Command, timeoutMs: number): Finished {
 /** For exit handlers: whether a child of ours still runs. There a finished child is not reaped, and answers kill(pid, 0). */
 export function isRunningSync(pid: number): boolean {
   if (!children.has(pid)) return false;
-  const state = procState(pid) ?? runSync({ file: 'ps', args: ['-o', 'stat=', '-p', String(pid)] }, 1000).stdout.trim();
-  return state !== '' && !state.startsWith('Z');
+  if (process.platform === 'linux') return processStat(pid)?.isAlive === true;
+  return /^\s*[^Z\s]/.test(runSync({ file: 'ps', args: ['-o', 'stat=', '-p', String(pid)] }, 1000).stdout);
 }
 
-function procState(pid: number): string | undefined {
+/** Linux only. `started` is in clock ticks since the boot. */
+export function processStat(pid: number): { isAlive: boolean; started: string } | undefined {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-    return stat.slice(stat.lastIndexOf(')') + 2);
+    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    return { isAlive: fields[0] !== 'Z', started: fields[19] ?? '' };
   } catch {
     return undefined;
   }

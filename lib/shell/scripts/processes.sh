@@ -89,16 +89,15 @@ signal_as_owner() {
   done </etc/passwd
 } </dev/null >/dev/null
 
-# end_family MARK SINCE [TOKEN...]: TERM, a second's grace, then KILL. Fails if anything survives.
+# end_family MARK SINCE [TOKEN...]: TERM, a second's grace (none with _sk_grace=0), then KILL. Fails if any survive.
 end_family() {
   mark=$1 since=$2 strangers=' '
   shift 2
   family=" $* "
   gather_family
-  signal_family TERM
-  signal_family CONT
   read_clock
-  deadline=$((now + 100))
+  deadline=$((now + ${_sk_grace:-100}))
+  [ "${_sk_grace-}" = 0 ] || { signal_family TERM; signal_family CONT; }
   while gather_family && [ "$living" ] && read_clock && [ "$now" -lt "$deadline" ]; do nap 0.01; done
   deadline=$((now + 400))
   while [ "$living" ] && read_clock && [ "$now" -lt "$deadline" ]; do

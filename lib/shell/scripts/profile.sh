@@ -2,7 +2,8 @@
 # Reads the login profile. It runs once in a container, and every shell starts from what it changed.
 exec >/dev/null 2>&1
 _sk_image_path=$PATH
-[ -r /etc/profile ] && command . /etc/profile
+# On the local backend that file is the host's, and the environment is to be clean.
+[ -z "${_SANDKEEPER_HOST-}" ] && [ -r /etc/profile ] && command . /etc/profile
 
 # Debian's /etc/profile overwrites PATH, which would hide the toolchain that an image put there.
 case :$PATH: in *":$_sk_image_path:"*) ;; *)

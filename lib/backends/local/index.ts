@@ -1,0 +1,133 @@
+import { mkdirSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Backend, Container, Labels } from '../../backend.js';
+import { messageOf, SandboxError } from '../../errors.js';
+import { resolveHostPath } from '../../policy/mounts.js';
+import { fields, invalid, text } from '../../policy/schema.js';
+import type { SandboxOptions, Spec } from '../../spec.js';
+import { type Command, openStream, run, runInTerminal, runSync, startDaemon } from '../../subprocess.js';
+import { withDeadline } from '../../timing.js';
+import { deleteCommand, execCommand, killCommand, mainCommand, runFolderOf } from './commands.js';
+import { type LocalSandbox, Registry } from './registry.js';
+
+const STEP_MS = 60_000;
+
+export interface LocalOptions {
+  /** Where it keeps what an engine would. Default: a private folder in the system's temporary one. */
+  directory?: string;
+}
+
+function checkSpec(spec: Spec, given: SandboxOptions): string[] {
+  const promises: Partial<Record<keyof SandboxOptions, unknown>> = {
+    ...{ image: given.image, pids: given.pids, user: spec.user, network: !spec.network },
+    ...{ cpus: spec.cpus, memoryMb: spec.memoryMb, diskMb: spec.diskMb, shmMb: spec.shmMb },
+    entrypoint: spec.entrypoint === 'image',
+  };
+  const refused = Object.entries(promises).flatMap(([name, isSet]) => (isSet ? [name] : []));
+  if (refused.length === 0) return [];
+  throw invalid(
+    `local() runs commands on this machine with no isolation, so it can't honour ${refused.join(', ')}. Drop that, or use docker().`,
+  );
+}
+
+async function start(registry: Registry, sandbox: LocalSandbox): Promise<void> {
+  rmSync(runFolderOf(sandbox), { recursive: true, force: true });
+  mkdirSync(runFolderOf(sandbox));
+  await startDaemon(mainCommand(sandbox), (pid) => registry.noteMain(sandbox, pid));
+}
+
+/** The commands that remove a sandbox. The second is known only once the first has succeeded. */
+function* removal(registry: Registry, sandbox: LocalSandbox): Iterable<Command> {
+  const kill = killCommand(sandbox);
+  if (kill) yield kill;
+  yield deleteCommand(registry.retire(sandbox));
+}
+
+async function removeOne(registry: Registry, container: Container, force: boolean, signal: AbortSignal): Promise<void> {
+  const sandbox = registry.find(container.name);
+  if (sandbox?.id !== container.id) return;
+  if (sandbox.state === 'running' && !force) throw new Error('it is running');
+  const tooSlow = (): Error => new SandboxError('ENGINE_UNAVAILABLE', 'It took over a minute.');
+  for (const command of removal(registry, sandbox)) {
+    const { exitCode, stderr } = await withDeadline(STEP_MS, tooSlow, signal, (deadline) => run(command, deadline));
+    if (exitCode !== 0) throw new Error(stderr.slice(0, 300).trim() || 'some of its processes could not be ended');
+  }
+}
+
+function removeSync(registry: Registry, selectors: readonly Labels[], timeoutMs: number): boolean {
+  const deadline = performance.now() + timeoutMs;
+  const isRemoved = (sandbox: LocalSandbox): boolean => {
+    for (const command of removal(registry, sandbox)) {
+      if (runSync(command, deadline - performance.now()).exitCode !== 0) return false;
+    }
+    return true;
+  };
+  try {
+    return !selectors.flatMap((labels) => registry.list(labels).map(isRemoved)).includes(false);
+  } catch {
+    return false;
+  }
+}
+
+const asContainer = ({ id, name, state, labels, changedAt }: LocalSandbox): Container => ({
+  id,
+  name,
+  state,
+  labels,
+  changedAt,
+});
+
+/** Runs commands as processes of the host, in the key's own folder, with no isolation at all. Linux only. */
+export function local(options?: LocalOptions): Backend {
+  const { directory } = fields({ directory: text })(options, 'local()');
+  const registry = new Registry(resolveHostPath(directory ?? join(tmpdir(), `sandkeeper-local-${process.getuid?.()}`)));
+  return {
+    name: 'local',
+    capabilities: { isolation: false, resume: true, hostMounts: false, execAsRoot: false },
+    settings: {},
+    checkSpec,
+    list: async (labels) => registry.list(labels).map(asContainer),
+    async find(name) {
+      const sandbox = registry.find(name);
+      return sandbox && asContainer(sandbox);
+    },
+    async create({ name, labels, env, keeper, removeOnExit, data }, signal) {
+      const sandbox = registry.add(name, { labels, env, keeper, removeOnExit }, data?.source);
+      if (!sandbox) return 'conflict';
+      try {
+        await start(registry, sandbox);
+      } catch (error) {
+        await removeOne(registry, sandbox, true, signal);
+        throw error;
+      }
+      return { ...asContainer(sandbox), state: 'running' };
+    },
+    exec: async (name, script) => openStream(execCommand(registry.find(name), script)),
+    execInTerminal: async (name, script) =>
+      runInTerminal(execCommand(registry.find(name), script, { TERM: process.env.TERM })),
+    async resume({ name, id }) {
+      const sandbox = registry.find(name);
+      if (sandbox?.id !== id) return false;
+      if (sandbox.state !== 'running') await start(registry, sandbox);
+      return true;
+    },
+    async remove(containers, force, signal) {
+      const failures = new Map<string, string>();
+      for (const container of containers) {
+        await removeOne(registry, container, force, signal).catch((error) =>
+          failures.set(container.id, messageOf(error)),
+        );
+      }
+      return failures;
+    },
+    removeSync: (selectors, timeoutMs) => removeSync(registry, selectors, timeoutMs),
+    async diagnose() {
+      registry.list({});
+      const fix = 'For commands that you do not trust, use Docker, Podman or Kubernetes.';
+      return [
+        { check: 'engine', status: 'warning', detail: 'local: commands run on this machine, with no isolation', fix },
+      ];
+    },
+  };
+}

@@ -1,0 +1,148 @@
+import { randomBytes } from 'node:crypto';
+import { lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Container, Labels } from '../../backend.js';
+import { codeOf, messageOf, SandboxError } from '../../errors.js';
+import { FORMAT } from '../../policy/identity.js';
+import { stamp } from '../../state/stamp.js';
+import { processStat } from '../../subprocess.js';
+
+/** What an engine would keep about a container. */
+export interface Definition {
+  format: number;
+  id: string;
+  labels: Labels;
+  env: Readonly<Record<string, string>>;
+  keeper: string;
+  removeOnExit: boolean;
+  /** The folder that holds `workspace` and `home`. */
+  data: string;
+  createdAt: number;
+}
+
+export interface MainProcess {
+  pid: number;
+  /** In clock ticks since the boot: with it, a reused pid is not taken for ours. */
+  started: string;
+  boot: string | null;
+}
+
+export interface LocalSandbox extends Container {
+  folder: string;
+  definition: Definition;
+  /** Its latest main process in this boot, alive or not. */
+  main: MainProcess | undefined;
+}
+
+function readJson<T>(path: string): T | undefined {
+  try {
+    return JSON.parse(readFileSync(path, 'utf8')) as T;
+  } catch (error) {
+    if (error instanceof SyntaxError || codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR') return undefined;
+    throw error;
+  }
+}
+
+/** The local backend's stand-in for an engine's storage: a private folder with a folder for each sandbox. */
+export class Registry {
+  readonly folder: string;
+
+  constructor(folder: string) {
+    this.folder = folder;
+  }
+
+  find(name: string): LocalSandbox | undefined {
+    return this.#use(() => this.#read(name));
+  }
+
+  list(labels: Labels): LocalSandbox[] {
+    const all = this.#use(() =>
+      readdirSync(this.folder).flatMap((name) => (name.startsWith('.') ? [] : (this.#read(name) ?? []))),
+    );
+    return all.filter((sandbox) => Object.entries(labels).every(([name, value]) => sandbox.labels[name] === value));
+  }
+
+  /** Undefined if the name is taken. A sandbox with no `data` keeps its files in its own folder. */
+  add(
+    name: string,
+    given: Omit<Definition, 'format' | 'id' | 'createdAt' | 'data'>,
+    data: string | undefined,
+  ): LocalSandbox | undefined {
+    return this.#use(() => {
+      const id = randomBytes(16).toString('hex');
+      const folder = join(this.folder, name);
+      const draft = join(this.folder, `.${id}`);
+      const definition: Definition = { ...given, format: FORMAT, id, createdAt: Date.now(), data: data ?? folder };
+      try {
+        for (const part of ['tmp', ...(data ? [] : ['workspace', 'home'])])
+          mkdirSync(join(draft, part), { recursive: true });
+        writeFileSync(join(draft, 'definition.json'), JSON.stringify(definition), { mode: 0o600 });
+        renameSync(draft, folder);
+      } catch (error) {
+        rmSync(draft, { recursive: true, force: true });
+        if (codeOf(error) !== 'ENOTEMPTY' && codeOf(error) !== 'EEXIST') throw error;
+        // What a cleaner of temporary files has left of a sandbox must not block its name for ever.
+        if (!this.#read(name)) rmSync(folder, { recursive: true, force: true });
+        return undefined;
+      }
+      return this.#read(name);
+    });
+  }
+
+  noteMain({ folder }: LocalSandbox, pid: number): void {
+    const main: MainProcess = { pid, started: processStat(pid)?.started ?? '', boot: stamp().boot };
+    this.#use(() => writeFileSync(join(folder, 'main.json'), JSON.stringify(main)));
+  }
+
+  /** Frees the name in one step. Returns the path to delete. */
+  retire({ folder, id }: LocalSandbox): string {
+    const retired = join(this.folder, `.${id}`);
+    try {
+      renameSync(folder, retired);
+    } catch (error) {
+      if (codeOf(error) !== 'ENOENT') throw error;
+    }
+    return retired;
+  }
+
+  #read(name: string): LocalSandbox | undefined {
+    const folder = join(this.folder, name);
+    const definition = readJson<Definition>(join(folder, 'definition.json'));
+    if (!definition) return undefined;
+    const noted = readJson<MainProcess>(join(folder, 'main.json'));
+    const main = noted?.boot === stamp().boot ? noted : undefined;
+    const now = main && processStat(main.pid);
+    const state = now?.isAlive && now.started === main?.started ? 'running' : noted ? 'stopped' : 'created';
+    return {
+      id: definition.id,
+      name,
+      state,
+      labels: definition.labels,
+      changedAt: definition.createdAt,
+      folder,
+      definition,
+      main,
+    };
+  }
+
+  #use<T>(task: () => T): T {
+    if (process.platform !== 'linux') {
+      throw new SandboxError(
+        'ENGINE_NOT_FOUND',
+        "local() needs Linux's /proc to tell its own processes from others. Use docker() here.",
+      );
+    }
+    try {
+      mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+      // It says what to run and what to kill, so nobody else may have had a hand in it.
+      const found = lstatSync(this.folder);
+      if (!found.isDirectory() || found.uid !== process.getuid?.() || (found.mode & 0o077) !== 0) {
+        throw new Error("it is not a folder of this user's alone");
+      }
+      return task();
+    } catch (error) {
+      const advice = 'Make it a folder of this user with mode 700, or choose another with local({ directory }).';
+      throw new SandboxError('ENGINE_UNAVAILABLE', `Could not use ${this.folder}: ${messageOf(error)}. ${advice}`);
+    }
+  }
+}
