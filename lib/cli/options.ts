@@ -1,0 +1,83 @@
+import { type Command, Option } from 'commander';
+import type { SupervisorOptions } from '../api.js';
+import type { Backend } from '../backend.js';
+import { docker, podman } from '../backends/docker/index.js';
+import type { SandboxEvent } from '../events.js';
+import { invalid } from '../policy/schema.js';
+import { SandboxSupervisor } from '../supervisor/supervisor.js';
+import { printWarning, showProgress } from './output.js';
+
+const BACKENDS = ['docker', 'podman', 'kubernetes', 'local'] as const;
+
+/** What every command takes. An action gets them, with its own, from `command.optsWithGlobals()`. */
+export interface CommonFlags {
+  profile?: string;
+  stateDir?: string;
+  hermes?: boolean;
+  backend?: (typeof BACKENDS)[number];
+  binary?: string;
+  namespace?: string;
+  context?: string;
+  kubeconfig?: string;
+}
+
+export function addCommonOptions(program: Command): Command {
+  return program
+    .option('--profile <name>', 'the profile of the host whose sandboxes you mean (default: "default")')
+    .option('--state-dir <path>', 'its state directory (default: $XDG_STATE_HOME/sandkeeper)')
+    .option('--hermes', "use hermes' configuration, from $HERMES_HOME or ~/.hermes")
+    .addOption(new Option('--backend <name>', 'default: Docker, else Podman').choices(BACKENDS))
+    .option('--binary <path>', "the engine's client: docker, podman or kubectl")
+    .option('--namespace <name>', 'for kubernetes: the namespace')
+    .option('--context <name>', 'for kubernetes: the context')
+    .option('--kubeconfig <path>', 'for kubernetes: the configuration file');
+}
+
+export function jsonOption(): Option {
+  return new Option('--json', 'print JSON');
+}
+
+function chooseBackend({ backend, binary }: CommonFlags, configured: Backend | undefined): Backend {
+  if (configured && backend === undefined && binary === undefined) return configured;
+  if (backend === 'kubernetes' || backend === 'local') throw invalid(`This build has no ${backend} backend.`);
+  return (backend === 'podman' ? podman : docker)({ binary });
+}
+
+/** The flags, laid over `configured`. The reaper is always off: it would go by our retention, and not by the host's. */
+export function supervisorOptions(
+  flags: CommonFlags,
+  configured: SupervisorOptions = {},
+): SupervisorOptions & { backend: Backend } {
+  return {
+    ...configured,
+    profile: flags.profile ?? configured.profile,
+    stateDir: flags.stateDir ?? configured.stateDir,
+    backend: chooseBackend(flags, configured.backend),
+    reaper: false,
+    onEvent: showEvent,
+  };
+}
+
+/** The same, over hermes' configuration if `--hermes` was given. */
+export async function loadOptions(flags: CommonFlags): Promise<SupervisorOptions & { backend: Backend }> {
+  return supervisorOptions(flags);
+}
+
+function showEvent(event: SandboxEvent): void {
+  if (event.type === 'warning') printWarning(event.reason);
+  else if (event.type === 'pull' && event.phase !== 'done') showProgress(event.reason);
+  else showProgress();
+}
+
+export async function withSupervisor<T>(
+  options: SupervisorOptions,
+  task: (supervisor: SandboxSupervisor) => Promise<T>,
+): Promise<T> {
+  const supervisor = new SandboxSupervisor(options);
+  try {
+    return await task(supervisor);
+  } finally {
+    showProgress();
+    for (const { key, reason } of (await supervisor.close()).unfinished) printWarning(`${key}: ${reason}`);
+  }
+}
