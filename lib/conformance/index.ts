@@ -1,0 +1,31 @@
+import { keepingAlive } from '../timing.js';
+import { backendCases } from './backend-cases.js';
+import { commandCases } from './command-cases.js';
+import { lifecycleCases } from './lifecycle-cases.js';
+import { type ConformanceOptions, Trial } from './trial.js';
+
+export type { ConformanceOptions };
+
+export interface ConformanceTest {
+  name: string;
+  /** Rejects if the backend fails the test. Removes all that it made, either way. */
+  run(): Promise<void>;
+}
+
+/** What every backend must pass, for any test runner. See docs/backends.md. */
+export function conformanceTests(options: ConformanceOptions): ConformanceTest[] {
+  return Object.entries({ ...backendCases, ...commandCases, ...lifecycleCases }).map(([name, check]) => ({
+    name,
+    async run() {
+      const trial = new Trial(options);
+      try {
+        await keepingAlive(check(trial));
+      } catch (error) {
+        // The test's own failure says more than the cleanup's would.
+        await trial.end().catch(() => {});
+        throw error;
+      }
+      await trial.end();
+    },
+  }));
+}
