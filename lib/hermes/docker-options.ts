@@ -1,0 +1,90 @@
+import type { SupervisorOptions } from '../api.js';
+import { docker } from '../backends/docker/index.js';
+import { sandboxOptions, variableName, variableValue } from '../policy/sandbox-options.js';
+import { count, expectedQuietly, type Parser } from '../policy/schema.js';
+import type { EgressOptions, SandboxOptions } from '../spec.js';
+import type { HermesHome } from './home.js';
+import { ironProxyEgress, isProxyEnabled } from './iron-proxy.js';
+import { pathOf } from './section.js';
+import { flag, numberOf, scalar, sizeInMb } from './spellings.js';
+import { workspaceOptions } from './workspace.js';
+
+const DEFAULT_IMAGE = 'nikolaik/python-nodejs:python3.11-nodejs20';
+
+/** Has the supervisor's own schema judge a value now, while its file and line are known. */
+function asOption<T>(name: keyof SandboxOptions, value: T, path: string): T {
+  sandboxOptions({ [name]: value }, `${path}: sandbox`);
+  return value;
+}
+
+const image: Parser<string> = (value, path) => asOption('image', scalar(value, path), path);
+const cores = numberOf('cores', (value, path) => asOption('cpus', Number(value), path));
+const megabytes = numberOf('MB', count);
+
+const argument: Parser<string> = (value, path) => {
+  if (typeof value === 'string' && !value.includes('\0')) return value;
+  throw expectedQuietly(path, 'one argument', value);
+};
+
+/** The names in a list of variables to forward. */
+export function variableNames(home: HermesHome, key: 'docker_forward_env' | 'env_passthrough'): string[] {
+  const names = home.terminal.list(key, (value, path) => variableName(scalar(value, path), path));
+  for (const name of names) home.sources[`hostEnv.${name}`] = home.placeOfVariable(name);
+  return [...new Set(names)];
+}
+
+async function egressOf(home: HermesHome, network: boolean): Promise<EgressOptions | undefined> {
+  if (!isProxyEnabled(home)) return undefined;
+  if (network) return ironProxyEgress(home);
+  home.warn('proxy.enabled is not applied: docker_network is off, so sandboxes have no network at all.');
+  return undefined;
+}
+
+function lifecycleOptions({ terminal }: HermesHome): SandboxOptions {
+  const keepsFiles = terminal.get('container_persistent', flag) ?? true;
+  const outlivesProcess = terminal.get('docker_persist_across_processes', flag) ?? true;
+  return {
+    lifetime: outlivesProcess ? 'persistent' : keepsFiles ? 'session' : 'turn',
+    workspace: keepsFiles ? 'disk' : 'memory',
+  };
+}
+
+function limits({ terminal }: HermesHome): SandboxOptions {
+  return {
+    cpus: terminal.get('container_cpu', cores) ?? 1,
+    memoryMb: terminal.get('container_memory', megabytes) ?? 5120,
+    diskMb: terminal.get('container_disk', megabytes) ?? 51_200,
+    // Here an empty value has a meaning: leave the engine's size.
+    shmMb: terminal.get('docker_shm_size', sizeInMb, () => false) ?? 1024,
+  };
+}
+
+/** What `backend: docker` and its keys come to. */
+export async function dockerOptions(home: HermesHome): Promise<SupervisorOptions> {
+  const { terminal } = home;
+  const network = terminal.get('docker_network', flag) ?? true;
+  const egress = await egressOf(home, network);
+  const env = terminal.map('docker_env', variableName, variableValue);
+  const sharedKey = terminal.find('docker_shared_container_key');
+  if (sharedKey) home.warn(`${pathOf(sharedKey)} is not applied. To share, use one stateDir, profile and key.`);
+  return {
+    backend: docker({
+      binary: home.binary,
+      extraArgs: terminal.list('docker_extra_args', argument),
+      snapCompat: terminal.get('docker_snap_compat', flag) ?? false,
+    }),
+    reaper: terminal.get('docker_orphan_reaper', flag) ?? true,
+    sandbox: {
+      image: terminal.get('docker_image', image) ?? DEFAULT_IMAGE,
+      entrypoint: 'image',
+      ...lifecycleOptions(home),
+      ...limits(home),
+      ...(await workspaceOptions(home)),
+      network,
+      env: egress ? { HERMES_EGRESS_PROXY: '1', ...env } : env,
+      forwardEnv: variableNames(home, 'docker_forward_env'),
+      ...(terminal.get('docker_run_as_host_user', flag) && { user: 'host' }),
+      ...(egress && { egress }),
+    },
+  };
+}

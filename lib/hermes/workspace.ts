@@ -1,0 +1,58 @@
+import { stat } from 'node:fs/promises';
+import { mount } from '../policy/mounts.js';
+import { invalid, text } from '../policy/schema.js';
+import type { MountOptions } from '../spec.js';
+import type { HermesHome } from './home.js';
+import { pathOf } from './section.js';
+import { flag, scalar } from './spellings.js';
+
+/** What hermes takes for a folder of the host, whether or not it exists. */
+const HOST_PATH = /^(\/home\/|\/Users\/|[A-Za-z]:[\\/])/;
+const SANDBOX_PATH = /^(~$|\/(workspace|root)(\/|$))/;
+
+/** The `cwd` setting, unless it is one of hermes' words for the launch folder. */
+export function configuredCwd(home: HermesHome): { folder: string; path: string } | undefined {
+  const found = home.terminal.find('cwd', (word) => ['', '.', 'auto', 'cwd'].includes(word));
+  if (!found) return undefined;
+  const path = pathOf(found);
+  return { folder: text(scalar(found.value.content, path), path), path };
+}
+
+function volumes(home: HermesHome): MountOptions[] {
+  const targets = new Set<string>();
+  return home.terminal.list('docker_volumes', (value, path) => {
+    const written = scalar(value, path);
+    const isRelative = mount(written, path).type === 'bind' && !/^(\/|[A-Za-z]:[\\/])/.test(written);
+    const colon = written.indexOf(':');
+    const absolute = isRelative ? home.hostPath(written.slice(0, colon)) + written.slice(colon) : written;
+    const { source, target, readOnly, relabel } = mount(absolute, path);
+    if (targets.has(target)) throw invalid(`${path} is a second mount on ${target}.`);
+    targets.add(target);
+    return { source, target, readOnly, relabel };
+  });
+}
+
+async function namesHostFolder(home: HermesHome, folder: string): Promise<boolean> {
+  if (SANDBOX_PATH.test(folder)) return false;
+  const found = await stat(home.hostPath(folder)).catch(() => undefined);
+  return HOST_PATH.test(folder) || found?.isDirectory() === true;
+}
+
+/** The mounts and the first directory, each of which depends on the other. */
+export async function workspaceOptions(home: HermesHome): Promise<{ mounts: MountOptions[]; cwd: string }> {
+  const mounts = volumes(home);
+  const given = configuredCwd(home);
+  const mountsCwd = home.terminal.get('docker_mount_cwd_to_workspace', flag) ?? false;
+  const hostFolder = mountsCwd && given && (await namesHostFolder(home, given.folder)) ? given.folder : undefined;
+  if (mountsCwd && mounts.some(({ target }) => target === '/workspace')) {
+    home.warn('docker_mount_cwd_to_workspace is not applied: docker_volumes has a mount on /workspace.');
+  } else if (mountsCwd) {
+    mounts.push({ source: home.hostPath(hostFolder ?? '.'), target: '/workspace', readOnly: false, relabel: false });
+  }
+
+  const fallback = mountsCwd ? '/workspace' : '/root';
+  if (!given || hostFolder !== undefined) return { mounts, cwd: fallback };
+  if (/^(~$|~?\/)/.test(given.folder) && !HOST_PATH.test(given.folder)) return { mounts, cwd: given.folder };
+  home.warn(`${given.path} is a relative path or a folder of the host, so commands start in ${fallback}.`);
+  return { mounts, cwd: fallback };
+}
