@@ -73,6 +73,7 @@ export function argumentClashes(egress: Egress, args: readonly string[]): string
     const value = attached ?? args[index + 1] ?? '';
     if (OPAQUE_FLAGS.includes(flag)) return [`extraArgs sets ${flag}`];
     if (flag === '--add-host' && value.startsWith(HOST_ALIAS)) return [`extraArgs maps ${HOST_ALIAS}`];
+    if (flag === '--secret' && /(^|,)type=env/.test(value)) return ['extraArgs sets a variable by --secret'];
     if (!VARIABLE_FLAGS.includes(flag)) return [];
     const name = value.replace(/=.*/s, '').trim();
     // Podman reads NAME* as every variable of the host that starts so.

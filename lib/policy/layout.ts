@@ -43,9 +43,8 @@ export function tmpfsMounts(workspace: Spec['workspace'], mounts: readonly Mount
 
 /** The folders that a user other than root must be able to write, and that are ours to open up. */
 export function userFolders(mounts: readonly Mount[]): string[] {
-  return unlessMounted([...DATA_FOLDERS, { target: '/tmp' }, { target: '/var/tmp' }], mounts).map(
-    ({ target }) => target,
-  );
+  const others = ['/tmp', '/var/tmp', '/home'].map((target) => ({ target }));
+  return unlessMounted([...DATA_FOLDERS, ...others], mounts).map(({ target }) => target);
 }
 
 export function addedCapabilities(spec: Spec): string[] {

@@ -47,16 +47,23 @@ export const DEFAULT_SPEC: Spec = {
   egress: undefined,
 };
 
+const A_NAME = 'a variable name (letters, digits and _; not starting with a digit, _sk_ or _SANDKEEPER_)';
+
+const isName = (value: unknown): value is string =>
+  typeof value === 'string' && /^(?!_sk_|_SANDKEEPER_)[A-Za-z_]\w*$/.test(value);
+
 export const variableName: Parser<string> = (value, path) => {
-  if (typeof value === 'string' && /^(?!_sk_|_SANDKEEPER_)[A-Za-z_]\w*$/.test(value)) return value;
+  if (isName(value)) return value;
   // Someone who writes NAME=value here must not see the value in an error.
   const shown = typeof value === 'string' ? value.replace(/=.*/s, '=…') : value;
-  throw expected(
-    path,
-    'a variable name (letters, digits and _; not starting with a digit, _sk_ or _SANDKEEPER_)',
-    shown,
-  );
+  throw expected(path, A_NAME, shown);
 };
+
+/** What stands here in place of a name is often the secret itself. */
+const variableNames = listOf((value, path) => {
+  if (isName(value)) return value;
+  throw invalid(`${path} must be ${A_NAME}. Give the name alone: its value comes from hostEnv.`);
+});
 
 export const variableValue: Parser<string> = (value, path) => {
   if (typeof value === 'number' || typeof value === 'boolean') return String(value);
@@ -110,7 +117,7 @@ const labelValue = satisfying(
   (value): value is string => typeof value === 'string' && !value.includes('\0'),
 );
 
-export const sandboxOptions = fields({
+const sandboxFields = {
   image: matching(/^[A-Za-z0-9][\w.:/@+[\]-]*$/, 'an image reference such as docker.io/library/debian:stable-slim'),
   pull: oneOf('missing', 'always', 'never'),
   pullTimeoutMs: timeout,
@@ -126,8 +133,8 @@ export const sandboxOptions = fields({
   network: boolean,
   mounts,
   env: variables,
-  forwardEnv: listOf(variableName),
-  passthroughEnv: listOf(variableName),
+  forwardEnv: variableNames,
+  passthroughEnv: variableNames,
   user,
   entrypoint: oneOf('auto', 'image'),
   labels: mapOf(
@@ -135,7 +142,12 @@ export const sandboxOptions = fields({
     labelValue,
   ),
   egress,
-} satisfies Record<keyof SandboxOptions, Parser<unknown>>);
+} satisfies Record<keyof SandboxOptions, Parser<unknown>>;
+
+/** What Docker and Compose call them. */
+const OTHER_NAMES = { volumes: 'mounts', environment: 'env', workdir: 'cwd', workingDir: 'cwd', proxy: 'egress' };
+
+export const sandboxOptions = fields(sandboxFields, new Map(Object.entries(OTHER_NAMES)));
 
 /** The settings that a user wrote, checked. */
 export type GivenSpec = ReturnType<typeof sandboxOptions>;

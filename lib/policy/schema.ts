@@ -113,16 +113,19 @@ export function mapOf<T>(name: Parser<string>, item: Parser<T>): Parser<Record<s
   };
 }
 
-/** An object whose fields are all optional. Those that are undefined are left out; an unknown one is an error. */
-export function fields<S extends Shape>(shape: S): Parser<Parsed<S>> {
+/**
+ * An object whose fields are all optional. Those that are undefined are left out; an unknown one is an error.
+ * `meant` has the right option for mistakes that spelling doesn't explain.
+ */
+export function fields<S extends Shape>(shape: S, meant: ReadonlyMap<string, string> = new Map()): Parser<Parsed<S>> {
   return (value = {}, path) => {
-    if (!isRecord(value)) throw expected(path, 'an object', value);
+    if (!isRecord(value)) throw expectedQuietly(path, 'an object', value);
     const parsed: Record<string, unknown> = {};
     for (const [name, field] of Object.entries(value)) {
       const parse = Object.hasOwn(shape, name) ? shape[name] : undefined;
       if (!parse) {
         const came = typeof field === 'string' ? kindOf(field) : show(field);
-        const hint = `Did you mean "${nearest(name, Object.keys(shape))}"?`;
+        const hint = `Did you mean "${meant.get(name) ?? nearest(name, Object.keys(shape))}"?`;
         throw invalid(`${path}.${name} (given ${came}) is not an option. ${hint}`);
       }
       if (field !== undefined) parsed[name] = parse(field, `${path}.${name}`);

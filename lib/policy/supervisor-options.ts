@@ -5,7 +5,7 @@ import type { Backend } from '../backend.js';
 import type { SandboxEvent } from '../events.js';
 import type { Retention } from '../spec.js';
 import { resolveHostPath } from './mounts.js';
-import { type GivenSpec, sandboxOptions } from './sandbox-options.js';
+import { DEFAULT_SPEC, type GivenSpec, sandboxOptions } from './sandbox-options.js';
 import {
   boolean,
   callback,
@@ -56,7 +56,12 @@ export const anyName: Parser<string> = (value, path) => {
 
 const BACKEND_METHODS = ['list', 'find', 'create', 'exec', 'resume', 'remove', 'removeSync'];
 
-const supervisorOptions = fields({
+const MISPLACED = new Map([
+  ...Object.keys(DEFAULT_SPEC).map((name) => [name, `sandbox.${name}`] as const),
+  ...Object.keys(DEFAULT_RETENTION).map((name) => [name, `retention.${name}`] as const),
+]);
+
+const supervisorFields = {
   profile: anyName,
   stateDir: text,
   backend: satisfying(
@@ -74,7 +79,9 @@ const supervisorOptions = fields({
   exitHooks: boolean,
   shutdownMs: duration,
   onEvent: callback<SandboxEvent>(),
-} satisfies Record<keyof SupervisorOptions, Parser<unknown>>);
+} satisfies Record<keyof SupervisorOptions, Parser<unknown>>;
+
+const supervisorOptions = fields(supervisorFields, MISPLACED);
 
 function defaultStateDir(): string {
   const base = process.env.XDG_STATE_HOME;

@@ -83,7 +83,7 @@ export class Plan {
         `Egress is enforced, but ${problems.join('; ')}. Mend that, or set egress.enforce to false.`,
       );
     }
-    for (const problem of problems) warn(`Traffic may bypass the egress proxy: ${problem}.`);
+    for (const problem of problems) warn(`Traffic may fail, or bypass the egress proxy: ${problem}.`);
   }
 
   /** The variables of one command, read afresh so that a rotated token takes effect at once. */

@@ -11,6 +11,9 @@ const PROBE_AFTER_MS = 750;
 
 const NOT_PERMITTED = /permission denied (while trying to connect|.*\.sock)|\.sock.*permission denied/i;
 const NOT_RUNNING = /cannot connect to|failed to connect to|unable to connect to|error during connect|daemon running/i;
+/** Then the engine was reached, and the rest is about something else, such as a registry. */
+const FROM_THE_ENGINE = /Error response from daemon|initializing source/;
+const CLIENT_ADVICE = /^(Run|See) '.* --help'|^Emulate Docker CLI using podman/;
 
 export interface CallOptions extends RunOptions {
   timeoutMs?: number;
@@ -19,12 +22,12 @@ export interface CallOptions extends RunOptions {
 
 /** The engine's own words, without the client's advice on usage. */
 export function complaintOf({ stderr, exitCode }: Finished): string {
-  const lines = stderr.split('\n').filter((line) => line.trim() !== '' && !/^(Run|See) '.* --help'/.test(line));
+  const lines = stderr.split('\n').filter((line) => line.trim() !== '' && !CLIENT_ADVICE.test(line));
   return lines.slice(-5).join(' ').slice(-1500).replace(/\.$/, '') || `exit code ${exitCode ?? 'unknown'}`;
 }
 
 /** Podman names itself after the link that it was run by, but only Docker writes a capital D. */
-const isPodmanVersion = (version: string): boolean => /^(podman\S*|docker) version/m.test(version);
+const isPodmanVersion = (version: string): boolean => /^(?!Docker |nerdctl )\S+ version \d/m.test(version);
 
 /** A binary's dialect can't change while we run, and asking costs a process. */
 const podmanBinaries = new Map<string, boolean>();
@@ -88,7 +91,7 @@ export class Client {
 
   /** A `docker` may really be Podman. */
   async isPodman(signal: AbortSignal): Promise<boolean> {
-    return podmanBinaries.get(this.file) ?? this.#learnDialect(await this.query(['--version'], signal));
+    return podmanBinaries.get(this.file) ?? this.noteDialect(isPodmanVersion(await this.query(['--version'], signal)));
   }
 
   isPodmanSync(timeoutMs: number): boolean {
@@ -96,8 +99,7 @@ export class Client {
     return known ?? isPodmanVersion(runSync(this.command(['--version']), timeoutMs).stdout);
   }
 
-  #learnDialect(version: string): boolean {
-    const isPodman = isPodmanVersion(version);
+  noteDialect(isPodman: boolean): boolean {
     podmanBinaries.set(this.file, isPodman);
     return isPodman;
   }
@@ -129,6 +131,7 @@ export class Client {
 
   #throwIfUnreachable(result: Finished): void {
     const complaint = complaintOf(result);
+    if (FROM_THE_ENGINE.test(complaint)) return;
     if (NOT_PERMITTED.test(complaint)) {
       throw new SandboxError(
         'ENGINE_UNAVAILABLE',

@@ -8,6 +8,7 @@ import { handOver } from './environment.js';
 import { engineFacts } from './facts.js';
 import { inspectImage } from './images.js';
 import { linesOf, list } from './inspect.js';
+import { fitEgress } from './network.js';
 import type { EngineSettings } from './options.js';
 import { remove } from './remove.js';
 import { type Launch, labelsFor, runArgs, runsImageEntrypoint } from './run-args.js';
@@ -75,7 +76,8 @@ export async function create(
   ]);
   if (!image) return 'no-image';
 
-  for (let launch: Launch = { request, settings, facts, image }; ; ) {
+  const asked: Launch = { request, settings, facts, image };
+  for (let launch: Launch = { ...asked, request: fitEgress(asked) }; ; ) {
     const result = await launchOnce(engine, launch, signal);
     const id = /^[0-9a-f]{64}$/m.exec(result.stdout)?.[0];
     if (result.exitCode === 0 && id) {
@@ -89,12 +91,13 @@ export async function create(
     const halfMade = await list(client, { [LABEL.creation]: request.labels[LABEL.creation] ?? 'none' }, signal);
     await remove(client, halfMade, true, signal);
 
-    const complaint = complaintOf({ ...result, stderr: redact(result.stderr, Object.values(request.env)) });
     const triedQuota = request.spec.diskMb > 0 && launch.facts.enforces.diskMb;
-    if (!triedQuota || !/quota|storage.opt/i.test(complaint)) {
+    if (!triedQuota || !/quota|storage.opt/i.test(result.stderr)) {
+      const secrets = [...Object.values(request.env), ...Object.values(launch.request.env)];
+      const complaint = complaintOf({ ...result, stderr: redact(result.stderr, secrets) });
       throw new SandboxError(
         'CREATE_FAILED',
-        `The engine could not start the sandbox: ${complaint}. ${adviceFor(complaint, launch)}`,
+        `The engine could not start the sandbox: ${complaint}. ${adviceFor(result.stderr, launch)}`,
       );
     }
     launch = { ...launch, facts: { ...facts, enforces: { ...facts.enforces, diskMb: false } } };

@@ -12,6 +12,7 @@ import {
 } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { messageOf, SandboxError } from '../../errors.js';
 import { isRecord } from '../../policy/schema.js';
 import { parseJson } from './inspect.js';
 
@@ -62,6 +63,15 @@ function configWithoutProxies(): string | undefined {
   return copy;
 }
 
+function inTemporaryFolder<T>(write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    const message = `Could not write in ${tmpdir()}: ${messageOf(error)}. Point TMPDIR at a folder that this process may write.`;
+    throw new SandboxError('CREATE_FAILED', message, { cause: error });
+  }
+}
+
 export function handOver(variables: Readonly<Record<string, string>>, isPodman: boolean): Handover {
   const lines: string[] = [];
   const aliased: string[] = [];
@@ -79,8 +89,8 @@ export function handOver(variables: Readonly<Record<string, string>>, isPodman: 
   }
   if (aliased.length > 0) lines.push(`_SANDKEEPER_ALIASES=${aliased.join(' ')}\n`);
 
-  const input = namelessFile(lines.join(''));
-  const config = isPodman ? undefined : configWithoutProxies();
+  const config = isPodman ? undefined : inTemporaryFolder(configWithoutProxies);
+  const input = inTemporaryFolder(() => namelessFile(lines.join('')));
   return {
     args: ['--env-file=/dev/stdin', ...Object.keys(inherited).map((name) => `--env=${name}`)],
     env: { ...process.env, ...inherited, ...(config && { DOCKER_CONFIG: config }) },

@@ -13,6 +13,9 @@ export interface EngineFacts {
   limitsSwap: boolean;
   hasSelinux: boolean;
   isRootless: boolean;
+  /** Podman only: its client talks to a service, and the capabilities that a container gets unless told otherwise. */
+  isRemote: boolean;
+  defaultCapabilities: readonly string[];
 }
 
 interface DockerInfo {
@@ -32,7 +35,8 @@ interface PodmanInfo {
   host?: {
     cpus?: number;
     cgroupControllers?: string[] | null;
-    security?: { rootless?: boolean; selinuxEnabled?: boolean };
+    serviceIsRemote?: boolean;
+    security?: { capabilities?: string; rootless?: boolean; selinuxEnabled?: boolean };
   };
   store?: { graphDriverName?: string; graphStatus?: Record<string, string> };
   version?: { Version?: string };
@@ -54,6 +58,8 @@ function fromDocker(info: DockerInfo): EngineFacts {
     limitsSwap: info.SwapLimit === true,
     hasSelinux: uses('name=selinux'),
     isRootless: uses('name=rootless'),
+    isRemote: false,
+    defaultCapabilities: [],
   };
 }
 
@@ -68,6 +74,8 @@ function fromPodman({ host, store, version }: PodmanInfo): EngineFacts {
     limitsSwap: controls('memory'),
     hasSelinux: host?.security?.selinuxEnabled === true,
     isRootless: host?.security?.rootless === true,
+    isRemote: host?.serviceIsRemote === true,
+    defaultCapabilities: host?.security?.capabilities?.replaceAll('CAP_', '').match(/\w+/g) ?? [],
   };
 }
 
@@ -95,6 +103,7 @@ export async function engineFacts(client: Client, signal: AbortSignal): Promise<
   const pending = asking.get(signal) ?? askFacts(client, signal).finally(() => asking.delete(signal));
   asking.set(signal, pending);
   const facts = await pending;
+  client.noteDialect(facts.isPodman);
   remembered.set(engine, { facts, at: performance.now() });
   return facts;
 }

@@ -5,17 +5,33 @@ import { linesOf, parseJson } from './inspect.js';
 export interface Image {
   entrypoint: string[];
   volumes: string[];
+  user: string;
+  nodeOptions: string | undefined;
 }
 
 interface InspectedImage {
-  Config?: { Entrypoint?: string[] | null; Volumes?: Record<string, unknown> | null } | null;
+  Config?: {
+    Entrypoint?: string[] | null;
+    Volumes?: Record<string, unknown> | null;
+    User?: string;
+    Env?: string[] | null;
+  } | null;
+}
+
+function toImage({ Config }: InspectedImage): Image {
+  return {
+    entrypoint: Config?.Entrypoint ?? [],
+    volumes: Object.keys(Config?.Volumes ?? {}),
+    user: Config?.User ?? '',
+    nodeOptions: Config?.Env?.findLast((entry) => entry.startsWith('NODE_OPTIONS='))?.replace('NODE_OPTIONS=', ''),
+  };
 }
 
 export async function inspectImage(client: Client, image: string, signal: AbortSignal): Promise<Image | undefined> {
   const result = await client.call(['image', 'inspect', image], signal);
   const printed = parseJson(result.stdout);
   const [found]: InspectedImage[] = Array.isArray(printed) ? printed : [];
-  if (found) return { entrypoint: found.Config?.Entrypoint ?? [], volumes: Object.keys(found.Config?.Volumes ?? {}) };
+  if (found) return toImage(found);
   const complaint = complaintOf(result);
   if (/no such image|image not known|failed to find image/i.test(complaint)) return undefined;
   if (/reference|repository name/i.test(complaint)) throw unavailable(image, complaint);

@@ -53,7 +53,8 @@ function createBackend(name: string, programs: readonly string[], options: unkno
   const client = new Client(binary === undefined ? programs : [binary]);
   const engine: Engine = { client, settings: { extraArgs, pathMap, snapCompat }, creating: new Set() };
   const execCommand = (flags: readonly string[], container: string, script: string) =>
-    client.command(['exec', '--interactive', ...flags, container, '/bin/sh', '-c', script]);
+    // A command may have deleted the image's directory, and exec fails without it.
+    client.command(['exec', '--interactive', '--workdir=/', ...flags, container, '/bin/sh', '-c', script]);
 
   return {
     name,

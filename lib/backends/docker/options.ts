@@ -1,5 +1,5 @@
 import { resolveHostPath } from '../../policy/mounts.js';
-import { boolean, expectedQuietly, fields, listOf, mapOf, type Parser, text } from '../../policy/schema.js';
+import { boolean, expectedQuietly, fields, invalid, listOf, mapOf, type Parser, text } from '../../policy/schema.js';
 
 export interface DockerOptions {
   /** A path, or a bare name to look for on PATH. */
@@ -19,9 +19,22 @@ const argument: Parser<string> = (value, path) => {
   throw expectedQuietly(path, 'a string without NUL characters', value);
 };
 
+const mayTakeValue = (arg = ''): boolean => /^-[^=]+$/.test(arg);
+
+const extraArgs: Parser<string[]> = (value, path) => {
+  const args = listOf(argument)(value, path);
+  // The engine would take a stray word for the image, and all that follows for its command.
+  const stray = args.findIndex((arg, index) => arg === '--' || !(arg.startsWith('-') || mayTakeValue(args[index - 1])));
+  if (stray >= 0) throw invalid(`${path}[${stray}] is neither a flag nor a flag's value. Give only flags of \`run\`.`);
+  const ours = args.findIndex((arg) => /^(--label=|-l=?)?sandkeeper\.[\w-]+=/.test(arg));
+  if (ours >= 0)
+    throw invalid(`${path}[${ours}] sets one of sandkeeper's own labels. Use a name outside "sandkeeper.".`);
+  return args;
+};
+
 export const dockerOptions = fields({
   binary: text,
-  extraArgs: listOf(argument),
+  extraArgs,
   pathMap: mapOf((value, path) => resolveHostPath(text(value, path)), text),
   snapCompat: boolean,
 } satisfies Record<keyof DockerOptions, Parser<unknown>>);

@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import type { CreateRequest, Labels } from '../../backend.js';
-import { HOST_ALIAS } from '../../policy/egress.js';
 import { LABEL } from '../../policy/identity.js';
-import { addedCapabilities, dataFolders, isOwnInit, tmpfsMounts } from '../../policy/layout.js';
+import { dataFolders, isOwnInit, tmpfsMounts } from '../../policy/layout.js';
 import { invalid } from '../../policy/schema.js';
 import type { Mount, Spec } from '../../spec.js';
 import type { EngineFacts, Limit } from './facts.js';
+import { hardeningArgs } from './hardening.js';
 import type { Image } from './images.js';
+import { networkArgs } from './network.js';
 import { type EngineSettings, enginePath } from './options.js';
 
 export interface Launch {
@@ -54,7 +55,7 @@ export function mountArg(mount: Omit<Mount, 'optional'>, settings: EngineSetting
       throw invalid(`Docker can't relabel ${source}: the path holds a colon. Rename it.`);
     return `--volume=${source}:${target}:${readOnly ? 'ro' : 'rw'},z`;
   }
-  const flags = [...(readOnly ? ['readonly'] : []), ...(relabel ? ['relabel=shared'] : [])];
+  const flags = [...(readOnly ? ['ro'] : []), ...(relabel ? ['relabel=shared'] : [])];
   return mountFlag([`type=${type}`, `source=${source}`, `target=${target}`, ...flags]);
 }
 
@@ -84,28 +85,6 @@ function storageArgs({ request, settings, facts, image }: Launch): string[] {
   ];
 }
 
-function hardeningArgs({ request: { spec }, settings, facts, image }: Launch): string[] {
-  const isHostUser = spec.user?.startsWith(`${process.getuid?.()}:`);
-  return [
-    '--cap-drop=ALL',
-    ...addedCapabilities(spec).map((capability) => `--cap-add=${capability}`),
-    ...(settings.snapCompat ? [] : ['--security-opt=no-new-privileges']),
-    ...(settings.snapCompat || isOwnInit(image.entrypoint) ? [] : ['--init']),
-    ...(spec.user === undefined ? [] : [`--user=${spec.user}`]),
-    ...(isHostUser && facts.isPodman && facts.isRootless ? ['--userns=keep-id'] : []),
-    // Podman would pass on the host's proxies, and give an image with an init mounts of its own.
-    ...(facts.isPodman ? ['--http-proxy=false', '--systemd=false'] : []),
-  ];
-}
-
-function networkArgs({ request: { spec }, facts }: Launch): string[] {
-  if (!spec.network) return ['--network=none'];
-  if (!spec.egress) return [];
-  // Podman knows host-gateway only from 5.3 on, and adds an alias of its own for the host.
-  if (facts.isPodman && spec.egress.hostAddress === undefined && /^(4\.|5\.[0-2]\.)/.test(facts.version)) return [];
-  return [`--add-host=${HOST_ALIAS}:${spec.egress.hostAddress ?? 'host-gateway'}`];
-}
-
 /** An image's own entrypoint may clear the environment. Otherwise the keeper goes there, out of sight of `pgrep -f`. */
 export function runsImageEntrypoint({ request, image }: Launch): boolean {
   return request.spec.entrypoint === 'image' || isOwnInit(image.entrypoint);
@@ -113,6 +92,10 @@ export function runsImageEntrypoint({ request, image }: Launch): boolean {
 
 export function runArgs(launch: Launch, envArgs: readonly string[]): string[] {
   const { request, settings } = launch;
+  const identity = [
+    `--name=${request.name}`,
+    ...Object.entries(labelsFor(launch)).map(([name, value]) => `--label=${name}=${value}`),
+  ];
   const main = runsImageEntrypoint(launch)
     ? [request.spec.image, '/bin/sh', '-c', request.keeper]
     : ['--entrypoint=/bin/sh', request.spec.image, '-c', 'eval "$_SANDKEEPER_KEEPER"'];
@@ -124,10 +107,11 @@ export function runArgs(launch: Launch, envArgs: readonly string[]): string[] {
     ...networkArgs(launch),
     ...storageArgs(launch),
     ...envArgs,
-    ...settings.extraArgs,
-    // The last of a flag wins, so these come after the user's.
-    `--name=${request.name}`,
-    ...Object.entries(labelsFor(launch)).map(([name, value]) => `--label=${name}=${value}`),
+    // The engine would make the image's directory, in the workspace if that is where it lies.
+    ...(runsImageEntrypoint(launch) ? [] : ['--workdir=/']),
+    ...identity,
+    // The last of a flag wins, so ours come again, behind a spare one for a flag that lacks its value to swallow.
+    ...(settings.extraArgs.length > 0 ? [...settings.extraArgs, '--detach', ...identity] : []),
     ...main,
   ];
 }
