@@ -3,7 +3,10 @@ import { join } from 'node:path';
 import { codeOf } from '../errors.js';
 import { DATA_FOLDER_NAMES } from '../policy/layout.js';
 import type { DataLocation, Entry } from '../store.js';
-import { namesIn, randomId, unlessMissing } from './files.js';
+import { isUnreadable, namesIn, randomId, unlessMissing } from './files.js';
+
+export const ARRIVAL = 'arrival.json';
+const OWN_FILES = ['token', ARRIVAL];
 
 /** Reads one entry at most: the sandbox may have made millions. */
 async function hasEntries(path: string): Promise<boolean> {
@@ -16,7 +19,12 @@ async function hasEntries(path: string): Promise<boolean> {
 }
 
 export async function isEmptyData(source: string): Promise<boolean> {
-  return !(await Promise.all(DATA_FOLDER_NAMES.map((name) => hasEntries(join(source, name))))).includes(true);
+  const hasStrayFiles = namesIn(source).then(
+    (names) => names.some((name) => ![...DATA_FOLDER_NAMES, ...OWN_FILES].includes(name)),
+    () => true,
+  );
+  const findings = [hasStrayFiles, ...DATA_FOLDER_NAMES.map((name) => hasEntries(join(source, name)))];
+  return !(await Promise.all(findings)).includes(true);
 }
 
 /** A folder for each key. The sandbox gets only the folders inside it, so it can't swap or rename them. */
@@ -70,7 +78,7 @@ export class DataFolders {
     try {
       // rmdir refuses a folder that has gained a file since we looked.
       for (const name of DATA_FOLDER_NAMES) await unlessMissing(rmdir(join(source, name)), undefined);
-      for (const name of ['token', 'arrival.json']) await rm(join(source, name), { force: true });
+      for (const name of OWN_FILES) await rm(join(source, name), { force: true });
       await unlessMissing(rmdir(source), undefined);
       return true;
     } catch (error) {
@@ -81,7 +89,10 @@ export class DataFolders {
 
   async #locate(id: string): Promise<DataLocation | undefined> {
     const source = this.pathOf(id);
-    const token = await unlessMissing(readFile(join(source, 'token'), 'utf8'), undefined);
+    const token = await unlessMissing(readFile(join(source, 'token'), 'utf8'), undefined).catch((error) => {
+      if (isUnreadable(error)) return '';
+      throw error;
+    });
     if (token === undefined && !(await unlessMissing(stat(source), undefined))) return undefined;
     return { source, token: token && /^[0-9a-f]{12}$/.test(token) ? token : '' };
   }

@@ -86,7 +86,7 @@ export class FileStore implements Store {
     return this.#use(async ({ install }) => {
       const [draft] = await Promise.all([
         this.#draft(signal),
-        mkdir(join(install.root, 'records'), { recursive: true }),
+        mkdir(join(install.root, 'records'), { recursive: true, mode: 0o700 }),
       ]);
       await writeDocument(this.#recordPath(id), draft, { ...record, usedAt: stamp(idleMs), revision: randomId() });
     });

@@ -19,6 +19,12 @@ export function stateError(stateDir: string, error: unknown): unknown {
   return new SandboxError('FILE_ERROR', message, { cause: error });
 }
 
+export const isDiskFull = (error: unknown): boolean => codeOf(error) === 'ENOSPC' || codeOf(error) === 'EDQUOT';
+
+/** Something is at the path that will never read as a file. A passing failure, such as too many open files, is not that. */
+export const isUnreadable = (error: unknown): boolean =>
+  ['EISDIR', 'ENOTDIR', 'EACCES', 'ELOOP', 'EIO'].includes(codeOf(error) ?? '');
+
 export const randomId = (): string => randomBytes(6).toString('hex');
 
 /** Only a file that is provably not there gives the fallback. Any other failure is an error. */
@@ -49,8 +55,13 @@ export function decodeDocument(text: string): Document {
 }
 
 export async function readDocument(path: string): Promise<Document> {
-  const text = await unlessMissing(readFile(path, 'utf8'), undefined);
-  return text === undefined ? 'missing' : decodeDocument(text);
+  try {
+    return decodeDocument(await readFile(path, 'utf8'));
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return 'missing';
+    if (isUnreadable(error)) return 'damaged';
+    throw error;
+  }
 }
 
 /** `draft` is on the same disk, in a place that is tidied if the writer dies. */

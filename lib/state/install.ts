@@ -67,8 +67,12 @@ export function openInstall(stateDir: string, profile: string): Install {
     );
   }
   const root = join(home, 'profiles', `${readable(profile).slice(0, 40)}-${digest(12, profile)}`);
-  mkdirSync(root, { recursive: true, mode: 0o700 });
-  readOrCreate(join(root, 'profile.json'), () => ({ name: profile }));
+  try {
+    mkdirSync(root, { recursive: true, mode: 0o700 });
+    readOrCreate(join(root, 'profile.json'), () => ({ name: profile }));
+  } catch {
+    // stop() needs only the id. Whatever has to write here fails by itself, and says why.
+  }
   // With the path in it, a copy of the state directory is another install.
   return { scope: digest(24, install.id, home, profile), salt: install.id, root };
 }

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { codeOf } from '../errors.js';
 import { addingSignalListeners } from '../signals.js';
-import { readDocument, writeDocument } from './files.js';
+import { isDiskFull, readDocument, writeDocument } from './files.js';
 import { ageOf, stamp } from './stamp.js';
 
 const STALE_LOCK_MS = 60_000;
@@ -25,13 +25,14 @@ export async function sweepIfDue(
 
   // Importing it installs signal listeners, which importing sandkeeper must not.
   const { default: lockfile } = await addingSignalListeners(() => import('proper-lockfile'));
-  let release: () => Promise<void>;
+  let release = async (): Promise<void> => {};
   try {
     // By default, a lock that was lost while a laptop slept would crash the process.
     release = await lockfile.lock(path, { realpath: false, stale: STALE_LOCK_MS, onCompromised: () => {} });
   } catch (error) {
     if (codeOf(error) === 'ELOCKED' || codeOf(error) === 'ENOENT') return;
-    throw error;
+    // A full disk has no room for the lock, and is when emptying the trash matters most.
+    if (!isDiskFull(error)) throw error;
   }
   try {
     if (!(await isDue())) return;

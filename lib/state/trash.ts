@@ -5,11 +5,10 @@ import { SandboxError } from '../errors.js';
 import { DATA_FOLDER_NAMES } from '../policy/layout.js';
 import type { TrashItem } from '../store.js';
 import { run, systemCommand } from '../subprocess.js';
-import { isEmptyData } from './data.js';
+import { ARRIVAL, isEmptyData } from './data.js';
 import { encodeDocument, namesIn, randomId, readDocument, unlessMissing } from './files.js';
 import { ageOf, stamp } from './stamp.js';
 
-const ARRIVAL = 'arrival.json';
 const DELETING = '.deleting';
 
 export interface Origin {

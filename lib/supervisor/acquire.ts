@@ -124,7 +124,8 @@ export class Acquisition {
   async #find(entry: Entry): Promise<Container | undefined> {
     const { backend, store, signal } = this.#context;
     const { spec } = this.#want.plan;
-    if (this.#ownName) return backend.find(this.#ownName, signal);
+    const own = this.#ownName && (await backend.find(this.#ownName, signal));
+    if (own) return own;
     const name = containerName(store.identity().scope, this.#key);
     const isLikely = recordOf(entry)?.expectsContainer === true;
     // Asking costs a call; and if one exists after all, the engine refuses its name to a second.
@@ -144,7 +145,7 @@ export class Acquisition {
   async #reuse(container: Container, entry: Entry): Promise<Held | undefined> {
     if (isNewerFormat(container)) throw newerFormat(this.#key);
     const reason = await this.#whyNotReuse(container, entry);
-    if (reason === undefined && (await this.#wake(container))) return this.#attach(container);
+    if (reason === undefined && (await this.#wake(container))) return this.#attach(container, entry);
     this.#dropLink();
     await removeContainers(
       this.#context,
@@ -200,10 +201,15 @@ export class Acquisition {
     return true;
   }
 
-  async #attach(container: Container): Promise<Held> {
+  async #attach(container: Container, entry: Entry): Promise<Held> {
     const { spec } = this.#want.plan;
-    const record = { key: this.#key, image: spec.image, expectsContainer: lifetimeOf(container) === 'persistent' };
-    await register(this.#context, record);
+    const before = recordOf(entry);
+    await register(this.#context, {
+      key: this.#key,
+      // Taken as it is, the container need not be of the plan's image.
+      image: (this.#want.asItIs && before?.image) || spec.image,
+      expectsContainer: lifetimeOf(container) === 'persistent' || before?.expectsContainer === true,
+    });
     const link = await this.#connect(container);
     await furnish(link, spec, spec.mounts, this.#context.signal);
     this.#link = undefined;

@@ -5,24 +5,31 @@ import { dueSteps, isDue, isFromNewerVersion, type Step, trashStep } from '../po
 import { DEFAULT_SPEC } from '../policy/sandbox-options.js';
 import type { ReapAction, ReapReport } from '../results.js';
 import type { Unlock } from '../store.js';
+import { pause } from '../timing.js';
 import type { Context } from './context.js';
 import { type Surveyed, survey } from './survey.js';
 
 /** Keys that are locked, and whose containers are removed, at one go. */
 const BATCH = 100;
+/** Two sweeps that reach for one lock together both back off, and the key would wait for the next. */
+const LOCK_TRIES = 4;
 
 interface Task {
   key: string;
   id: string;
   steps: Step[];
+  hasPersistentContainer: boolean;
   unlock?: Unlock | undefined;
 }
+
+const isOwned = (container: Container): boolean => lifetimeOf(container) !== 'persistent';
 
 /** One pass of the reaper. It throws only if it can't see what exists; it is safe beside another. */
 export class Sweep {
   readonly #context: Context;
   readonly #report: ReapReport = { actions: [], errors: [] };
   readonly #image: string;
+  #hasLeftContainers = false;
 
   constructor(context: Context) {
     this.#context = context;
@@ -35,7 +42,6 @@ export class Sweep {
     for (const { key } of observations.filter(isFromNewerVersion)) {
       this.#report.errors.push({ key, reason: 'It was stored by a newer sandkeeper, and is left untouched.' });
     }
-    const expectedErrors = this.#report.errors.length;
     const due = observations.filter((observation) => this.#stepsOf(observation).length > 0);
     const wouldBeTrashed: string[] = [];
     if (dryRun) {
@@ -54,7 +60,7 @@ export class Sweep {
     await this.#attempt('', () => this.#removeLeftovers(observations, dryRun));
     await this.#attempt('', () => this.#emptyTrash(dryRun));
     // A dead owner's trace is what marks its containers, so it stays until they are all gone.
-    if (!dryRun && this.#report.errors.length === expectedErrors) await this.#attempt('', () => store.tidy(signal));
+    if (!dryRun && !this.#hasLeftContainers) await this.#attempt('', () => store.tidy(signal));
     return this.#report;
   }
 
@@ -67,6 +73,7 @@ export class Sweep {
     try {
       const containers = tasks.flatMap(({ steps }) => steps.flatMap(({ container }) => container ?? []));
       const left = await this.#remove(containers);
+      this.#hasLeftContainers ||= containers.some((container) => left.has(container.id) && isOwned(container));
       await Promise.all(tasks.map((task) => this.#attempt(task.key, () => this.#finish(task, left))));
     } finally {
       await Promise.all(tasks.map(({ unlock }) => unlock?.().catch(() => {})));
@@ -77,11 +84,17 @@ export class Sweep {
   async #checkAgain(observation: Surveyed): Promise<Task> {
     const { store, signal } = this.#context;
     const { key, entry } = observation;
-    const isAbandoned = ({ container }: Step): boolean =>
-      container !== undefined && lifetimeOf(container) !== 'persistent';
-    const task: Task = { key, id: entry.id, steps: this.#stepsOf(observation).filter(isAbandoned) };
+    const task: Task = {
+      key,
+      id: entry.id,
+      steps: this.#stepsOf(observation).filter(({ container }) => container && isOwned(container)),
+      hasPersistentContainer: observation.containers.some(({ container }) => !isOwned(container)),
+    };
     await this.#attempt(key, async () => {
-      task.unlock = await store.tryLock(entry.id, signal);
+      for (let tries = 0; !task.unlock && tries < LOCK_TRIES; tries++) {
+        if (tries > 0) await pause(Math.random() * 50 * tries, signal);
+        task.unlock = await store.tryLock(entry.id, signal);
+      }
       const fresh = task.unlock && (await store.read(entry.id, signal));
       if (fresh?.revision === entry.revision) task.steps = this.#stepsOf({ ...observation, entry: fresh });
     });
@@ -109,8 +122,9 @@ export class Sweep {
     return left;
   }
 
-  async #finish({ key, id, steps }: Task, left: ReadonlyMap<string, string | undefined>): Promise<void> {
+  async #finish(task: Task, left: ReadonlyMap<string, string | undefined>): Promise<void> {
     const { store, signal, emit } = this.#context;
+    const { key, id, steps } = task;
     let containerStays = false;
     for (const step of steps) {
       const { action, container, reason } = step;
@@ -125,7 +139,11 @@ export class Sweep {
       else if (containerStays) return;
       else if (action === 'forget') await store.forget(id, signal);
       else if (action === 'adopt')
-        await store.write(id, { key, image: this.#image, idleMs: 0, expectsContainer: false }, signal);
+        await store.write(
+          id,
+          { key, image: this.#image, idleMs: 0, expectsContainer: task.hasPersistentContainer },
+          signal,
+        );
       else if (action === 'delete-empty-data' && !(await store.deleteEmptyData(id, signal))) return;
       else if (action === 'trash-data' && (await store.trashData(id, signal))) emit({ type: 'trashed', key, reason });
       this.#note(key, step);

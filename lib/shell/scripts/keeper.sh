@@ -7,6 +7,16 @@
 PATH=$_sk_tools
 cd /
 trap '' HUP INT TERM
+
+# The image's own services were there before us, or descend from what was. The rest was exec'd or orphaned.
+# No command can start until the FIFO exists, so none is mistaken for a service.
+services=' '
+for pid in /proc/[0-9]*; do
+  [ -z "${_SANDKEEPER_HOST-}" ] && inspect "${pid#/proc/}" && services="$services$token "
+done
+inspect $$
+since=$started
+
 umask 0
 mkfifo "$_sk_run/hold" || exit
 # A channel looks for descriptors 7 and 8 if the FIFO has been deleted.
@@ -24,14 +34,6 @@ await_holders() {
   return "$came"
 }
 
-# The image's own services were there before us, or descend from what was. The rest was exec'd or orphaned.
-services=' '
-for pid in /proc/[0-9]*; do
-  [ -z "${_SANDKEEPER_HOST-}" ] && inspect "${pid#/proc/}" && services="$services$token "
-done
-inspect $$
-since=$started
-
 user_is_busy() {
   for pid in /proc/[0-9]*; do
     inspect "${pid#/proc/}" || continue
@@ -44,6 +46,13 @@ user_is_busy() {
     fi
   done
   return 1
+}
+
+# For when sleep can't run: the sandbox is at its pid limit, or has deleted it.
+spin() {
+  read_clock
+  until=$((now + $1 * 100))
+  while read_clock && [ "$now" -lt "$until" ]; do :; done
 }
 
 idle=0
@@ -60,5 +69,6 @@ while :; do
   # Time is counted in sleeps, which no change of the clock can shorten.
   tick=1
   [ "$patience" -ge 0 ] && [ $((patience - idle)) -lt 120 ] || tick=10
-  nap "$tick" && idle=$((idle + tick))
+  nap "$tick" || spin "$tick"
+  idle=$((idle + tick))
 done
