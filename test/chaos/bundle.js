@@ -1,0 +1,45 @@
+// One file for each program of the run: it starts in a third of the time, and a rebuild can't disturb a long run.
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+
+/** Guards that can be taken out of the bundled copy, to show that the run notices. Each edit is [file, from, to]. */
+export const GUARDS = {
+  'one-name': [['policy/identity.js', 'digest(24, scope, key, creation)', 'digest(24, scope, key, Math.random())']],
+  'run-once': [['supervisor/slot.js', '(await task(held))', '(await task(held).then(() => task(held)))']],
+  trash: [['state/trash.js', 'renameSync(source, ', '((path) => rmSync(path, { recursive: true }))(source, ']],
+  scope: [['supervisor/survey.js', '[LABEL.scope]: store.identity().scope', "[LABEL.managed]: '1'"]],
+  volumes: [
+    ['backends/docker/remove.js', "'rm', '--volumes',", "'rm',"],
+    ['supervisor/sweep.js', 'backend.removeLeftovers?.', 'backend.nothing?.'],
+  ],
+};
+
+export async function bundle(folder, brokenGuards) {
+  const edits = new Set(brokenGuards.flatMap((guard) => GUARDS[guard]));
+  async function load({ path }) {
+    let contents = await readFile(path, 'utf8');
+    for (const edit of edits) {
+      const [file, from, to] = edit;
+      if (!path.endsWith(`/dist/${file}`) || !contents.includes(from)) continue;
+      contents = contents.replace(from, to);
+      edits.delete(edit);
+    }
+    return { contents };
+  }
+  await build({
+    entryPoints: ['host.js', 'caretaker.js'].map((name) => fileURLToPath(new URL(name, import.meta.url))),
+    outdir: folder,
+    outExtension: { '.js': '.mjs' },
+    bundle: true,
+    platform: 'node',
+    format: 'esm',
+    banner: {
+      js: "import { createRequire as requireAt } from 'node:module'; const require = requireAt(import.meta.url);",
+    },
+    plugins: [{ name: 'break-guards', setup: (hooks) => hooks.onLoad({ filter: /\/dist\/.*\.js$/ }, load) }],
+  });
+  if (edits.size > 0) throw new Error(`These guards are no longer where GUARDS says: ${[...edits].join('; ')}`);
+  return { host: join(folder, 'host.mjs'), caretaker: join(folder, 'caretaker.mjs') };
+}

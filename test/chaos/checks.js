@@ -1,0 +1,116 @@
+// What must hold during and after a chaos run. Each check returns what it found wrong.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { keyId } from '../../dist/policy/identity.js';
+import { PROFILES } from './plan.js';
+
+const pathsIn = (folder) => (existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : []);
+
+function contentOf(path) {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+function stored(stateDir, profile, kind) {
+  const roots = pathsIn(join(stateDir, 'profiles')).filter((root) => basename(root).startsWith(`${profile}-`));
+  return roots.flatMap((root) => pathsIn(join(root, kind)));
+}
+
+function repeated(names) {
+  const seen = new Set();
+  return [...new Set(names.filter((name) => seen.has(name) || !seen.add(name)))];
+}
+
+export function duplicateContainers(containers) {
+  const persistent = containers.filter(({ lifetime }) => lifetime === 'persistent');
+  return repeated(persistent.map(({ profile, key }) => `${profile}/${key}`)).map((key) => `two containers for ${key}`);
+}
+
+/** The ledger is in a folder of the user's, mounted in every sandbox, so no reset or sweep may touch it. */
+export function commandFaults(stage, calls) {
+  const runs = contentOf(stage.ledger).split('\n').filter(Boolean);
+  const unseen = calls.filter(({ call, id, acknowledged }) => call === 'exec' && acknowledged && !runs.includes(id));
+  return [
+    ...repeated(runs).map((id) => `command ${id} ran twice`),
+    ...unseen.map(({ id }) => `command ${id} succeeded but is not in the ledger`),
+  ];
+}
+
+export const acknowledgedWrites = (calls) =>
+  calls.filter(
+    ({ call, profile, acknowledged }) => ['exec', 'writeFile'].includes(call) && profile === 'keeping' && acknowledged,
+  );
+
+export function lostWrites(stage, calls) {
+  const foldersOf = (kind, key) =>
+    stored(stage.stateDir, 'keeping', kind).filter((folder) => basename(folder).startsWith(keyId(key)));
+  // A reset that failed or never answered may have taken effect at any time until its host died.
+  const resets = calls.filter(({ call, profile }) => call === 'reset' && profile === 'keeping');
+  const endOf = (reset) => (reset.acknowledged ? reset.endedAt : reset.host.diedAt);
+  return acknowledgedWrites(calls).flatMap(({ id, key, at }) => {
+    const hasIt = (folder) => contentOf(join(folder, 'workspace', id)) === `${id}\n`;
+    if (foldersOf('data', key).some(hasIt)) return [];
+    if (!foldersOf('trash', key).some(hasIt)) return [`write ${id} to ${key} is lost`];
+    const wasReset = resets.some((reset) => reset.key === key && endOf(reset) >= at);
+    return wasReset ? [] : [`write ${id} to ${key} is in the trash with no reset after it`];
+  });
+}
+
+/** Sandboxes of another profile and of another install, and a stranger's container and volume that look like ours. */
+export async function placeBystanders(stage, caretaker) {
+  const otherInstall = join(stage.dir, 'other-install');
+  await stage.takeCare(caretaker, 'useOne', 'neighbour');
+  await stage.takeCare(caretaker, 'useOne', 'keeping', { stateDir: otherInstall });
+  const labels = ['managed=1', 'profile=fleeting', 'key=shared-a'].map((label) => `--label=sandkeeper.${label}`);
+  await stage.cli('create', '--name=sandkeeper-shared-a', ...labels, stage.image, 'true');
+  await stage.cli('volume', 'create', ...labels, 'stranger');
+  return {
+    containers: (await stage.containers()).map(({ id }) => id),
+    volumes: await stage.volumes(),
+    files: [...stored(stage.stateDir, 'neighbour', 'data'), ...stored(otherInstall, 'keeping', 'data')].map((folder) =>
+      join(folder, 'workspace', 'mine'),
+    ),
+  };
+}
+
+export async function harmedBystanders(stage, { containers, volumes, files }) {
+  const present = [...(await stage.containers()).map(({ id }) => id), ...(await stage.volumes())];
+  return [
+    ...[...containers, ...volumes].filter((name) => !present.includes(name)),
+    ...files.filter((file) => contentOf(file) !== 'mine\n'),
+  ].map((name) => `a bystander is gone: ${name}`);
+}
+
+/** Podman's monitor of a bystander's container is no leak. */
+export function leftProcesses(stage, { containers }) {
+  return pathsIn('/proc')
+    .filter((path) => /\d$/.test(path) && contentOf(join(path, 'environ')).includes(`CHAOS_RUN=${stage.dir}\0`))
+    .map((path) => contentOf(join(path, 'cmdline')).replaceAll('\0', ' '))
+    .filter((command) => !containers.some((id) => command.includes(id)))
+    .map((command) => `a process is left: ${command.slice(0, 300)}`);
+}
+
+export async function ownedStillRunning(stage) {
+  const running = await stage.containers('--filter=status=running');
+  return running
+    .filter(({ lifetime }) => lifetime === 'turn' || lifetime === 'session')
+    .map(({ id, key }) => `a dead host's container still runs: ${key} ${id}`);
+}
+
+export async function leftovers(stage, bystanders) {
+  const containers = (await stage.containers()).filter(({ id }) => !bystanders.containers.includes(id));
+  const volumes = (await stage.volumes()).filter((name) => !bystanders.volumes.includes(name));
+  const paths = Object.keys(PROFILES).flatMap((profile) =>
+    ['data', 'trash', 'records', 'holders', 'locks', 'owners', 'drafts'].flatMap((kind) =>
+      stored(stage.stateDir, profile, kind),
+    ),
+  );
+  return [
+    ...containers.map(({ id, profile, key }) => `a container is left: ${profile}/${key} ${id}`),
+    ...volumes.map((name) => `a volume is left: ${name}`),
+    ...paths.map((path) => `a path is left: ${path}`),
+  ];
+}

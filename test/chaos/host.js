@@ -1,0 +1,69 @@
+// A host that makes random calls until it is killed. It tells of each call before it begins and after it ends.
+import { writeSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createSupervisor, docker, podman, SandboxError } from '../../dist/index.js';
+import { KEYS, seeded } from './plan.js';
+
+const { name, seed, engine, binary, options, aim, warmUp } = JSON.parse(process.argv[2]);
+const random = seeded(seed);
+const tell = (entry) => writeSync(1, `${JSON.stringify({ ...entry, at: Date.now() })}\n`);
+let count = 0;
+
+async function told(call, details, task) {
+  const id = `${name}-${++count}`;
+  tell({ id, call, ...details });
+  try {
+    const result = await task(id);
+    tell({ id, ended: true, acknowledged: result?.exitCode === undefined || result.exitCode === 0 });
+    return result;
+  } catch (error) {
+    tell({ id, ended: true, code: error instanceof SandboxError ? error.code : undefined, error: String(error) });
+    throw error;
+  }
+}
+
+const real = { docker, podman }[engine]({ binary });
+const backend = {
+  ...real,
+  create: (...args) => told('create', {}, () => real.create(...args)),
+};
+const supervisor = createSupervisor({ ...options, backend });
+
+const write = (id) => `echo ${id} >>/ledger/runs && echo ${id} >/workspace/${id}`;
+const CALLS = {
+  exec: (box, id) => box.exec(`${write(id)} && sleep ${random.pick([0, 0, 0.3])}`),
+  writeFile: (box, id) => box.writeFile(`/workspace/${id}`, `${id}\n`),
+  spawn: (box, id) => box.spawn(`echo ${id} >>/ledger/runs; sleep 3`),
+  interrupt: (box) => box.interrupt(),
+  endTurn: (box) => box.endTurn(),
+  release: (box) => box.release(),
+  stop: (box) => box.stop(),
+  reset: (box) => box.reset(),
+  restore: (box) => box.restore(),
+  reap: () => supervisor.reap(),
+};
+const MIX = [...Object.keys(CALLS), 'exec', 'writeFile'];
+/** Calls that lead to the phase in which this host is to be killed. */
+const TOWARDS = { create: 'exec', teardown: 'stop', reset: 'reset', sweep: 'reap', command: 'exec' };
+
+async function make(call, { key, lifetime, isNeverReset }) {
+  if (call === 'reset' && isNeverReset) return;
+  const box = supervisor.sandbox(key, { lifetime });
+  await told(call, { key }, (id) => CALLS[call](box, id)).catch(() => sleep(200));
+}
+
+// The run is over if the process that would have killed this one has gone.
+process.stdin.on('end', () => process.exit(1)).resume();
+
+let sandbox = random.pick(KEYS);
+for (let made = 0; made < warmUp; made++) {
+  if (random() < 0.3) sandbox = random.pick(KEYS);
+  await make('exec', sandbox);
+  const calls = Array.from({ length: random.pick([0, 1, 2]) }, () => random.pick(MIX));
+  await Promise.all(calls.map((call) => make(call, sandbox)));
+}
+tell({ isWarm: true });
+for (;;) {
+  await make(TOWARDS[aim], sandbox);
+  sandbox = random.pick(KEYS);
+}
