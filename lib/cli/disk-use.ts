@@ -80,6 +80,6 @@ export async function measureDiskUse(root: string, budgetMs = DEFAULT_BUDGET_MS)
   return use;
 }
 
-export function formatDiskUse({ bytes, complete }: DiskUse): string {
+export function formatDiskUse({ bytes, complete }: Pick<DiskUse, 'bytes' | 'complete'>): string {
   return `${complete ? '' : '>'}${formatBytes(bytes)}`;
 }

@@ -1,8 +1,15 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { codeOf } from '../errors.js';
+import { addDoctor } from './doctor.js';
+import { addLifecycle } from './lifecycle.js';
+import { addLs } from './ls.js';
 import { addCommonOptions } from './options.js';
 import { printable, printError } from './output.js';
+import { addReap } from './reap.js';
+import { addRun, addShell } from './run.js';
+import { OUR_FAILURE } from './stoppable.js';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -13,16 +20,33 @@ const program = new Command('sandkeeper')
   .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
   .exitOverride();
 addCommonOptions(program);
+addRun(program);
+addShell(program);
+addLs(program);
+addLifecycle(program);
+addReap(program);
+addDoctor(program);
 
-// A reader that has seen enough, such as head, is no error.
-for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+function fail(exitCode: number): void {
+  const passesCodesOn = program.args[0] === 'run' || program.args[0] === 'shell';
+  process.exitCode = passesCodesOn ? OUR_FAILURE : exitCode;
+}
+
+process.stderr.on('error', () => {});
+process.stdout
+  .on('error', () => {})
+  .once('error', (error) => {
+    // A reader that has seen enough, such as head, is no failure.
+    if (codeOf(error) === 'EPIPE') return;
+    printError(`Could not write to stdout (${error.message}).`);
+    fail(1);
+  });
 
 try {
   await program.parseAsync();
 } catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
-  else {
+  if (!(error instanceof CommanderError)) {
     printError(error);
-    process.exitCode = 1;
-  }
+    fail(1);
+  } else if (error.exitCode !== 0) fail(2);
 }

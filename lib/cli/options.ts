@@ -2,10 +2,13 @@ import { type Command, Option } from 'commander';
 import type { SupervisorOptions } from '../api.js';
 import type { Backend } from '../backend.js';
 import { docker, podman } from '../backends/docker/index.js';
+import type { DockerOptions } from '../backends/docker/options.js';
+import { local } from '../backends/local/index.js';
 import type { SandboxEvent } from '../events.js';
 import { invalid } from '../policy/schema.js';
 import { SandboxSupervisor } from '../supervisor/supervisor.js';
 import { printWarning, showProgress } from './output.js';
+import { retentionFrom } from './retention.js';
 
 const BACKENDS = ['docker', 'podman', 'kubernetes', 'local'] as const;
 
@@ -20,6 +23,8 @@ export interface CommonFlags {
   context?: string;
   kubeconfig?: string;
 }
+
+export type Options = SupervisorOptions & { backend: Backend };
 
 export function addCommonOptions(program: Command): Command {
   return program
@@ -37,30 +42,41 @@ export function jsonOption(): Option {
   return new Option('--json', 'print JSON');
 }
 
-function chooseBackend({ backend, binary }: CommonFlags, configured: Backend | undefined): Backend {
-  if (configured && backend === undefined && binary === undefined) return configured;
-  if (backend === 'kubernetes' || backend === 'local') throw invalid(`This build has no ${backend} backend.`);
-  return (backend === 'podman' ? podman : docker)({ binary });
+function chooseBackend(flags: CommonFlags, configured: Backend | undefined): Backend {
+  const { backend: name = configured?.name ?? 'docker', binary, namespace, context, kubeconfig } = flags;
+  if (name === 'kubernetes') throw invalid(`This build has no ${name} backend.`);
+  const [stray] = Object.entries({ namespace, context, kubeconfig }).find(([, value]) => value !== undefined) ?? [];
+  if (stray) throw invalid(`--${stray} is for Kubernetes. Add --backend kubernetes.`);
+  if (name === configured?.name && binary === undefined) return configured;
+  if (name === 'local') {
+    if (binary !== undefined) throw invalid('The local backend runs no engine. Drop --binary.');
+    return local();
+  }
+  // Another client must not mean other containers: the configured arguments may be what hardens them.
+  const { extraArgs, snapCompat } = (configured?.settings ?? {}) as DockerOptions;
+  return (name === 'podman' ? podman : docker)({ binary, extraArgs, snapCompat });
 }
 
 /** The flags, laid over `configured`. The reaper is always off: it would go by our retention, and not by the host's. */
-export function supervisorOptions(
-  flags: CommonFlags,
-  configured: SupervisorOptions = {},
-): SupervisorOptions & { backend: Backend } {
+export function supervisorOptions(flags: CommonFlags, configured: SupervisorOptions = {}): Options {
   return {
     ...configured,
     profile: flags.profile ?? configured.profile,
     stateDir: flags.stateDir ?? configured.stateDir,
     backend: chooseBackend(flags, configured.backend),
+    retention: { ...configured.retention, ...retentionFrom(flags) },
     reaper: false,
     onEvent: showEvent,
   };
 }
 
 /** The same, over hermes' configuration if `--hermes` was given. */
-export async function loadOptions(flags: CommonFlags): Promise<SupervisorOptions & { backend: Backend }> {
-  return supervisorOptions(flags);
+export async function loadOptions(flags: CommonFlags): Promise<Options> {
+  if (!flags.hermes) return supervisorOptions(flags);
+  const { loadHermesConfig } = await import('../hermes/index.js');
+  const { options, warnings } = await loadHermesConfig();
+  for (const warning of warnings) printWarning(warning);
+  return supervisorOptions(flags, options);
 }
 
 function showEvent(event: SandboxEvent): void {

@@ -6,7 +6,7 @@ import { runCommand } from './command.js';
 import { terminalProgram, withArguments } from './programs.js';
 import { type Request, requestLine } from './request.js';
 import type { Connection, Ending } from './run.js';
-import { TERMINAL_FEED, TERMINAL_SHELL } from './scripts.generated.js';
+import { PROCESSES, TERMINAL_FEED, TERMINAL_SHELL } from './scripts.generated.js';
 
 /** Runs an interactive shell over an exec of its own. A command on a channel stands in for it, so it counts as use. */
 export async function runTerminal(connection: Connection, request: Request, signal: AbortSignal): Promise<Ending> {
@@ -24,7 +24,10 @@ export async function runTerminal(connection: Connection, request: Request, sign
     terminal = backend.execInTerminal?.(name, terminalProgram(id, mark)).finally(() => hangUp.end());
     terminal?.catch(() => {});
   };
-  const command = withArguments(TERMINAL_FEED, [id, requestLine({ ...request, command: TERMINAL_SHELL })]);
+  const command = withArguments([PROCESSES, TERMINAL_FEED].join('\n'), [
+    id,
+    requestLine({ ...request, command: TERMINAL_SHELL }),
+  ]);
   const ending = await runCommand(connection, {
     request: { command, start: '/', plain: true },
     inline: true,

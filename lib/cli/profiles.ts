@@ -1,0 +1,36 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { LABEL, readable } from '../policy/identity.js';
+import { parseSettings } from '../policy/supervisor-options.js';
+import { stateError } from '../state/files.js';
+import { listProfiles } from '../state/install.js';
+import { keepingAlive, NEVER } from '../timing.js';
+import type { Options } from './options.js';
+
+function storedProfiles(stateDir: string): string[] {
+  try {
+    return listProfiles(stateDir);
+  } catch (error) {
+    throw stateError(stateDir, error);
+  }
+}
+
+async function labelledProfiles({ backend }: Options): Promise<string[]> {
+  const containers = await keepingAlive(backend.list({ [LABEL.managed]: '1' }, NEVER));
+  return containers.flatMap(({ labels }) => labels[LABEL.profile] ?? []);
+}
+
+/** A supervisor would set up such a profile's state, and a mere look must not: it may be a typing error. */
+export async function isUnusedProfile(options: Options): Promise<boolean> {
+  const { profile, stateDir } = parseSettings(options);
+  if (options.backend.createStore || storedProfiles(stateDir).includes(profile)) return false;
+  const labelled = await labelledProfiles(options);
+  return !(labelled.includes(readable(profile)) && existsSync(join(stateDir, 'install.json')));
+}
+
+/** The chosen profile and the state directory's others. Without a state directory, those that have a container. */
+export async function allProfiles(options: Options): Promise<string[]> {
+  const { profile, stateDir } = parseSettings(options);
+  const others = options.backend.createStore ? await labelledProfiles(options) : storedProfiles(stateDir);
+  return [...new Set([profile, ...others])].sort();
+}

@@ -1,0 +1,30 @@
+import { type Command, Option } from 'commander';
+import { DEFAULT_RETENTION } from '../policy/supervisor-options.js';
+import type { Retention } from '../spec.js';
+import { formatAge, parseDuration } from './units.js';
+
+const FLAGS: Readonly<Record<keyof Retention, [flag: string, meaning: string]>> = {
+  idleMs: ['--release-after', 'the host lets go of an unused sandbox'],
+  sleepMs: ['--sleep-after', 'an unused container stops'],
+  removeMs: ['--remove-after', 'an unused container is removed'],
+  dataMs: ['--trash-after', 'unused files move to the trash'],
+  trashMs: ['--delete-after', 'trash is deleted'],
+};
+
+const SETTINGS = Object.keys(FLAGS) as (keyof Retention)[];
+
+/** Retention lives in the host's code, so a command that goes by it has to be told. */
+export function addRetentionOptions(command: Command, settings = SETTINGS): Command {
+  for (const setting of settings) {
+    const [flag, meaning] = FLAGS[setting];
+    const help = `${meaning} (${setting}; default: ${formatAge(DEFAULT_RETENTION[setting])})`;
+    command.option(`${flag} <duration>`, help, parseDuration);
+  }
+  return command;
+}
+
+export function retentionFrom(flags: object): Partial<Retention> {
+  const values: Record<string, unknown> = { ...flags };
+  const given = SETTINGS.map((setting) => [setting, values[new Option(FLAGS[setting][0]).attributeName()]]);
+  return Object.fromEntries(given.filter(([, value]) => value !== undefined));
+}
