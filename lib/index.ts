@@ -2,6 +2,8 @@ export type { ExecOptions, Job, Sandbox, SpawnOptions, Supervisor, SupervisorOpt
 export type { Backend, Capabilities, Container, CreateRequest, Diagnosis, ExecStream } from './backend.js';
 export { docker, podman } from './backends/docker/index.js';
 export type { DockerOptions } from './backends/docker/options.js';
+export { kubernetes } from './backends/kubernetes/index.js';
+export type { KubernetesOptions } from './backends/kubernetes/options.js';
 export { type LocalOptions, local } from './backends/local/index.js';
 export { SandboxError, type SandboxErrorCode } from './errors.js';
 export type { SandboxEvent } from './events.js';

@@ -1,0 +1,18 @@
+import { Api } from './api.js';
+import { ClusterClock } from './clock.js';
+import { Kubectl } from './kubectl.js';
+import type { ClusterSettings } from './options.js';
+
+/** What the backend and its stores share. */
+export interface Cluster {
+  settings: ClusterSettings;
+  kubectl: Kubectl;
+  api: Api;
+  clock: ClusterClock;
+}
+
+export function openCluster(settings: ClusterSettings): Cluster {
+  const kubectl = new Kubectl(settings);
+  const api = new Api(kubectl);
+  return { settings, kubectl, api, clock: new ClusterClock(api) };
+}

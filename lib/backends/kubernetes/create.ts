@@ -1,0 +1,80 @@
+import type { Container, CreateRequest, Labels } from '../../backend.js';
+import { SandboxError } from '../../errors.js';
+import { LABEL } from '../../policy/identity.js';
+import { onAbort, sharedController } from '../../timing.js';
+import { isRefusal } from './api.js';
+import type { Cluster } from './cluster.js';
+import { companionMetadata, companionsOf, DISPOSABLE, GATE, podManifest } from './manifests.js';
+import type { Pod } from './objects.js';
+import { labelsOf, toContainer } from './pods.js';
+import { remove } from './remove.js';
+import { awaitStart, quoted } from './startup.js';
+
+/** The requests for new pods that are on their way, each with its pod's labels. */
+export type Creating = Map<AbortController, Labels>;
+
+async function submit(cluster: Cluster, creating: Creating, request: CreateRequest, signal: AbortSignal): Promise<Pod> {
+  const controller = new AbortController();
+  const stopListening = onAbort(signal, () => controller.abort(signal.reason));
+  creating.set(controller, request.labels);
+  try {
+    return await cluster.api.create('pods', podManifest(request, cluster.settings), controller.signal);
+  } finally {
+    creating.delete(controller);
+    stopListening();
+  }
+}
+
+async function equip({ api }: Cluster, pod: Pod, request: CreateRequest, signal: AbortSignal): Promise<void> {
+  const companions = companionsOf(request);
+  if (companions.length === 0) return;
+  const metadata = companionMetadata(request, pod);
+  for (const { resource, content } of companions) await api.create(resource, { metadata, ...content }, signal);
+  const opening = {
+    metadata: { uid: pod.metadata.uid, ...(!request.removeOnExit && { labels: { [DISPOSABLE]: null } }) },
+    // Ours alone: a queueing system may have added a gate of its own.
+    spec: { schedulingGates: [{ name: GATE, $patch: 'delete' }] },
+  };
+  await api.patch('pods', request.name, opening, signal);
+}
+
+/** A request that got no answer may have made the pod all the same. Its creation id tells it from someone else's. */
+async function rollBack(
+  cluster: Cluster,
+  request: CreateRequest,
+  known: Pod | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  const pod = known ?? (await cluster.api.get('pods', request.name, signal));
+  if (pod && labelsOf(pod)[LABEL.creation] === request.labels[LABEL.creation])
+    await remove(cluster, [{ id: pod.metadata.uid, name: request.name }], true, signal);
+}
+
+export async function create(
+  cluster: Cluster,
+  creating: Creating,
+  request: CreateRequest,
+  signal: AbortSignal,
+): Promise<Container | 'conflict'> {
+  request.unwanted.throwIfAborted();
+  const waiting = sharedController();
+  const listeners = [signal, request.unwanted].map((cause) => onAbort(cause, () => waiting.abort(cause.reason)));
+  let pod: Pod | undefined;
+  try {
+    // Not cut short when unwanted: the pod could arrive after the rollback had looked for it.
+    pod = await submit(cluster, creating, request, signal);
+    await equip(cluster, pod, request, waiting.signal);
+    return toContainer(await awaitStart(cluster, pod, request, waiting.signal), cluster.clock.estimate);
+  } catch (error) {
+    if (!pod && isRefusal(error, 'AlreadyExists')) return 'conflict';
+    // What can't be undone now is on the books, for the reaper.
+    await rollBack(cluster, request, pod, signal).catch(() => {});
+    if (!isRefusal(error, 'Forbidden', 'Invalid', 'BadRequest', 'RequestEntityTooLarge')) throw error;
+    throw new SandboxError(
+      'CREATE_FAILED',
+      `The cluster refused the sandbox: ${quoted({ message: error.complaint }, request)}. Check the options against the namespace's Role, quota and admission policy.`,
+    );
+  } finally {
+    for (const stopListening of listeners) stopListening();
+  }
+}

@@ -1,0 +1,54 @@
+import type { Backend } from '../../backend.js';
+import { type Command, openStream, runInTerminal } from '../../subprocess.js';
+import { openCluster } from './cluster.js';
+import { type Creating, create } from './create.js';
+import { diagnose } from './diagnose.js';
+import { CONTAINER } from './manifests.js';
+import { type KubernetesOptions, parseOptions } from './options.js';
+import { find, list } from './pods.js';
+import { remove, removeLeftovers, removeSync } from './remove.js';
+import { ClusterStore } from './store/cluster-store.js';
+
+const NETWORK_WARNING =
+  'network: false makes a NetworkPolicy, and enforcing it is up to the cluster: without a network plugin that does, the sandbox keeps its network.';
+
+/** Each sandbox is a pod, and all that supervisors must agree on is kept in its namespace. */
+export function kubernetes(options?: KubernetesOptions): Backend {
+  const cluster = openCluster(parseOptions(options));
+  const { runtimeClassName, nodeSelector = {}, tolerations } = cluster.settings;
+  const creating: Creating = new Map();
+  const execCommand = (flags: readonly string[], pod: string, script: string): Command =>
+    cluster.kubectl.command([
+      'exec',
+      '--stdin',
+      ...flags,
+      `--container=${CONTAINER}`,
+      pod,
+      '--',
+      '/bin/sh',
+      '-c',
+      script,
+    ]);
+
+  return {
+    name: 'kubernetes',
+    capabilities: { isolation: true, resume: false, hostMounts: false, execAsRoot: false },
+    settings: {
+      runtimeClassName,
+      nodeSelector: Object.entries(nodeSelector).sort(),
+      tolerations: tolerations?.map((toleration) => Object.entries(toleration).sort()),
+    },
+    checkSpec: ({ network }) => (network ? [] : [NETWORK_WARNING]),
+    createStore: (context) => new ClusterStore(cluster, context),
+    list: (labels, signal) => list(cluster, labels, signal),
+    find: (name, signal) => find(cluster, name, signal),
+    create: (request, signal) => create(cluster, creating, request, signal),
+    exec: async (pod, script) => openStream(execCommand([], pod, script)),
+    execInTerminal: async (pod, script) => runInTerminal(execCommand(['--tty'], pod, script)),
+    resume: async () => false,
+    remove: (containers, force, signal) => remove(cluster, containers, force, signal),
+    removeSync: (selectors, timeoutMs) => removeSync(cluster, creating, selectors, timeoutMs),
+    removeLeftovers: (labels, dryRun, signal) => removeLeftovers(cluster, labels, dryRun, signal),
+    diagnose: (signal) => diagnose(cluster, signal),
+  };
+}

@@ -1,0 +1,80 @@
+import { resolveHostPath } from '../../policy/mounts.js';
+import {
+  count,
+  fields,
+  listOf,
+  mapOf,
+  matching,
+  numberWhere,
+  oneOf,
+  type Parser,
+  satisfying,
+  text,
+  timeout,
+} from '../../policy/schema.js';
+
+/** docs/kubernetes.md has every default. */
+export interface KubernetesOptions {
+  /** Default: the context's. */
+  namespace?: string;
+  /** Default: the one that is current at first use. */
+  context?: string;
+  kubeconfig?: string;
+  /** kubectl: a path, or a bare name to look for on PATH. */
+  binary?: string;
+  storageClassName?: string;
+  /** The size of each new disk workspace. */
+  storageMb?: number;
+  runtimeClassName?: string;
+  nodeSelector?: Readonly<Record<string, string>>;
+  tolerations?: readonly {
+    key?: string;
+    operator?: 'Equal' | 'Exists';
+    value?: string;
+    effect?: 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
+    tolerationSeconds?: number;
+  }[];
+  /** The names of Secrets in the namespace. */
+  imagePullSecrets?: readonly string[];
+  /** What the scheduler reserves for each sandbox. Never more than the sandbox's own limits. */
+  requests?: { cpus?: number; memoryMb?: number };
+  /** How long a pod may take to start, unless it is pulling its image. */
+  startTimeoutMs?: number;
+  /** How long a supervisor that has gone silent keeps what it holds. */
+  leaseMs?: number;
+}
+
+const objectName = matching(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/, 'a Kubernetes name (a-z, 0-9, - and .)');
+const labelValue = satisfying('a string', (value) => typeof value === 'string');
+
+const parse = fields({
+  namespace: matching(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, 'a namespace (at most 63 of a-z, 0-9 and -)'),
+  context: text,
+  kubeconfig: (value, path) => resolveHostPath(text(value, path)),
+  binary: text,
+  storageClassName: objectName,
+  storageMb: numberWhere('a whole number above 0', (value) => Number.isSafeInteger(value) && value > 0),
+  runtimeClassName: objectName,
+  nodeSelector: mapOf(text, labelValue),
+  tolerations: listOf(
+    fields({
+      key: text,
+      operator: oneOf('Equal', 'Exists'),
+      value: labelValue,
+      effect: oneOf('NoSchedule', 'PreferNoSchedule', 'NoExecute'),
+      tolerationSeconds: count,
+    }),
+  ),
+  imagePullSecrets: listOf(objectName),
+  requests: fields({ cpus: numberWhere('0 or more', (value) => value >= 0 && value < Infinity), memoryMb: count }),
+  startTimeoutMs: timeout,
+  leaseMs: numberWhere('milliseconds, from 3000 to a day', (value) => value >= 3000 && value <= 86_400_000),
+} satisfies Record<keyof KubernetesOptions, Parser<unknown>>);
+
+const DEFAULTS = { binary: 'kubectl', storageMb: 10_240, startTimeoutMs: 120_000, leaseMs: 60_000 };
+
+export type ClusterSettings = KubernetesOptions & typeof DEFAULTS;
+
+export function parseOptions(options: unknown): ClusterSettings {
+  return { ...DEFAULTS, ...parse(options, 'kubernetes()') };
+}

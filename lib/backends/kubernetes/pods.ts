@@ -1,0 +1,46 @@
+import type { Container, Labels } from '../../backend.js';
+import { isRecord } from '../../policy/schema.js';
+import type { Cluster } from './cluster.js';
+import { ALL_LABELS, CONTAINER } from './manifests.js';
+import { type ContainerState, fittingLabels, hasLabels, type Pod, selectorOf } from './objects.js';
+
+export function containerStateOf(pod: Pod): ContainerState {
+  return pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
+}
+
+export function stateOf(pod: Pod): Container['state'] {
+  const { running, terminated } = containerStateOf(pod);
+  const phase = pod.status?.phase;
+  if (pod.metadata.deletionTimestamp) return 'removing';
+  if (terminated || phase === 'Succeeded' || phase === 'Failed') return 'stopped';
+  // A node that has gone silent may still be running it.
+  return running || phase === 'Unknown' ? 'running' : 'created';
+}
+
+export function labelsOf({ metadata }: Pod): Labels {
+  try {
+    const labels: unknown = JSON.parse(metadata.annotations?.[ALL_LABELS] ?? '');
+    if (isRecord(labels) && Object.values(labels).every((value) => typeof value === 'string')) return labels as Labels;
+  } catch {}
+  return metadata.labels ?? {};
+}
+
+/** `clusterNow` turns the cluster's times into this machine's, which is what callers compare them with. */
+export function toContainer(pod: Pod, clusterNow: number): Container {
+  const { uid, name, creationTimestamp } = pod.metadata;
+  const finishedAt = Date.parse(containerStateOf(pod).terminated?.finishedAt ?? '') || 0;
+  const ageMs = Math.max(clusterNow - Math.max(Date.parse(creationTimestamp), finishedAt), 0);
+  return { id: uid, name, state: stateOf(pod), labels: labelsOf(pod), changedAt: Date.now() - ageMs };
+}
+
+export async function list({ api, clock }: Cluster, labels: Labels, signal: AbortSignal): Promise<Container[]> {
+  const pods = await api.list('pods', { labelSelector: selectorOf(fittingLabels(labels)) }, signal);
+  const matching = pods.filter((pod) => hasLabels(labelsOf(pod), labels));
+  const now = matching.length > 0 ? await clock.now(signal) : 0;
+  return matching.map((pod) => toContainer(pod, now));
+}
+
+export async function find({ api, clock }: Cluster, name: string, signal: AbortSignal): Promise<Container | undefined> {
+  const pod = await api.get('pods', name, signal);
+  return pod && toContainer(pod, await clock.now(signal));
+}

@@ -1,0 +1,99 @@
+import type { CreateRequest } from '../../backend.js';
+import { SandboxError } from '../../errors.js';
+import { formatDuration } from '../../policy/durations.js';
+import { redact } from '../../policy/redact.js';
+import { isRefusal } from './api.js';
+import type { Cluster } from './cluster.js';
+import type { Explained, Objects, Pod } from './objects.js';
+import { containerStateOf, stateOf } from './pods.js';
+
+const IMAGE_FAULT = /^(ErrImage|ImagePullBackOff|InvalidImageName|ImageInspectError|RegistryUnavailable|Signature)/;
+const CONTAINER_FAULT = /^(CreateContainer|RunContainer)/;
+
+/** The cluster's words, fit for a message. */
+export function quoted({ reason, message }: Explained, request: CreateRequest): string {
+  const said = redact([reason, message].filter(Boolean).join(': '), Object.values(request.env));
+  return said.slice(0, 1500).trim().replace(/\.$/, '');
+}
+
+function isSettled(pod: Pod): boolean {
+  const reason = containerStateOf(pod).waiting?.reason ?? '';
+  return stateOf(pod) !== 'created' || IMAGE_FAULT.test(reason) || CONTAINER_FAULT.test(reason);
+}
+
+/** Undefined if the pod came up. One whose keeper gave up waiting for us did, and the supervisor tries again. */
+function faultOf(pod: Pod, request: CreateRequest): SandboxError | undefined {
+  const { waiting, terminated } = containerStateOf(pod);
+  if (stateOf(pod) === 'running' || terminated?.exitCode === 0) return undefined;
+  if (waiting && IMAGE_FAULT.test(waiting.reason ?? '')) {
+    return new SandboxError(
+      'IMAGE_UNAVAILABLE',
+      `The cluster could not get the image ${request.spec.image}: ${quoted(waiting, request)}. Check its name, pull and imagePullSecrets.`,
+    );
+  }
+  const cause = pod.status?.reason ? pod.status : (terminated ?? waiting ?? {});
+  return new SandboxError(
+    'CREATE_FAILED',
+    `The sandbox's pod could not start: ${quoted(cause, request)}. Check the image and the limits. The image needs a POSIX shell at /bin/sh.`,
+  );
+}
+
+async function eventsOf({ api }: Cluster, pod: Pod, signal: AbortSignal): Promise<Objects['events'][]> {
+  try {
+    const events = await api.list('events', { fieldSelector: `involvedObject.uid=${pod.metadata.uid}` }, signal);
+    return events.sort((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
+  } catch (error) {
+    if (isRefusal(error, 'Forbidden')) return [];
+    throw error;
+  }
+}
+
+function tooSlow(pod: Pod, events: readonly Objects['events'][], request: CreateRequest, ms: number): SandboxError {
+  const unscheduled = pod.status?.conditions?.find(({ type, status }) => type === 'PodScheduled' && status !== 'True');
+  const cause = unscheduled ?? events.findLast(({ type }) => type === 'Warning') ?? containerStateOf(pod).waiting;
+  return new SandboxError(
+    'CREATE_FAILED',
+    `The sandbox's pod did not start in ${formatDuration(ms)}: ${quoted(cause ?? { reason: 'Pending' }, request)}. Check nodeSelector, storageClassName and the cluster's room, or raise startTimeoutMs.`,
+  );
+}
+
+/** Follows a new pod until it runs. Otherwise throws the cluster's reason. */
+export async function awaitStart(
+  cluster: Cluster,
+  created: Pod,
+  request: CreateRequest,
+  signal: AbortSignal,
+): Promise<Pod> {
+  const { startTimeoutMs } = cluster.settings;
+  const { image, pullTimeoutMs } = request.spec;
+  const reported = new Set<string>();
+  const spentMs = { starting: 0, pulling: 0 };
+  for (let pod = created; ; ) {
+    const since = performance.now();
+    const next = await cluster.api.watch('pods', pod, isSettled, signal);
+    if (!next || stateOf(next) === 'removing')
+      throw new SandboxError('CREATE_FAILED', "The sandbox's pod was deleted while it was starting. Try again.");
+    pod = next;
+    if (isSettled(pod)) {
+      const fault = faultOf(pod, request);
+      if (fault) throw fault;
+      return pod;
+    }
+
+    // Only its events tell a pod that is pulling from one that is stuck.
+    const events = await eventsOf(cluster, pod, signal);
+    const pulls = events.filter(({ reason }) => reason === 'Pulling' || reason === 'Pulled');
+    for (const { metadata, message = '' } of pulls) {
+      if (!reported.has(metadata.uid)) request.onPullProgress(message);
+      reported.add(metadata.uid);
+    }
+    spentMs[pulls.at(-1)?.reason === 'Pulling' ? 'pulling' : 'starting'] += performance.now() - since;
+    if (spentMs.starting >= startTimeoutMs) throw tooSlow(pod, events, request, startTimeoutMs);
+    if (spentMs.pulling >= pullTimeoutMs) {
+      throw new SandboxError(
+        'IMAGE_UNAVAILABLE',
+        `The cluster did not pull ${image} in ${formatDuration(pullTimeoutMs)}. Check the registry, or raise pullTimeoutMs.`,
+      );
+    }
+  }
+}

@@ -1,0 +1,135 @@
+import { SandboxError } from '../../../errors.js';
+import { after, sharedController, unlessAborted } from '../../../timing.js';
+import type { Cluster } from '../cluster.js';
+import { type Draft, type Lease, labelOf, ownLabels } from '../objects.js';
+
+const RETRY_MS = 1000;
+const KEY_PREFIX = 'key.sandkeeper/';
+
+/** The label of an owner that ended with cleanup undone. */
+export const ENDED = 'sandkeeper.ended';
+
+export type Claim = 'hold' | 'lock';
+
+/** On a key's record and on every owner with a claim to the key, so that one list finds them all. */
+export const keyLabel = (id: string): string => KEY_PREFIX + id;
+
+export const ownerLeaseName = (owner: string): string => `sandkeeper-owner-${owner}`;
+
+export function hasClaim(lease: Lease, claim: Claim, id: string): boolean {
+  return labelOf(lease, keyLabel(id))?.split('.').includes(claim) === true;
+}
+
+export function heldIds(lease: Lease): string[] {
+  const labels = Object.keys(lease.metadata.labels ?? {}).filter((name) => name.startsWith(KEY_PREFIX));
+  return labels.map((name) => name.slice(KEY_PREFIX.length)).filter((id) => hasClaim(lease, 'hold', id));
+}
+
+/**
+ * This supervisor's one Lease, whose labels are its holds and locks. So one heartbeat serves all of its sandboxes,
+ * one deletion lets go of them all, and a change that failed to arrive goes with the next heartbeat.
+ */
+export class Presence {
+  readonly #cluster: Cluster;
+  readonly #scope: string;
+  readonly #owner: string;
+  readonly #claims = { hold: new Set<string>(), lock: new Set<string>() };
+  readonly #life = sharedController();
+  #stored: Lease['metadata'] | undefined;
+  #mayExist = false;
+  #writes = 0;
+  #lastWrite: Promise<void> = Promise.resolve();
+  #nextWrite: Promise<void> | undefined;
+  #cancelRenewal = (): void => {};
+
+  constructor(cluster: Cluster, scope: string, owner: string) {
+    this.#cluster = cluster;
+    this.#scope = scope;
+    this.#owner = owner;
+  }
+
+  async add(claim: Claim, id: string, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    this.#claims[claim].add(id);
+    await unlessAborted(this.#publish(), signal);
+  }
+
+  async drop(claim: Claim, id: string): Promise<void> {
+    if (this.#claims[claim].delete(id)) await this.#publish();
+  }
+
+  /** Leaves the next heartbeat to tell the cluster: for when it has just failed to answer. */
+  dropLater(claim: Claim, id: string): void {
+    this.#claims[claim].delete(id);
+  }
+
+  async end(isClean: boolean, signal: AbortSignal): Promise<void> {
+    if (!this.#stop()) return;
+    const { api } = this.#cluster;
+    if (isClean) await api.delete('leases', ownerLeaseName(this.#owner), {}, signal);
+    else await api.put('leases', this.#draft({ [ENDED]: '1' }), this.#stored, signal);
+  }
+
+  /** A Lease that stays runs out, and then its owner counts as dead. */
+  endSync(isClean: boolean, timeoutMs: number): void {
+    const { api, kubectl } = this.#cluster;
+    if (this.#stop() && isClean)
+      kubectl.querySync(['delete', api.address('leases', ownerLeaseName(this.#owner))], timeoutMs);
+  }
+
+  /** Says whether there may be a Lease to see to. */
+  #stop(): boolean {
+    this.#life.abort(new SandboxError('CLOSED', 'The supervisor is closed. Create a new one.'));
+    this.#cancelRenewal();
+    return this.#mayExist;
+  }
+
+  /** Writes go one at a time, and all changes that come during one share the next. */
+  #publish(): Promise<void> {
+    if (!this.#nextWrite) {
+      this.#nextWrite = this.#lastWrite.then(() => {
+        this.#nextWrite = undefined;
+        return this.#write();
+      });
+      this.#lastWrite = this.#nextWrite.catch(() => {});
+    }
+    return this.#nextWrite;
+  }
+
+  async #write(): Promise<void> {
+    const { api, clock, settings } = this.#cluster;
+    const { signal } = this.#life;
+    signal.throwIfAborted();
+    this.#cancelRenewal();
+    this.#mayExist = true;
+    const labels: Record<string, string> = {};
+    for (const [claim, ids] of Object.entries(this.#claims)) {
+      for (const name of [...ids].map(keyLabel)) labels[name] = labels[name] ? `${labels[name]}.${claim}` : claim;
+    }
+    let renewInMs = RETRY_MS;
+    try {
+      const put = (): Promise<Lease> =>
+        api.put('leases', this.#draft(labels), this.#stored, signal, { isUrgent: true });
+      this.#stored = (await clock.learnFrom(put)).metadata;
+      renewInMs = settings.leaseMs / 3;
+    } finally {
+      if (this.#stored && !signal.aborted)
+        this.#cancelRenewal = after(renewInMs, () => void this.#publish().catch(() => {}));
+    }
+  }
+
+  #draft(labels: Record<string, string>): Draft {
+    const { clock, settings } = this.#cluster;
+    return {
+      metadata: { name: ownerLeaseName(this.#owner), labels: { ...ownLabels(this.#scope, 'owner'), ...labels } },
+      spec: {
+        holderIdentity: this.#owner,
+        leaseDurationSeconds: Math.ceil(settings.leaseMs / 1000),
+        // The microseconds make every write a change, which the server then puts its own time on.
+        renewTime: new Date(clock.estimate)
+          .toISOString()
+          .replace('Z', `${String(this.#writes++ % 1000).padStart(3, '0')}Z`),
+      },
+    };
+  }
+}

@@ -1,0 +1,79 @@
+import { LABEL } from '../../../policy/identity.js';
+import { isRecord } from '../../../policy/schema.js';
+import type { Entry, KeyRecord } from '../../../store.js';
+import type { Cluster } from '../cluster.js';
+import { isNewer, type Lease, ownLabels } from '../objects.js';
+import { keyLabel } from './presence.js';
+
+/** An annotation of JSON, on a record and on a claim. */
+export const NOTE = 'sandkeeper.note';
+/** Each process knows the cluster's time only to within a second or two. */
+const FUTURE_SLACK_MS = 60_000;
+const MAX_REMEMBERED = 1024;
+
+export function noteOf({ metadata }: Pick<Lease, 'metadata'>): Record<string, unknown> {
+  try {
+    const note: unknown = JSON.parse(metadata.annotations?.[NOTE] ?? '');
+    if (isRecord(note)) return note;
+  } catch {}
+  return {};
+}
+
+/** Undefined for anything but a time, and for one from the future. */
+export function ageOf(time: unknown, now: number): number | undefined {
+  return typeof time === 'number' && now - time > -FUTURE_SLACK_MS ? Math.max(now - time, 0) : undefined;
+}
+
+export function toRecord(lease: Lease | undefined, now: number): Entry['record'] {
+  if (!lease) return 'missing';
+  if (isNewer(lease)) return 'newer';
+  const { key, image, expectsContainer, usedAt } = noteOf(lease);
+  const idleMs = ageOf(usedAt, now);
+  if (typeof key !== 'string' || typeof image !== 'string' || typeof expectsContainer !== 'boolean') return 'damaged';
+  return idleMs === undefined ? 'damaged' : { key, image, expectsContainer, idleMs };
+}
+
+/** A Lease for each key, which nobody holds or renews: it only carries the record. */
+export class Records {
+  readonly #cluster: Cluster;
+  readonly #scope: string;
+  /** The records last seen. A write follows a read, and must name the version that it replaces. */
+  readonly #recent = new Map<string, Lease>();
+  #writes = 0;
+
+  constructor(cluster: Cluster, scope: string) {
+    this.#cluster = cluster;
+    this.#scope = scope;
+  }
+
+  nameOf(id: string): string {
+    return `sandkeeper-${this.#scope}-${id}`;
+  }
+
+  recent(id: string): Lease | undefined {
+    return this.#recent.get(id);
+  }
+
+  remember(id: string, lease: Lease | undefined): void {
+    if (this.#recent.size >= MAX_REMEMBERED) this.#recent.clear();
+    if (lease) this.#recent.set(id, lease);
+    else this.#recent.delete(id);
+  }
+
+  async write(id: string, { idleMs, ...record }: KeyRecord, signal: AbortSignal): Promise<void> {
+    const { api, clock } = this.#cluster;
+    // The count makes every write a change, and only a change gets a new version.
+    const note = { ...record, usedAt: Math.round((await clock.now(signal)) - idleMs), write: ++this.#writes };
+    const metadata = {
+      name: this.nameOf(id),
+      labels: { ...ownLabels(this.#scope, 'record'), [LABEL.id]: id, [keyLabel(id)]: 'record' },
+      annotations: { [NOTE]: JSON.stringify(note) },
+    };
+    this.remember(id, await api.put('leases', { metadata }, this.recent(id)?.metadata, signal));
+  }
+
+  async forget(id: string, signal: AbortSignal): Promise<void> {
+    this.remember(id, undefined);
+    await this.#cluster.api.delete('leases', this.nameOf(id), {}, signal);
+  }
+}

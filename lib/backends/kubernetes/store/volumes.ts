@@ -1,0 +1,138 @@
+import { randomBytes } from 'node:crypto';
+import { SandboxError } from '../../../errors.js';
+import { FORMAT, LABEL } from '../../../policy/identity.js';
+import type { DataLocation, Entry, TrashItem } from '../../../store.js';
+import { isRefusal } from '../api.js';
+import type { Cluster } from '../cluster.js';
+import { isNewer, labelOf, type Objects, ownLabels, ROLE, selectorOf } from '../objects.js';
+import { ageOf, NOTE, noteOf } from './records.js';
+
+const CLAIMS = 'persistentvolumeclaims';
+const TRASHED_AT = 'sandkeeper.trashed-at';
+
+export type Volume = Objects[typeof CLAIMS];
+
+const locationOf = ({ metadata }: Volume): DataLocation => ({ token: metadata.uid, source: metadata.name });
+
+/** Disk data: a PersistentVolumeClaim for each key. A claim can't be renamed, so a label says whether it is in the trash. */
+export class Volumes {
+  readonly #cluster: Cluster;
+  readonly #scope: string;
+  /** The uids of claims, by key, that were made under a lock which is still held: no command can have written to them. */
+  readonly #unused = new Map<string, string>();
+
+  constructor(cluster: Cluster, scope: string) {
+    this.#cluster = cluster;
+    this.#scope = scope;
+  }
+
+  /** Oldest first, so that all agree on one if a key should ever have two. */
+  async list(role: 'data' | 'trash', id: string | undefined, signal: AbortSignal): Promise<Volume[]> {
+    const labelSelector = selectorOf({ [LABEL.scope]: this.#scope, [ROLE]: role, ...(id && { [LABEL.id]: id }) });
+    const claims = await this.#cluster.api.list(CLAIMS, { labelSelector }, signal);
+    return claims
+      .filter(({ metadata }) => !metadata.deletionTimestamp)
+      .sort((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
+  }
+
+  describe(volume: Volume | undefined): Entry['data'] {
+    return volume && { ...locationOf(volume), empty: this.#isEmpty(volume) };
+  }
+
+  /** `origin` is for the day that the claim is in the trash, and the key has no record. */
+  async prepare(id: string, origin: { key: unknown }, signal: AbortSignal): Promise<DataLocation> {
+    const [existing] = await this.list('data', id, signal);
+    if (existing) return locationOf(existing);
+    const { storageClassName, storageMb } = this.#cluster.settings;
+    const draft = {
+      metadata: {
+        name: `sandkeeper-${id}-${randomBytes(6).toString('hex')}`,
+        labels: { ...ownLabels(this.#scope, 'data'), [LABEL.id]: id },
+        annotations: { [NOTE]: JSON.stringify(origin) },
+      },
+      spec: {
+        accessModes: ['ReadWriteOnce'],
+        storageClassName,
+        resources: { requests: { storage: `${storageMb}Mi` } },
+      },
+    };
+    try {
+      const made = await this.#cluster.api.create(CLAIMS, draft, signal);
+      this.#unused.set(id, made.metadata.uid);
+      return locationOf(made);
+    } catch (error) {
+      if (!isRefusal(error, 'Forbidden', 'Invalid')) throw error;
+      throw new SandboxError(
+        'CREATE_FAILED',
+        `The cluster refused the sandbox's disk: ${error.complaint}. Check storageClassName and storageMb against the namespace's Role and quota.`,
+      );
+    }
+  }
+
+  onUnlock(id: string): void {
+    this.#unused.delete(id);
+  }
+
+  async deleteIfEmpty(id: string, signal: AbortSignal): Promise<boolean> {
+    const volumes = await this.list('data', id, signal);
+    if (!volumes.every((volume) => this.#isEmpty(volume))) return false;
+    for (const { metadata } of volumes)
+      await this.#cluster.api.delete(CLAIMS, metadata.name, { uid: metadata.uid }, signal);
+    return true;
+  }
+
+  async trash(id: string, signal: AbortSignal): Promise<boolean> {
+    const { kubectl, clock } = this.#cluster;
+    return (await kubectl.query(this.#trashArgs([id], await clock.now(signal)), signal)).trim() !== '';
+  }
+
+  trashSync(ids: readonly string[], timeoutMs: number): void {
+    const { kubectl, clock } = this.#cluster;
+    if (ids.length > 0) kubectl.querySync(this.#trashArgs(ids, clock.estimate), timeoutMs);
+  }
+
+  async listTrash(signal: AbortSignal): Promise<TrashItem[]> {
+    const volumes = await this.list('trash', undefined, signal);
+    const now = volumes.length > 0 ? await this.#cluster.clock.now(signal) : 0;
+    const trashedAt = (volume: Volume): number => Number(labelOf(volume, TRASHED_AT) || Number.NaN);
+    return volumes
+      .sort((a, b) => trashedAt(b) - trashedAt(a) || 0)
+      .map((volume) => {
+        const { key } = noteOf(volume);
+        return {
+          id: labelOf(volume, LABEL.id) ?? '',
+          key: typeof key === 'string' ? key : undefined,
+          location: volume.metadata.name,
+          ageMs: isNewer(volume) ? undefined : ageOf(trashedAt(volume), now),
+          empty: this.#isEmpty(volume),
+          image: undefined,
+        };
+      });
+  }
+
+  async restore({ location }: TrashItem, signal: AbortSignal): Promise<void> {
+    const patch = { metadata: { labels: { [ROLE]: 'data', [TRASHED_AT]: null } } };
+    const { metadata } = await this.#cluster.api.patch(CLAIMS, location, patch, signal);
+    if (metadata.deletionTimestamp)
+      throw new SandboxError('FILE_ERROR', `The claim ${location} is being deleted, and can't be restored any more.`);
+  }
+
+  /** Only as it was just seen in the trash, so never one that has been restored meanwhile. */
+  async deleteTrash({ id, location }: Pick<TrashItem, 'id' | 'location'>, signal: AbortSignal): Promise<void> {
+    const volume = (await this.list('trash', id, signal)).find(({ metadata }) => metadata.name === location);
+    if (volume && (await this.#cluster.api.delete(CLAIMS, location, volume.metadata, signal)) === 'changed')
+      await this.deleteTrash({ id, location }, signal);
+  }
+
+  /** Nothing but a pod can look inside a claim, so one that may have been used counts as holding data. */
+  #isEmpty(volume: Volume): boolean {
+    const isUnused = this.#unused.get(labelOf(volume, LABEL.id) ?? '') === volume.metadata.uid;
+    return !isNewer(volume) && (isUnused || !volume.spec.volumeName);
+  }
+
+  #trashArgs(ids: readonly string[], now: number): string[] {
+    const ours = selectorOf({ [LABEL.scope]: this.#scope, [LABEL.format]: String(FORMAT), [ROLE]: 'data' });
+    const selector = `--selector=${ours},${LABEL.id} in (${ids.join(',')})`;
+    return ['label', CLAIMS, selector, '--overwrite', '--output=name', `${ROLE}=trash`, `${TRASHED_AT}=${now}`];
+  }
+}
