@@ -16,9 +16,10 @@ export interface Greeting {
   hasUnreadProfile: boolean;
 }
 
+/** Either may return a promise, which holds the command's output back until it settles. */
 export interface Output {
-  stdout(bytes: Buffer): void;
-  stderr(bytes: Buffer): void;
+  stdout(bytes: Buffer): unknown;
+  stderr(bytes: Buffer): unknown;
 }
 
 export interface Reply {
@@ -43,6 +44,8 @@ interface OpenTurn {
   done: Deferred<number | undefined>;
   ended: Set<keyof Output>;
   status?: number;
+  /** An answer is awaited that comes behind the output, so the output may not be held back. */
+  isUrgent?: boolean;
 }
 
 /** The host's end of scripts/channel.sh. The far end is untrusted: anything out of order ends the channel. */
@@ -107,6 +110,8 @@ export class Channel {
   ask(call: string, payload?: Uint8Array): Promise<Reply | undefined> {
     return this.#exchange(() => {
       this.#reply = deferred();
+      if (this.#turn) this.#turn.isUrgent = true;
+      this.#resume();
       this.#send(`ask ${call}`);
       if (payload) this.#stream.stdin.write(payload);
       return this.#reply.promise;
@@ -161,7 +166,17 @@ export class Channel {
 
   #onData(name: keyof Output, bytes: Buffer): void {
     this.#startupOutput?.push(bytes);
-    if (this.#turn && !this.#turn.ended.has(name)) this.#turn.output[name](bytes);
+    const open = this.#turn;
+    const full = open && !open.ended.has(name) && open.output[name](bytes);
+    if (full instanceof Promise && !open?.isUrgent) {
+      this.#stream[name].pause();
+      void full.then(() => this.#stream[name].resume());
+    }
+  }
+
+  #resume(): void {
+    this.#stream.stdout.resume();
+    this.#stream.stderr.resume();
   }
 
   #onFrame(name: keyof Output, text: string): void {
@@ -203,5 +218,6 @@ export class Channel {
     this.#turn?.armed.resolve(undefined);
     this.#turn?.done.resolve(status);
     this.#turn = undefined;
+    this.#resume();
   }
 }

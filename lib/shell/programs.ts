@@ -45,7 +45,10 @@ export function terminalProgram(id: string, mark: string): string {
   return [given, entry, script.PLACES, script.TERMINAL].join('\n');
 }
 
-/** Copies its stdin to that of a waiting command, and prints a line once the two are joined. */
+/**
+ * Copies its stdin to that of a waiting command, and prints a line once the two are joined.
+ * It keeps its stdout open, or Kubernetes would cut off its stdin.
+ */
 export function feederProgram(pid: number): string {
-  return `exec 3>/proc/${pid}/fd/6 && echo && PATH=$PATH:/usr/bin:/bin && exec cat >&3`;
+  return `exec 3>/proc/${pid}/fd/6 && echo && PATH=$PATH:/usr/bin:/bin && exec cat 4>&1 >&3`;
 }

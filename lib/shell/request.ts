@@ -21,7 +21,7 @@ export interface Request {
 }
 
 export function shellId(name: string): string {
-  return digest(16, 'shell', name);
+  return name === 'default' ? name : digest(16, 'shell', name);
 }
 
 /** `files` names what was sent ahead, in the channel's scratch folder. */

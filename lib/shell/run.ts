@@ -1,8 +1,8 @@
-import { Readable } from 'node:stream';
+import { finished, Readable } from 'node:stream';
 import type { Backend, ExecStream } from '../backend.js';
 import { SandboxError } from '../errors.js';
 import type { ExecResult } from '../results.js';
-import { after, deferred, onAbort, unlessAborted } from '../timing.js';
+import { after, deferred, onAbort } from '../timing.js';
 import type { Channel, Output, Turn } from './channel.js';
 import { type ChannelPool, Unreachable } from './pool.js';
 import { feederProgram } from './programs.js';
@@ -47,10 +47,16 @@ export interface Ending {
  * dead throws Unreachable with the command provably not begun. From `go` on, whatever happens is an Ending.
  */
 export async function runOn(channel: Channel, connection: Connection, run: Run): Promise<Ending> {
-  const stopListening = onAbort(run.signal, () => channel.destroy());
-  const { turn, pid, cwd, feeder } = await arm(channel, connection, run).finally(stopListening);
+  const { turn, pid, cwd, feeder } = await arm(channel, connection, run);
+  if (run.signal.aborted) {
+    // Dropping the channel would be quicker, but it may be the one that tells the keeper that we are here.
+    feeder?.kill();
+    channel.pass('cancel');
+    await connection.pool.expect(channel, turn.done, ANSWER_MS);
+    throw run.signal.reason;
+  }
   const turnNumber = channel.turnNumber;
-  const cutShort = deferred<'timeout' | 'interrupted' | 'lost'>();
+  const cutShort = deferred<'timeout' | 'interrupted'>();
   channel.pass('go');
   const cancelTimeout = after(run.timeoutMs, () => setImmediate(() => cutShort.resolve('timeout')));
   const stopWatching = onAbort(run.signal, () => cutShort.resolve('interrupted'));
@@ -81,10 +87,9 @@ interface Armed {
 }
 
 async function arm(channel: Channel, connection: Connection, run: Run): Promise<Armed> {
-  const { request, stdin, signal } = run;
+  const { request, stdin } = run;
   const answer = async <T>(pending: Promise<T | undefined>): Promise<T> => {
     const answered = await connection.pool.expect(channel, pending, ANSWER_MS);
-    signal.throwIfAborted();
     if (answered !== undefined) return answered;
     channel.destroy();
     throw new Unreachable('its shell stopped answering', { cause: channel.failure });
@@ -123,7 +128,7 @@ async function arm(channel: Channel, connection: Connection, run: Run): Promise<
       opened.stdout.on('data', (chunk: Buffer) => resolve(chunk.toString() === '\n' || undefined));
       void Promise.race([opened.closed, channel.ended]).then(() => resolve(undefined));
     });
-    await answer(unlessAborted(joined, signal));
+    await answer(joined);
     return { turn, pid, cwd, feeder };
   } catch (error) {
     feeder?.kill();
@@ -135,8 +140,9 @@ async function arm(channel: Channel, connection: Connection, run: Run): Promise<
 /** A stream that breaks must not look like the end of the input. */
 function feed(feeder: ExecStream, stdin: Uint8Array | Readable, onBroken: () => void): void {
   if (stdin instanceof Uint8Array) return void feeder.stdin.end(stdin);
-  stdin.once('error', onBroken).pipe(feeder.stdin);
-  void feeder.closed.then(() => stdin.off('error', onBroken));
+  const stopWatching = finished(stdin, { writable: false }, (error) => error && onBroken());
+  stdin.pipe(feeder.stdin);
+  void feeder.closed.then(stopWatching);
 }
 
 async function kill(channel: Channel, connection: Connection, turn: Turn, call: string): Promise<void> {

@@ -87,7 +87,8 @@ function parseFunctions(nameList: string, bodies: string): Map<string, string> {
   return new Map(starts.map(([name, start], index) => [name, text.slice(start, starts[index + 1]?.[1]).trim()]));
 }
 
-function parseSnapshot(dump: string): Snapshot {
+function parseSnapshot(withTraps: string): Snapshot {
+  const dump = withTraps.slice(withTraps.indexOf('\x1d\n') + 1);
   // Only bash prints functions, and it always has some of ours, so its marks are followed by a declaration.
   const names = dump.indexOf('\x1e\ndeclare -f');
   if (names < 0) return { variables: parseVariables(dump), functions: new Map() };

@@ -11,9 +11,9 @@ export const engines = inject('engines');
 export const PACKAGE_ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
 /** A folder that is deleted when the test ends. */
-export function scratchFolder() {
+export function scratchFolder(atEnd = onTestFinished) {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'sandkeeper-test-')));
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  atEnd(() => rmSync(folder, { recursive: true, force: true }));
   return folder;
 }
 
@@ -42,11 +42,11 @@ export class World {
   #supervisors = [];
   #hosts = [];
 
-  constructor(engine) {
+  constructor(engine, atEnd = onTestFinished) {
     this.engine = engine;
-    this.dir = scratchFolder();
+    this.dir = scratchFolder(atEnd);
     this.stateDir = join(this.dir, 'state');
-    onTestFinished(() => this.#end());
+    atEnd(() => this.#end());
   }
 
   backend(options) {

@@ -98,9 +98,13 @@ while kill -0 "$_sk_listener" && kill -0 $_sk_relays; do
     $_sk_setsid "$_sk_shell" -c "$_sk_entry" "${_sk_shell##*/}"
   _sk_status=$?
   _sk_leftovers=0
-  _sk_has_new_process && _sk_leftovers=1
-  _sk_say "done $_sk_turn" >&4
-  _sk_say "done $_sk_turn $_sk_status $_sk_leftovers" >&3
+  if [ -s "$_sk_scratch/reported" ]; then
+    true >"$_sk_scratch/reported"
+  else
+    _sk_has_new_process && _sk_leftovers=1
+    _sk_say "done $_sk_turn" >&4
+    _sk_say "done $_sk_turn $_sk_status $_sk_leftovers" >&3
+  fi
   [ -s "$_sk_scratch/busy" ] && true >"$_sk_scratch/busy"
   [ -e "$_sk_scratch/$_sk_turn.stdin" ] || [ -e "$_sk_scratch/$_sk_turn.command" ] &&
     _sk_tool rm -f "$_sk_scratch/$_sk_turn.stdin" "$_sk_scratch/$_sk_turn.command"

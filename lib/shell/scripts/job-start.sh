@@ -1,15 +1,16 @@
 # shellcheck shell=sh disable=SC2154
 # job-start ID TITLE REQUEST JOB_SCRIPT RUNNER_SCRIPT. Needs processes.sh. Keeps the records of 32 ended jobs.
-job=$_sk_kept/jobs/$1
-mkdir -p "$job" && printf %s "$2" >"$job/title" || exit
-setsid=$(command -v setsid)
+# The job inherits this shell's variables, so until it has started ours begin with _sk_.
+_sk_job=$_sk_kept/jobs/$1
+mkdir -p "$_sk_job" && printf %s "$2" >"$_sk_job/title" || exit
+_sk_setsid=$(command -v setsid)
 # shellcheck disable=SC2016
 printf '%s\ngo\n' "$3" |
   PATH=$_sk_user_path _SANDKEEPER_COMMAND=job.$_SANDKEEPER_CONTAINER.$1. _SANDKEEPER_JOB=$4 _SANDKEEPER_RUNNER=$5 \
-    $setsid /bin/sh -c '_sk_job=$1; eval "$_SANDKEEPER_JOB"' sandkeeper-job "$job" >/dev/null 2>&1 &
+    $_sk_setsid /bin/sh -c '_sk_job=$1; eval "$_SANDKEEPER_JOB"' sandkeeper-job "$_sk_job" >/dev/null 2>&1 &
 token=$!:0
 inspect $!
-echo "$token" >"$job/leader" || exit
+echo "$token" >"$_sk_job/leader" || exit
 
 set --
 for job in "$_sk_kept"/jobs/*; do

@@ -47,7 +47,9 @@ make_fifo() { _sk_fifos "$_sk_scratch/$1"; }
 # end_command TURN PID
 end_command() {
   if inspect "$2" && [ "$parent" = $$ ]; then set -- "$1" "$token"; else set -- "$1" ''; fi
-  end_family "_SANDKEEPER_COMMAND=$_sk_channel.$1." "$born" "$2"
+  end_family "_SANDKEEPER_COMMAND=$_sk_channel.$1." "$born" "$2" || return
+  # Nobody will fetch what it changed.
+  [ ! -s "$_sk_scratch/state" ] || true >"$_sk_scratch/state"
 }
 
 # Before the container is removed. Answers with how many commands of other processes ran, and which jobs.

@@ -11,10 +11,17 @@ exec >&3 2>&4 3>&- 4>&- 6<&- 7<&- 8>&- 9>&-
 _sk_nl='
 '
 _sk_turn=${_SANDKEEPER_COMMAND#*.}
+_sk_turn=${_sk_turn%.}
 _sk_scratch=$_sk_run/channel.${_SANDKEEPER_COMMAND%%.*}
 
+# _sk_say TEXT [DESCRIPTOR]: by way of the channel's own descriptors, since the command may have moved ours.
 _sk_say() {
-  case $_sk_nonce in ?*) command printf '\036%s\037%s\000' "$_sk_nonce" "$1" >|"/proc/$PPID/fd/3" ;; esac
+  case $_sk_nonce in ?*) command printf '\036%s\037%s\000' "$_sk_nonce" "$1" >|"/proc/$PPID/fd/${2:-3}" ;; esac
+}
+
+_sk_census() {
+  set -- /proc/[0-9]*
+  _sk_processes=$*
 }
 
 _sk_resolve() {
@@ -34,31 +41,39 @@ _sk_load() {
 
 # shellcheck disable=SC3044
 _sk_dump() {
+  trap
+  command printf '\035\n'
   export -p
   case ${BASH_VERSION-} in ?*) command printf '\036\n' && declare -F && command printf '\036\n' && declare -f ;; esac
-} >|"$_sk_scratch/$1"
-
-# shellcheck disable=SC3045
-_sk_slurp() {
-  _sk_text=''
-  case ${BASH_VERSION-} in
-    ?*) IFS='' command read -r -d '' _sk_text ;;
-    *) while IFS='' command read -r _sk_line; do _sk_text=$_sk_text$_sk_line; done ;;
-  esac <"$_sk_scratch/$1"
 }
 
-# Tells the host if the command ended in another directory, or has a change of state to fetch.
+# Sets _sk_text to the shell's state. Going through a file saves a fork.
+# shellcheck disable=SC3045
+_sk_snapshot() {
+  _sk_text=''
+  _sk_dump >|"$_sk_scratch/state" || return
+  case ${BASH_VERSION-} in
+    ?*) IFS='' command read -r -d '' _sk_text ;;
+    *) while IFS='' command read -r _sk_line; do _sk_text=$_sk_text$_sk_line$_sk_nl; done ;;
+  esac <"$_sk_scratch/state"
+  # A variable may hold a copy of a forwarded value.
+  command printf '' >|"$_sk_scratch/state"
+}
+
+# _sk_finish STATUS [returned]: tells the host if the command ended elsewhere, or has a change of state to fetch.
 _sk_finish() {
   set +aeuvx
-  _sk_status=$1 _sk_changed=0
+  _sk_status=$1 _sk_changed=0 _sk_same=''
   case $_sk_finished in ?*) return ;; esac
   _sk_finished=1
   case $_sk_saves in ?*)
     trap '' XFSZ
     # shellcheck disable=SC2086
-    if IFS=' ' command eval 'unset -v $_sk_private' && _sk_dump after; then
-      _sk_slurp after
-      case $_sk_text in "$_sk_before") ;; *) _sk_changed=1 ;; esac
+    if IFS=' ' command eval 'unset -v $_sk_private' && _sk_snapshot; then
+      case $_sk_text in
+        "$_sk_before") _sk_same=$2 ;;
+        *) command printf '%s\000' "$_sk_before" "$_sk_text" >|"$_sk_scratch/state" && _sk_changed=1 ;;
+      esac
     fi
     ;;
   esac
@@ -66,8 +81,19 @@ _sk_finish() {
   command cd . >/dev/null
   OLDPWD=$_sk_old
   case $_sk_changed$PWD in "0$_sk_began_in") ;; *) _sk_say "left $_sk_changed $PWD" ;; esac
+
+  # With no trap to run and no process left, the result is final, and the host need not wait for this shell to end.
+  _sk_census
+  case $_sk_same$_sk_processes in "returned$_sk_processes_before")
+    command printf 1 >|"$_sk_scratch/reported" || return
+    _sk_say "done $_sk_turn" 4
+    _sk_say "done $_sk_turn $_sk_status 0"
+    ;;
+  esac
 }
 
+_sk_census
+_sk_processes_before=$_sk_processes
 IFS='' read -r _sk_line <&5 || exit
 eval "$_sk_line"
 [ -w "$_sk_kept" ] || _sk_kept=$_sk_run
@@ -107,14 +133,17 @@ _sk_say "armed $$ $PWD"
 {
   case $_sk_nonce in ?*)
     command test -d "$_sk_scratch" || PATH=$_sk_tools command mkdir -p "$_sk_scratch"
-    command printf '%s\n' "${_sk_turn%.} $$" >|"$_sk_scratch/busy"
+    command printf '%s\n' "$_sk_turn $$" >|"$_sk_scratch/busy"
     ;;
   esac
-  case $_sk_saves in ?*) if _sk_dump before; then _sk_slurp before; _sk_before=$_sk_text; else _sk_saves=''; fi ;; esac
+  trap '{ _sk_finish $?; } 2>/dev/null' EXIT
+  # The dumps list the traps, and the second is taken with this one in place.
+  trap '' XFSZ
+  case $_sk_saves in ?*) if _sk_snapshot; then _sk_before=$_sk_text; else _sk_saves=''; fi ;; esac
+  trap - XFSZ
   command eval "$_sk_exports"
 } 2>/dev/null
 
 command read -r _sk_line <&5
 case $_sk_line in go) ;; *) exit 1 ;; esac
 exec 5<&- 6>&-
-trap '{ _sk_finish $?; } 2>/dev/null' EXIT

@@ -1,0 +1,129 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { onEveryShell, outputOf } from '../support/shells.js';
+import { failureOf, World } from '../support/world.js';
+
+onEveryShell((shared) => {
+  test("a job starts in its shell's state, and its logs can be followed from an offset", async () => {
+    const { box } = shared;
+    await box.exec('export GREETING=hello; cd /tmp');
+    const command =
+      'echo $GREETING $OWN $PWD; until [ -e go ]; do sleep 0.02; done; echo é >&2; export GREETING=no; exit 3';
+    const job = await box.spawn(command, { env: { OWN: 'job' } });
+    await expect.poll(() => job.logs()).toEqual({ output: 'hello job /tmp\n', nextOffset: 15, droppedBytes: 0 });
+    expect(await job.wait({ timeoutMs: 20 })).toEqual({ state: 'running', exitCode: null });
+    await box.exec('touch go');
+    expect(await job.wait()).toEqual({ state: 'exited', exitCode: 3 });
+    expect(await job.logs({ offset: 15 })).toEqual({ output: 'é\n', nextOffset: 18, droppedBytes: 0 });
+    expect(await job.logs({ offset: 18 })).toEqual({ output: '', nextOffset: 18, droppedBytes: 0 });
+    expect(await outputOf(box, 'echo $GREETING')).toBe('hello\n');
+    expect((await box.jobs()).at(-1)).toMatchObject({ id: job.id, command });
+  });
+
+  test("a job's log is bounded on disk, and keeps its end", async () => {
+    const { box } = shared;
+    const job = await box.spawn('seq 1500000');
+    await job.wait();
+    const whole = `${Array.from({ length: 1_500_000 }, (_, n) => n + 1).join('\n')}\n`;
+    const { output, nextOffset, droppedBytes } = await job.logs();
+    expect([nextOffset, output === whole.slice(droppedBytes)]).toEqual([whole.length, true]);
+    expect(output.length).toBeGreaterThanOrEqual(512 * 1024);
+    expect(Number(await outputOf(box, `cat /var/lib/sandkeeper/jobs/${job.id}/* | wc -c`))).toBeLessThan(2 * 2 ** 20);
+  });
+
+  test('killing a job sends TERM, ends all that it started, and spares other jobs', async () => {
+    const { box, world } = shared;
+    const other = await box.spawn('sleep 901');
+    const job = await box.spawn("trap 'echo last words; exit' TERM; (setsid sleep 902 &); echo up; sleep 902 & wait");
+    await expect.poll(async () => (await job.logs()).output).toBe('up\n');
+    expect(await job.kill()).toEqual({ state: 'killed', exitCode: null });
+    expect((await job.logs()).output).toBe('up\nlast words\n');
+    expect(world.processes().filter((line) => line.startsWith('sleep 90'))).toEqual(['sleep 901']);
+    await other.kill();
+  });
+
+  test('stop() gives jobs a TERM and counts those that ran', async () => {
+    const world = new World(shared.engine);
+    const box = world.box(shared.sandbox);
+    expect(await box.jobs()).toEqual([]);
+    expect(world.containers()).toEqual([]);
+    await (await box.spawn('true')).wait();
+    const polite = await box.spawn("trap 'echo saved >farewell; exit' TERM; echo up; sleep 600 & wait");
+    await box.spawn("trap '' TERM; sleep 600");
+    await expect.poll(async () => (await polite.logs()).output).toBe('up\n');
+    expect(await box.stop()).toMatchObject({ jobsKilled: 2, container: 'removed' });
+    expect((await polite.status()).state).toBe('killed');
+    expect(await outputOf(box, 'cat farewell')).toBe('saved\n');
+  });
+
+  test('only the latest ended jobs are kept', async () => {
+    const { box } = shared;
+    const lasting = await box.spawn('sleep 600');
+    for (let n = 0; n < 36; n++) await (await box.spawn('true')).wait();
+    const ids = (await box.jobs()).map(({ id }) => id);
+    expect([ids.length, ids[0]]).toEqual([34, lasting.id]);
+    await lasting.kill();
+  });
+
+  test('files are exact, under any name, with parents made', async () => {
+    const { box } = shared;
+    const everyByte = Buffer.from(Array.from({ length: 256 }, (_, n) => n));
+    const cases = { '-n': '', "a/b c/$(x) 'y'\n张": everyByte, '~/large': randomBytes(20_000_000), text: 'é\n\n' };
+    for (const [path, data] of Object.entries(cases)) {
+      await box.writeFile(path, data);
+      expect((await box.readFile(path)).equals(Buffer.from(data))).toBe(true);
+    }
+    expect(await outputOf(box, 'wc -c </root/large; cat text; cd a; ls -A')).toBe('20000000\né\n\nb c\n');
+    expect(String(await box.readFile('../text'))).toBe('é\n\n');
+  });
+
+  test('a write replaces a file in one step, through a link, and keeps its mode', async () => {
+    const { box } = shared;
+    await box.exec('echo old >script; chmod 750 script; ln -s script link; ln script before');
+    await box.writeFile('link', 'new\n');
+    expect(await outputOf(box, 'cat script before; stat -c %a script; readlink link')).toBe('new\nold\n750\nscript\n');
+  });
+
+  test('a write that does not fit is an error, and leaves the old file', async () => {
+    const { box } = shared;
+    await box.exec('echo old >/var/tmp/file; cat /dev/zero >/var/tmp/ballast');
+    expect(await failureOf(box.writeFile('/var/tmp/file', randomBytes(50_000)))).toMatchObject({
+      code: 'FILE_ERROR',
+      message: expect.stringMatching(/space/i),
+    });
+    expect(await outputOf(box, 'rm /var/tmp/ballast; ls -A /var/tmp; cat /var/tmp/file')).toBe('file\nold\n');
+  });
+
+  test('what is not a readable file of a sane size is refused, with the cause', async () => {
+    const { box } = shared;
+    await box.exec('mkfifo pipe; truncate -s 10G sparse');
+    const causes = {
+      missing: 'no such file',
+      '/tmp': 'directory',
+      pipe: 'regular',
+      '/dev/zero': 'regular',
+      sparse: 'too large',
+    };
+    for (const [path, cause] of Object.entries(causes)) {
+      expect(await failureOf(box.readFile(path))).toMatchObject({
+        code: 'FILE_ERROR',
+        message: expect.stringContaining(cause),
+      });
+    }
+    for (const path of ['/tmp', 'pipe', 'fresh/'])
+      expect((await failureOf(box.writeFile(path, 'x'))).code).toBe('FILE_ERROR');
+    expect((await failureOf(box.writeFile('big', Buffer.alloc(2 ** 28 + 1)))).message).toContain('too large');
+  });
+
+  test("a link that the sandbox plants never reaches the host's files", async () => {
+    const { box, world } = shared;
+    const secret = join(world.dir, 'secret');
+    writeFileSync(secret, 'of the host');
+    await box.exec(`ln -s ${secret} trap`);
+    expect((await failureOf(box.readFile('trap'))).code).toBe('FILE_ERROR');
+    await box.writeFile('trap', 'overwritten').catch(() => {});
+    expect(readFileSync(secret, 'utf8')).toBe('of the host');
+  });
+});

@@ -1,0 +1,35 @@
+import { afterAll, afterEach, beforeAll, describe } from 'vitest';
+import { engines, World } from './world.js';
+
+/**
+ * Runs a group of tests on each engine and each kind of shell, the last of them as a user other than root.
+ * They share one container, which is also a check that no test's command harms the next; `shared.box` is its handle.
+ */
+export function onEveryShell(define) {
+  const subjects = engines.flatMap((engine) => {
+    const plain = Object.entries(engine.images).map(([kind, image]) => ({
+      kind,
+      sandbox: { image, timeoutMs: 60_000 },
+    }));
+    const asUser = { kind: engine.name === 'docker' ? 'bash' : 'ash', isUser: true };
+    asUser.sandbox = { image: engine.images[asUser.kind], user: '1234:1234', timeoutMs: 60_000 };
+    return [...plain, asUser].map((subject) => ({ ...subject, engine }));
+  });
+  for (const { engine, kind, sandbox, isUser = false } of subjects) {
+    describe(`on ${engine.name}, ${kind}${isUser ? ', not root' : ''}`, () => {
+      const shared = { engine, sandbox, isUser, isBash: kind === 'bash' };
+      const cleanups = [];
+      beforeAll(() => {
+        shared.world = new World(engine, (cleanup) => cleanups.unshift(cleanup));
+        shared.box = shared.world.box(sandbox);
+      });
+      afterEach(() => shared.box.exec('cd /workspace'));
+      afterAll(async () => {
+        for (const cleanup of cleanups) await cleanup();
+      });
+      define(shared);
+    });
+  }
+}
+
+export const outputOf = async (box, command, options) => (await box.exec(command, options)).stdout;
