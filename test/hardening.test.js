@@ -1,8 +1,8 @@
-import { readFileSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { binaryReporting, imageWith, printed, storedConfig, warningsOf } from './support/inside.js';
-import { engines, failureOf, World } from './support/world.js';
+import { engines, failureOf, scratchFolder, World } from './support/world.js';
 
 const BITS = { CHOWN: 0, DAC_OVERRIDE: 1, FOWNER: 3, SETGID: 6, SETUID: 7, NET_RAW: 13 };
 const mask = (...names) => names.reduce((sum, name) => sum + 2 ** BITS[name], 0);
@@ -78,6 +78,17 @@ describe.each(engines)('on $name', (engine) => {
     expect(await supervisor.list()).toMatchObject([{ unenforced: [] }]);
   });
 
+  test("running out of memory leaves nothing in the host's directory", async () => {
+    const world = new World(engine);
+    const cwd = scratchFolder();
+    const body = `say((await supervisor.sandbox('key').exec('dd if=/dev/zero of=/dev/null bs=200M count=1')).exitCode);`;
+    const source = world.hostSource(body, { sandbox: { memoryMb: 64, lifetime: 'session' } });
+    const host = world.start(process.execPath, ['--input-type=module', '-e', source], { cwd });
+    await host.ended;
+    expect(host.said).toEqual([137]);
+    expect(readdirSync(cwd)).toEqual([]);
+  });
+
   test('pids: 0 lifts the limit, and more cpus than the engine has is no error', async () => {
     const box = new World(engine).box({ pids: 0, cpus: 4096 });
     expect(await cgroupFile(box, 'pids.max', 'pids/pids.max')).toBe('max');
@@ -105,6 +116,14 @@ describe.each(engines)('on $name', (engine) => {
       expect(owners).toMatchObject(workspace === 'disk' ? [{ uid: 1234, gid: 5678 }] : []);
     },
   );
+
+  test("another user can write managed folders that are not root's", async () => {
+    const world = new World(engine);
+    const first = world.box();
+    await printed(first, 'touch kept && chown 4321 /workspace /root');
+    await first.stop();
+    expect(await printed(world.box({ user: '1234:1234' }), 'touch new ~/new && ls')).toBe('kept\nnew');
+  });
 
   test("user: 'host' writes files as the host's user", async () => {
     const world = new World(engine);

@@ -35,11 +35,14 @@ const podmanBinaries = new Map<string, boolean>();
 /** Runs the engine's command-line client, each call under a deadline. */
 export class Client {
   readonly #names: readonly string[];
+  readonly #runNeedsDirectory: boolean;
   #file: string | undefined;
   #hasAnswered = false;
   #probe: Promise<boolean> | undefined;
 
-  constructor(names: readonly string[]) {
+  /** `runNeedsDirectory`: its arguments may hold paths that are relative to this process's directory. */
+  constructor(names: readonly string[], runNeedsDirectory = false) {
+    this.#runNeedsDirectory = runNeedsDirectory;
     this.#names = names;
   }
 
@@ -49,7 +52,11 @@ export class Client {
   }
 
   command(args: readonly string[], env?: NodeJS.ProcessEnv): Command {
-    return { file: this.file, args, env };
+    // When memory runs out, Podman's monitor leaves a file named `oom` in the client's directory, if it can.
+    const isPodman = podmanBinaries.get(this.file) ?? basename(this.file).startsWith('podman');
+    const startsMonitor = isPodman && process.platform === 'linux' && ['run', 'start', 'exec'].includes(args[0] ?? '');
+    const keepsDirectory = !startsMonitor || (args[0] === 'run' && this.#runNeedsDirectory);
+    return { file: this.file, args, env, cwd: keepsDirectory ? undefined : '/proc' };
   }
 
   /** Throws if the engine could not be asked. Any other failure is the caller's to read. */

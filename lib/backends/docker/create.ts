@@ -1,11 +1,15 @@
+import { chmod } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { Container, CreateRequest } from '../../backend.js';
 import { SandboxError } from '../../errors.js';
 import { LABEL } from '../../policy/identity.js';
+import { dataFolders } from '../../policy/layout.js';
 import { redact } from '../../policy/redact.js';
 import type { Finished } from '../../subprocess.js';
 import { type Client, complaintOf } from './client.js';
 import { handOver } from './environment.js';
 import { engineFacts } from './facts.js';
+import { mayNotBeRoot } from './hardening.js';
 import { inspectImage } from './images.js';
 import { linesOf, list } from './inspect.js';
 import { fitEgress } from './network.js';
@@ -64,6 +68,13 @@ async function freeStaleName(client: Client, name: string, signal: AbortSignal):
   }
 }
 
+/** Only their owner can open the managed folders to the sandbox's user. Their parent keeps the host's other users out. */
+async function openDataFolders({ data, mounts }: CreateRequest): Promise<void> {
+  if (!data) return;
+  // One that the sandbox's root has taken over is opened from inside.
+  await Promise.allSettled(dataFolders(mounts).map(({ folder }) => chmod(join(data.source, folder), 0o777)));
+}
+
 export async function create(
   engine: Engine,
   request: CreateRequest,
@@ -77,6 +88,7 @@ export async function create(
   if (!image) return 'no-image';
 
   const asked: Launch = { request, settings, facts, image };
+  if (mayNotBeRoot(asked)) await openDataFolders(request);
   for (let launch: Launch = { ...asked, request: fitEgress(asked) }; ; ) {
     const result = await launchOnce(engine, launch, signal);
     const id = /^[0-9a-f]{64}$/m.exec(result.stdout)?.[0];

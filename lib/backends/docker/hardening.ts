@@ -1,14 +1,17 @@
 import { addedCapabilities, isOwnInit } from '../../policy/layout.js';
 import type { Launch } from './run-args.js';
 
-const isRoot = (user: string): boolean => /^(root|0+)?(:|$)/.test(user);
+export function mayNotBeRoot({ request, settings, image }: Launch): boolean {
+  const isRoot = /^(root|0+)?(:|$)/.test(request.spec.user ?? image.user);
+  return !isRoot || settings.extraArgs.some((arg) => /^(-u|--user(=|$))/.test(arg));
+}
 
 /** Podman hands what `--cap-add` names to any user, not to root alone. What is left of its defaults stays root's. */
-function capabilityArgs({ request: { spec }, settings, facts, image }: Launch): string[] {
-  const kept = addedCapabilities(spec);
+function capabilityArgs(launch: Launch): string[] {
+  const { request, settings, facts } = launch;
+  const kept = addedCapabilities(request.spec);
   const extra = settings.extraArgs.join(' ');
-  const mayBeAnotherUser = !isRoot(spec.user ?? image.user) || /(^| )(-u|--user)/.test(extra);
-  if (!facts.isPodman || !mayBeAnotherUser) return ['--cap-drop=ALL', ...kept.map((name) => `--cap-add=${name}`)];
+  if (!facts.isPodman || !mayNotBeRoot(launch)) return ['--cap-drop=ALL', ...kept.map((name) => `--cap-add=${name}`)];
   if (facts.defaultCapabilities.length === 0) return ['--cap-drop=ALL'];
   // Podman refuses to both drop and add one.
   const added = [...extra.toUpperCase().matchAll(/--CAP-ADD[= ](\S+)/g)].flatMap(([, names = '']) =>

@@ -10,9 +10,10 @@ is_tmpfs() {
 }
 
 # A memory workspace hides the image's home folders. mkdir refuses a link that the user has put in place of one.
+# On Docker this root has no capabilities, so chown may fail.
 make_homes() {
   while IFS=: read -r _ _ uid gid _ home _; do
-    case $home in /home/*/*) ;; /home/?*) mkdir "$home" && chown -h "$uid:$gid" "$home" ;; esac
+    case $home in /home/*/*) ;; /home/?*) mkdir -m 777 "$home" && chown -h "$uid:$gid" "$home" ;; esac
   done </etc/passwd
 }
 
