@@ -15,10 +15,11 @@ const { version } = createRequire(import.meta.url)('../../package.json') as { ve
 
 const program = new Command('sandkeeper')
   .description('See, use and clean the sandboxes that a host keeps.')
-  .version(version)
   .configureHelp({ showGlobalOptions: true })
   .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
   .exitOverride();
+// `run KEY python --version`, with its "--" forgotten, must not answer with ours.
+if (!process.argv.includes('run')) program.version(version);
 addCommonOptions(program);
 addRun(program);
 addShell(program);

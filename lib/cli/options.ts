@@ -3,6 +3,7 @@ import type { SupervisorOptions } from '../api.js';
 import type { Backend } from '../backend.js';
 import { docker, podman } from '../backends/docker/index.js';
 import type { DockerOptions } from '../backends/docker/options.js';
+import { kubernetes } from '../backends/kubernetes/index.js';
 import { local } from '../backends/local/index.js';
 import type { SandboxEvent } from '../events.js';
 import { invalid } from '../policy/schema.js';
@@ -44,7 +45,7 @@ export function jsonOption(): Option {
 
 function chooseBackend(flags: CommonFlags, configured: Backend | undefined): Backend {
   const { backend: name = configured?.name ?? 'docker', binary, namespace, context, kubeconfig } = flags;
-  if (name === 'kubernetes') throw invalid(`This build has no ${name} backend.`);
+  if (name === 'kubernetes') return kubernetes({ binary, namespace, context, kubeconfig });
   const [stray] = Object.entries({ namespace, context, kubeconfig }).find(([, value]) => value !== undefined) ?? [];
   if (stray) throw invalid(`--${stray} is for Kubernetes. Add --backend kubernetes.`);
   if (name === configured?.name && binary === undefined) return configured;

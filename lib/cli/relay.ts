@@ -2,6 +2,9 @@ import { fstatSync, statSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import type { Output } from '../shell/channel.js';
 
+/** Reached only by a command that is being killed, whose output can't be held back. */
+const MAX_UNSENT_BYTES = 16 * 1024 * 1024;
+
 /** This process's stdin; nothing for /dev/null, since a stream costs an exec of its own. */
 export function standardInput(): Readable | undefined {
   const input = fstatSync(0);
@@ -15,8 +18,8 @@ function relayTo(stream: NodeJS.WriteStream, stopped: AbortSignal): (bytes: Buff
   stream.on('drain', () => carryOn());
   stopped.addEventListener('abort', () => carryOn());
   return (bytes) => {
-    const isBehind = stream.writableNeedDrain || !stream.writable;
-    if ((stopped.aborted && isBehind) || stream.write(bytes)) return undefined;
+    if (!stream.writable || stream.writableLength > MAX_UNSENT_BYTES) return undefined;
+    if (stream.write(bytes) || stopped.aborted) return undefined;
     drained ??= new Promise((resolve) => {
       carryOn = () => {
         drained = undefined;

@@ -17,8 +17,9 @@ import { afterAll } from 'vitest';
 import { engines, PACKAGE_ROOT } from './world.js';
 
 // A private engine's folder lasts as long as the run, so every test file finds the first one's install there.
-const home = engines[0].dir ?? mkdtempSync(join(tmpdir(), 'sandkeeper-installed-'));
-if (!engines[0].dir) afterAll(() => rmSync(home, { recursive: true, force: true }));
+const lasting = engines?.[0].dir;
+const home = lasting ?? mkdtempSync(join(tmpdir(), 'sandkeeper-installed-'));
+if (!lasting) afterAll(() => rmSync(home, { recursive: true, force: true }));
 
 const npm = (cwd, ...args) => execFileSync('npm', args, { cwd, encoding: 'utf8', stdio: 'pipe' });
 
