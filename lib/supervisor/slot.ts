@@ -246,8 +246,8 @@ export class Slot {
         const jobs = await listJobs(held.link, signal);
         if (jobs.some(({ state }) => state === 'running')) return tenancy.lastUse.begin()();
       }
-      // A call that came meanwhile is a use.
-      if (this.#open === 1)
+      // Any open work besides this is a call that came meanwhile, and so a use.
+      if (this.#open <= 1)
         await tenancy.leave('release', `unused for ${formatDuration(settings.retention.idleMs)} (idleMs)`, false);
     };
     // A failed removal is on the books, and a failed look at the jobs is made again.

@@ -33,7 +33,8 @@ const COMMANDS = [
   ['kill $PPID; echo survived', 0, 'survived\n', ''],
   ['sh -c \'trap "echo caught" INT; kill -s INT $$\'', 0, 'caught\n', ''],
   ['yes | head -n 1', 0, 'y\n', ''],
-  ['ulimit -f 0; ulimit -n 4; echo limited', 0, 'limited\n', ''],
+  ['ulimit -f 0; ulimit -n 16; echo limited', 0, 'limited\n', ''],
+  ['ulimit -n 4; echo starved', 0, 'starved\n'],
   ['umask 777; readonly PWD OLDPWD; echo odd', 0, 'odd\n', ''],
   ['unset PATH HOME PWD; echo bare', 0, 'bare\n', ''],
   ['export PATH=/nowhere IFS=1; PWD=/lie', 0, '', ''],
@@ -105,7 +106,12 @@ onEveryShell((shared) => {
     const bomb =
       "bomb() { while :; do command eval 'bomb &' 2>/dev/null; sleep 0.1; done; }; bomb & while :; do :; done";
     expect((await box.exec(bomb, { timeoutMs: 1500 })).outcome).toBe('timeout');
-    expect(await box.exec('/bin/echo next')).toMatchObject({ stdout: 'next\n', recreated: false });
+    expect(await box.exec('/bin/echo next')).toMatchObject({
+      outcome: 'exited',
+      stderr: '',
+      stdout: 'next\n',
+      recreated: false,
+    });
     expect(world.processes().length).toBeLessThan(16);
   });
 });

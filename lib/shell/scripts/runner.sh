@@ -63,6 +63,7 @@ _sk_snapshot() {
 # _sk_finish STATUS [returned]: tells the host if the command ended elsewhere, or has a change of state to fetch.
 _sk_finish() {
   set +aeuvx
+  unset -f command
   _sk_status=$1 _sk_changed=0 _sk_same=''
   case $_sk_finished in ?*) return ;; esac
   _sk_finished=1
@@ -77,9 +78,9 @@ _sk_finish() {
     fi
     ;;
   esac
-  _sk_old=${OLDPWD-}
-  command cd . >/dev/null
-  OLDPWD=$_sk_old
+  # PWD is only a variable, and may have been set to anything.
+  # shellcheck disable=SC3013
+  command test "$PWD" -ef . || command cd . >/dev/null
   case $_sk_changed$PWD in "0$_sk_began_in") ;; *) _sk_say "left $_sk_changed $PWD" ;; esac
 
   # With no trap to run and no process left, the result is final, and the host need not wait for this shell to end.

@@ -1,0 +1,131 @@
+import { spawn } from 'node:child_process';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { createSupervisor, local } from '../dist/index.js';
+import { failureOf, PACKAGE_ROOT, running, scratchFolder } from './support/world.js';
+
+const isAlive = (pid) => {
+  try {
+    return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return false;
+  }
+};
+
+function setUp(sandbox) {
+  const folder = scratchFolder();
+  const [directory, stateDir] = [join(folder, 'local'), join(folder, 'state')];
+  const supervisor = createSupervisor({ backend: local({ directory }), stateDir, sandbox, reaper: false });
+  onTestFinished(async () => {
+    await supervisor.stopAll().catch(() => {});
+    await supervisor.close();
+  });
+  return { supervisor, directory, stateDir, box: supervisor.sandbox('key') };
+}
+
+function bystander() {
+  const child = spawn('sleep', ['600'], { stdio: 'ignore' });
+  onTestFinished(() => child.kill('SIGKILL'));
+  return child.pid;
+}
+
+test("a timeout, interrupt(), a job's kill and stop() end the sandbox's processes and no bystander", async () => {
+  const { supervisor, box } = setUp();
+  const pidOf = async (sandbox) => Number((await sandbox.exec('setsid sleep 600 >/dev/null 2>&1 & echo $!')).stdout);
+  const [own, neighbour] = [await pidOf(box), await pidOf(supervisor.sandbox('neighbour'))];
+  const job = await box.spawn('sleep 600');
+  const { result } = await running(box, 'sleep 600');
+  // Started after all of those, from the same host process, with the same command line.
+  const stranger = bystander();
+
+  expect((await box.exec('sleep 600', { timeoutMs: 100 })).outcome).toBe('timeout');
+  await box.interrupt();
+  expect([(await result).outcome, (await job.kill()).state]).toEqual(['interrupted', 'killed']);
+  expect([own, neighbour, stranger].map(isAlive)).toEqual([true, true, true]);
+  await box.stop();
+  expect([own, neighbour, stranger].map(isAlive)).toEqual([false, true, true]);
+});
+
+test('a process that has since got a recorded pid is not taken for the sandbox or its job', async () => {
+  const { box, directory } = setUp();
+  const job = await box.spawn('true');
+  await job.wait();
+  const stranger = bystander();
+  const folder = join(directory, readdirSync(directory)[0]);
+  const leader = join(folder, 'kept/jobs', job.id, 'leader');
+  writeFileSync(
+    leader,
+    readFileSync(leader, 'utf8')
+      .replace(/^\d+/, stranger)
+      .replace(/\d+$/m, (ticks) => ticks - 1),
+  );
+  await job.kill();
+
+  const main = JSON.parse(readFileSync(join(folder, 'main.json'), 'utf8'));
+  writeFileSync(
+    join(folder, 'main.json'),
+    JSON.stringify({ ...main, pid: stranger, started: String(main.started - 1) }),
+  );
+  expect((await box.stop()).container).toBe('removed');
+  expect(isAlive(stranger)).toBe(true);
+  await expect.poll(() => isAlive(main.pid)).toBe(false);
+});
+
+test.each(['SIGKILL', 'SIGTERM'])("a session's processes and files go when its host gets %s", async (signal) => {
+  const { directory, stateDir } = setUp();
+  const program = `import { createSupervisor, local } from 'sandkeeper';
+    const options = { backend: local({ directory: '${directory}' }), stateDir: '${stateDir}', sandbox: { lifetime: 'session' } };
+    const { stdout } = await createSupervisor(options).sandbox('key').exec('setsid sleep 600 >/dev/null 2>&1 & echo $!');
+    console.log(stdout);
+    setInterval(() => {}, 1000);`;
+  const host = spawn(process.execPath, ['--input-type=module', '--eval', program], { cwd: PACKAGE_ROOT });
+  onTestFinished(() => host.kill('SIGKILL'));
+  const pid = Number(await new Promise((resolve) => host.stdout.once('data', resolve)));
+  expect(isAlive(pid)).toBe(true);
+  host.kill(signal);
+  await expect.poll(() => [isAlive(pid), readdirSync(directory)]).toEqual([false, []]);
+});
+
+test("commands run in the key's own folder, with a home of their own", async () => {
+  const { box, supervisor } = setUp();
+  const { stdout } = await box.exec('touch made; echo "$PWD $HOME"');
+  const [{ data }] = await supervisor.list();
+  expect(stdout).toBe(`${data}/workspace ${data}/home\n`);
+  expect(existsSync(join(data, 'workspace/made'))).toBe(true);
+});
+
+test.each([
+  ...[
+    { image: 'debian' },
+    { network: false },
+    { cpus: 1 },
+    { memoryMb: 64 },
+    { diskMb: 64 },
+    { pids: 64 },
+    { shmMb: 64 },
+  ],
+  ...[{ user: 'host' }, { entrypoint: 'image' }, { mounts: ['/tmp:/mnt'] }],
+  { egress: { proxyUrl: 'http://127.0.0.1:1', caCertPath: 'ca.crt', tokens: { KEY: 'x' } } },
+])('%j promises isolation, and is refused', (sandbox) => {
+  const refusal = { code: 'INVALID_OPTION', message: expect.stringContaining(Object.keys(sandbox)[0]) };
+  expect(() => createSupervisor({ backend: local(), sandbox })).toThrow(expect.objectContaining(refusal));
+});
+
+test('a folder that others could write is not trusted', async () => {
+  const { box, directory } = setUp();
+  mkdirSync(directory);
+  chmodSync(directory, 0o777);
+  expect((await failureOf(box.exec('true'))).message).toContain('mode 700');
+});
+
+test('it is never chosen when no engine is found', async () => {
+  const path = process.env.PATH;
+  process.env.PATH = scratchFolder();
+  const supervisor = createSupervisor({ stateDir: scratchFolder(), reaper: false });
+  onTestFinished(() => {
+    process.env.PATH = path;
+    return supervisor.close();
+  });
+  expect((await failureOf(supervisor.sandbox('key').exec('true'))).code).toBe('ENGINE_NOT_FOUND');
+});
