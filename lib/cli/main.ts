@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { codeOf } from '../errors.js';
 import { addDoctor } from './doctor.js';
+import { addHermesClean } from './hermes-clean.js';
 import { addLifecycle } from './lifecycle.js';
 import { addLs } from './ls.js';
 import { addCommonOptions } from './options.js';
@@ -27,6 +28,7 @@ addLs(program);
 addLifecycle(program);
 addReap(program);
 addDoctor(program);
+addHermesClean(program);
 
 function fail(exitCode: number): void {
   const passesCodesOn = program.args[0] === 'run' || program.args[0] === 'shell';

@@ -1,23 +1,14 @@
 import type { SupervisorOptions } from '../api.js';
 import { docker } from '../backends/docker/index.js';
-import { sandboxOptions, variableName, variableValue } from '../policy/sandbox-options.js';
+import { variableName, variableValue } from '../policy/sandbox-options.js';
 import { count, expectedQuietly, type Parser } from '../policy/schema.js';
 import type { EgressOptions, SandboxOptions } from '../spec.js';
 import type { HermesHome } from './home.js';
 import { ironProxyEgress, isProxyEnabled } from './iron-proxy.js';
 import { pathOf } from './section.js';
-import { flag, numberOf, scalar, sizeInMb } from './spellings.js';
+import { asOption, flag, numberOf, scalar, sizeInMb } from './spellings.js';
 import { workspaceOptions } from './workspace.js';
 
-const DEFAULT_IMAGE = 'nikolaik/python-nodejs:python3.11-nodejs20';
-
-/** Has the supervisor's own schema judge a value now, while its file and line are known. */
-function asOption<T>(name: keyof SandboxOptions, value: T, path: string): T {
-  sandboxOptions({ [name]: value }, `${path}: sandbox`);
-  return value;
-}
-
-const image: Parser<string> = (value, path) => asOption('image', scalar(value, path), path);
 const cores = numberOf('cores', (value, path) => asOption('cpus', Number(value), path));
 const megabytes = numberOf('MB', count);
 
@@ -75,7 +66,7 @@ export async function dockerOptions(home: HermesHome): Promise<SupervisorOptions
     }),
     reaper: terminal.get('docker_orphan_reaper', flag) ?? true,
     sandbox: {
-      image: terminal.get('docker_image', image) ?? DEFAULT_IMAGE,
+      image: home.image,
       entrypoint: 'image',
       ...lifecycleOptions(home),
       ...limits(home),

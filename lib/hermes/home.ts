@@ -1,11 +1,14 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
-import { expectedQuietly, fields, invalid, isRecord, text } from '../policy/schema.js';
+import { expectedQuietly, fields, invalid, isRecord, nearest, text } from '../policy/schema.js';
 import { type Dotenv, layeredVariables, readDotenv, type Variables, variableOf } from './dotenv.js';
 import { type Candidate, pathOf, Section, type SectionContext } from './section.js';
-import { scalar, seconds } from './spellings.js';
+import { asOption, scalar, seconds } from './spellings.js';
 import { entriesOf, expansionBudget, textOf, type Value, type Warn } from './value.js';
 import { readYaml } from './yaml-file.js';
+
+const DEFAULT_IMAGE = 'nikolaik/python-nodejs:python3.11-nodejs20';
 
 const TERMINAL_KEYS = [
   ...(['backend', 'env_type', 'cwd', 'timeout', 'lifetime_seconds', 'sandbox_dir', 'env_passthrough'] as const),
@@ -17,6 +20,8 @@ const TERMINAL_KEYS = [
 ] as const;
 
 type TerminalKey = (typeof TERMINAL_KEYS)[number];
+
+const variableOfKey = (key: TerminalKey): string => `TERMINAL_${key === 'backend' ? 'ENV' : key.toUpperCase()}`;
 
 /** Keys for other backends, and for hermes' own shell and display. */
 const OTHER_TERMINAL_KEYS =
@@ -40,6 +45,19 @@ function pathResolver(env: Variables, cwd: string): (path: string) => string {
     );
 }
 
+const defaultHome = (env: Variables): string => env.HERMES_HOME?.trim() || '~/.hermes';
+
+/** hermes gives each named profile a home of its own, `profiles/<name>` in the default one. */
+const isNamedProfile = (folder: string): boolean => basename(dirname(folder)) === 'profiles';
+
+/** The home of one of this user's hermes profiles, if it has one. */
+export function homeOfProfile(profile: string): string | undefined {
+  const current = pathResolver(process.env, process.cwd())(defaultHome(process.env));
+  const base = isNamedProfile(current) ? dirname(dirname(current)) : current;
+  const folder = profile === 'default' ? base : join(base, 'profiles', profile);
+  return /^[\w-]+$/.test(profile) && existsSync(folder) ? folder : undefined;
+}
+
 /** A hermes home, read. Each setting is checked when it is asked for, so one that is not in use can't be in the way. */
 export class HermesHome {
   readonly folder: string;
@@ -58,7 +76,7 @@ export class HermesHome {
   static async open(options: unknown, warn: Warn): Promise<HermesHome> {
     const { env = process.env, ...given } = inputs(options, 'loadHermesConfig()');
     const cwd = resolve(given.cwd ?? '.');
-    const folder = pathResolver(env, cwd)(given.home ?? (env.HERMES_HOME?.trim() || '~/.hermes'));
+    const folder = pathResolver(env, cwd)(given.home ?? defaultHome(env));
     const dotenv = await readDotenv(join(folder, '.env'), env, warn);
     const config = await readYaml(join(folder, 'config.yaml'));
     if (!config && !dotenv) warn(`${folder} has no config.yaml and no .env. If hermes is elsewhere, set HERMES_HOME.`);
@@ -78,23 +96,16 @@ export class HermesHome {
     this.#blocks = entriesOf(read.config);
     const spend = expansionBudget();
     this.#context = { warn, sources: this.sources, expand: (value) => this.#expand(value, spend) };
-    this.terminal = new Section('terminal', this.#blocks.get('terminal'), this.#context, (key) =>
-      this.#variables(key === 'backend' ? 'TERMINAL_ENV' : `TERMINAL_${key.toUpperCase()}`, key),
-    );
-    this.terminal.warnOfUnknownKeys(TERMINAL_KEYS, OTHER_TERMINAL_KEYS);
-    for (const [name, value] of this.#blocks) {
-      if (/^(terminal\.|docker_|container_)\w+$/.test(name))
-        warn(`${pathOf({ name, value })} is not applied: it must be indented under "terminal:".`);
-    }
+    this.terminal = new Section('terminal', this.#blocks.get('terminal'), this.#context, (key) => this.#variables(key));
+    this.#warnOfStraySettings();
   }
 
   section<Key extends string>(name: string): Section<Key> {
     return new Section(name, this.#blocks.get(name), this.#context);
   }
 
-  /** hermes keeps each named profile in `profiles/<name>`. */
   get profile(): string {
-    return basename(dirname(this.folder)) === 'profiles' ? basename(this.folder) : 'default';
+    return isNamedProfile(this.folder) ? basename(this.folder) : 'default';
   }
 
   get sandboxDir(): string {
@@ -105,6 +116,11 @@ export class HermesHome {
   /** A folder of its own, because a state directory is made private, and hermes' folders must stay as they are. */
   get stateDir(): string {
     return join(this.sandboxDir, 'sandkeeper');
+  }
+
+  get image(): string {
+    const given = this.terminal.get('docker_image', (value, path) => asOption('image', scalar(value, path), path));
+    return given ?? DEFAULT_IMAGE;
   }
 
   get idleMs(): number {
@@ -126,7 +142,26 @@ export class HermesHome {
     return this.#env[name] ? 'the environment' : (this.#dotenv?.values.get(name)?.place ?? 'unset');
   }
 
-  *#variables(name: string, key: TerminalKey): Iterable<Candidate> {
+  /** hermes ignores these too, but their author may believe that the sandbox is hardened by them. */
+  #warnOfStraySettings(): void {
+    this.terminal.warnOfUnknownKeys(TERMINAL_KEYS, OTHER_TERMINAL_KEYS);
+    for (const [name, value] of this.#blocks) {
+      const path = pathOf({ name, value });
+      if (/^(terminal\.|docker_|container_)\w+$/.test(name))
+        this.warn(`${path} is not applied: it must be indented under "terminal:".`);
+      else if (/^(terminal|proxy)$/i.test(name) && name !== name.toLowerCase())
+        this.warn(`${path} is not applied: it must be spelled "${name.toLowerCase()}".`);
+    }
+    const known = TERMINAL_KEYS.map(variableOfKey);
+    for (const name of [...Object.keys(this.#env), ...(this.#dotenv?.values.keys() ?? [])]) {
+      // Terminal emulators set TERMINAL_* variables of their own.
+      if (!/^TERMINAL_(DOCKER|CONTAINER)_\w+$/i.test(name) || known.includes(name)) continue;
+      this.warn(`${name} (${this.placeOfVariable(name)}) is not applied. The nearest is ${nearest(name, known)}.`);
+    }
+  }
+
+  *#variables(key: TerminalKey): Iterable<Candidate> {
+    const name = variableOfKey(key);
     const oldSpelling = key === 'backend' && entriesOf(this.#blocks.get('terminal')).get('env_type');
     if (oldSpelling) yield { name: 'terminal.env_type', value: oldSpelling };
     const inShell = this.#env[name];

@@ -16,7 +16,7 @@ export interface SectionContext {
   expand(value: Value): Value;
 }
 
-const UNSET = /^(none|null|~)$/i;
+const UNSET = /^(none|null)$/i;
 
 const isEmpty = (text: string): boolean => text === '';
 
@@ -90,9 +90,7 @@ export class Section<Key extends string> {
       if (items.size === 0) return [];
       throw invalid(`${pathOf(found)} must be a list, but is a map. Start each entry with "- ".`);
     }
-    return items.flatMap((item, index) =>
-      this.#entry(found, `[${index}]`, item, (content, path) => parse(content, path)),
-    );
+    return items.flatMap((item, index) => this.#entry(found, `[${index}]`, item, parse));
   }
 
   map<T>(key: Key, parseName: Parser<string>, parse: Parser<T>): Record<string, T> {

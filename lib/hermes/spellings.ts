@@ -1,7 +1,15 @@
+import { sandboxOptions } from '../policy/sandbox-options.js';
 import { expected, expectedQuietly, invalid, isRecord, numberWhere, type Parser } from '../policy/schema.js';
+import type { SandboxOptions } from '../spec.js';
 import type { Value } from './value.js';
 
 const MIB = 1024 * 1024;
+
+/** Has the supervisor's own schema judge a value now, while its file and line are known. */
+export function asOption<T>(name: keyof SandboxOptions, value: T, path: string): T {
+  sandboxOptions({ [name]: value }, `${path}: sandbox`);
+  return value;
+}
 
 export const scalar: Parser<string> = (value, path) => {
   if (typeof value === 'string') return value.trim();
@@ -18,6 +26,7 @@ export const flag: Parser<boolean> = (value, path) => {
 const AMBIGUOUS_NUMBERS = [
   [/^[+-]?0\d+$/, 'YAML reads a leading 0 as octal'],
   [/^\d+(:\d+)+$/, 'YAML reads a colon as base 60'],
+  [/^[1-9]\d{0,2}\.000$/, 'a point may mark decimals or thousands'],
   [/^[\d.]+,[\d.,]+$/, 'a comma may mark decimals or thousands'],
 ] as const;
 

@@ -18,7 +18,7 @@ export function configuredCwd(home: HermesHome): { folder: string; path: string 
   return { folder: text(scalar(found.value.content, path), path), path };
 }
 
-function volumes(home: HermesHome): MountOptions[] {
+export function volumes(home: HermesHome): MountOptions[] {
   const targets = new Set<string>();
   return home.terminal.list('docker_volumes', (value, path) => {
     const written = scalar(value, path);
