@@ -152,7 +152,7 @@ describe.each(engines)('hermes-clean on $name', (engine) => {
     expect(trashed.sort()).toEqual(going);
 
     machine.container('created', { mount: machine.home });
-    const around = await machine.clean('--untouched-for', '0s');
+    const around = await machine.clean('--trash-after', '0s');
     expect(byTask(around.folders, 'reason').recent).toMatch(/^mounted by hermes-/);
   });
 
@@ -162,7 +162,7 @@ describe.each(engines)('hermes-clean on $name', (engine) => {
     machine.folder('adopted');
     const outside = writeFiles(join(machine.dir, 'outside'), { precious: 'precious' });
     symlinkSync(outside, join(machine.folder('expires'), 'workspace/link'));
-    const { stdout } = await machine.run(['hermes-clean', '--yes', '--untouched-for', '0s']);
+    const { stdout } = await machine.run(['hermes-clean', '--yes', '--trash-after', '0s']);
     expect(stdout).toContain('moved 3 folders to the trash');
 
     machine.folder('a:b');

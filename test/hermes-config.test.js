@@ -245,9 +245,9 @@ describe('files as people save them', () => {
   });
 
   test('.env values keep their hashes, equals signs and line breaks', async () => {
-    const dotenv = `A=a#b=c\nB=#x\nC= # none\nD="x\\ny # z"\nE='x\\ny'\nF="one\nTERMINAL_ENV=ssh\n"\n`;
+    const dotenv = `A=a#b=c\nB=#x\nC= # none\nD="x\\ny # z"\nE='x\\ny\\'\nF="one\nTERMINAL_ENV=ssh\n"\n`;
     expect({ ...(await load({ '.env': dotenv })).options.hostEnv }).toEqual({
-      ...{ A: 'a#b=c', B: '#x', C: '', D: 'x\ny # z', E: 'x\\ny' },
+      ...{ A: 'a#b=c', B: '#x', C: '', D: 'x\ny # z', E: 'x\\ny\\' },
       F: 'one\nTERMINAL_ENV=ssh\n',
     });
   });
@@ -309,6 +309,7 @@ describe('what is refused', () => {
     ['docker_shm_size: big', 'a size such as'],
     ['docker_image: --privileged', 'an image reference'],
     ['docker_extra_args: --read-only', 'not a JSON list'],
+    ['docker_extra_args: [read-only]', 'neither a flag'],
     ['docker_volumes: {/a: /b}', 'must be a list'],
   ])('%s, with the key, the file, the line and the cause', async (line, cause) => {
     const error = await failureOf(loadTerminal(['backend: docker', line]));
@@ -330,6 +331,7 @@ describe('what is refused', () => {
     ['config.yaml', 'terminal:\n\tdocker_network: false\n', /config\.yaml:2 can't be parsed: Tabs/],
     ['config.yaml', 'a: 1\n---\nterminal: {}\n', /config\.yaml:2 .*second document/],
     ['config.yaml', 'terminal: docker\n', /^terminal \(.*config\.yaml:1\) must be a block/],
+    ['config.yaml', '```yaml\nterminal: {}\n```\n', /config\.yaml:1 .*Markdown fence/],
     ['config.yaml', '- terminal\n', /config\.yaml:1 must hold keys/],
     ['config.yaml', 'a: &a [*a]\n', /config\.yaml:1: an alias/],
     ['config.yaml', 'proxy:\n  enabled: ture\n', /^proxy\.enabled \(.*config\.yaml:2\)/],
@@ -342,6 +344,7 @@ describe('what is refused', () => {
   const doubling = (first, next) => [first, ...Array.from({ length: 60 }, (_, n) => next(n))].join('\n');
   test.each([
     ['a huge config.yaml', 'config.yaml', '# padding\n'.repeat(200_000), 'over 1 MiB'],
+    ['a dense config.yaml', 'config.yaml', `a: [${'1,'.repeat(400_000)}]`, 'too many values'],
     ['a huge .env', '.env', 'A=b\n'.repeat(300_000), 'over 1 MiB'],
     ['an alias bomb', 'config.yaml', doubling('a0: &a0 [x]', (n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`), '4 MiB'],
     [
@@ -402,6 +405,15 @@ describe("iron-proxy's files", () => {
     expect(options.sandbox.network).toBe(false);
     expect(options.sandbox).not.toHaveProperty('egress');
     expect(warnings).toEqual([expect.stringContaining('no network')]);
+  });
+
+  test('mappings.json with a BOM, CRLF, tabs and stray spaces gives the same tokens', async () => {
+    const saved = sample('mappings.json')
+      .replaceAll('  ', '\t')
+      .replaceAll('\n', '\r\n')
+      .replace(/(KEY|-one)"/g, '$1 "');
+    const { egress } = (await loadProxy({ 'proxy/mappings.json': `\ufeff${saved}` })).options.sandbox;
+    expect(egress.tokens).toEqual((await loadProxy({})).options.sandbox.egress.tokens);
   });
 
   test('one bad mapping is skipped, and a missing pid file is a warning', async () => {

@@ -76,7 +76,8 @@ describe.each(engines)('on $name', (engine) => {
     const { stdout } = await box.exec(
       'echo $HTTPS_PROXY $HTTP_PROXY $OPENAI_API_KEY $GOOGLE_API_KEY $HERMES_EGRESS_PROXY; cat $SSL_CERT_FILE',
     );
-    const host = 'http://host.docker.internal';
+    // Older versions of Podman have a name of their own for the host.
+    const host = /^http:\/\/host\.(docker|containers)\.internal/.exec(stdout)?.[0];
     expect(stdout).toBe(`${host}:${port} ${host}:${port + 1} stand-in-one stand-in-two 1\n${files['proxy/ca.crt']}`);
     expect((await box.exec('export -p; cat /proc/mounts')).stdout).not.toMatch(/dummy-real-key|ca\.key/);
   });

@@ -98,7 +98,7 @@ export async function judgeFolders(root: string, mounters: readonly Mounter[], d
       // A folder that may go is searched to the end for a recent file, however long that takes.
       const { bytes, modifiedAt, complete } = await measureDiskUse(path, spared ? undefined : Infinity);
       const ageMs = modifiedAt > 0 ? Math.max(Date.now() - modifiedAt, 0) : 0;
-      const kept = spared ?? (ageMs < dataMs ? 'too recent for --untouched-for' : undefined);
+      const kept = spared ?? (ageMs < dataMs ? 'too recent for --trash-after' : undefined);
       rows.push({
         ...{ path, task, ageMs: Math.round(ageMs), bytes, complete },
         action: kept === undefined ? 'trash' : 'keep',

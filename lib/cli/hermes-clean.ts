@@ -19,6 +19,7 @@ import { type CleanReport, printReport } from './hermes-clean-report.js';
 import { HermesTrash } from './hermes-clean-trash.js';
 import { type CommonFlags, jsonOption } from './options.js';
 import { printJson, printLine, printWarning } from './output.js';
+import { addRetentionOptions, retentionFrom } from './retention.js';
 import { parseDuration } from './units.js';
 
 const MIN_AGE_MS = 120_000;
@@ -27,7 +28,6 @@ interface Flags extends CommonFlags {
   yes?: boolean;
   running?: boolean;
   olderThan?: number;
-  untouchedFor?: number;
   restore?: string;
   json?: boolean;
 }
@@ -57,6 +57,7 @@ async function clean(flags: Flags, { home, profile, stateDir, root }: Target): P
   const client = clientFor(flags, home);
   const applied = flags.yes === true;
   const olderThanMs = flags.olderThan ?? Math.max(2 * home.idleMs, MIN_AGE_MS);
+  const { dataMs = DEFAULT_RETENTION.dataMs } = retentionFrom(flags);
   const configured = { name: 'docker_volumes', sources: volumes(home).map(({ source }) => source) };
   const { image } = home;
 
@@ -66,7 +67,7 @@ async function clean(flags: Flags, { home, profile, stateDir, root }: Target): P
   const containers = await judgeContainers(client, ours, { olderThanMs, running: flags.running === true });
   const going = new Set(containers.filter(({ action }) => action === 'remove').map(({ id }) => id));
   const staying = all.filter(({ id }) => !going.has(id));
-  const folders = await judgeFolders(root, [...staying, configured], flags.untouchedFor ?? DEFAULT_RETENTION.dataMs);
+  const folders = await judgeFolders(root, [...staying, configured], dataMs);
   const trash = new HermesTrash(stateDir, profile);
   trash.flagOtherDisks(folders);
 
@@ -105,7 +106,7 @@ async function run(flags: Flags): Promise<void> {
 }
 
 export function addHermesClean(program: Command): void {
-  program
+  const command = program
     .command('hermes-clean')
     .summary('list and clean the containers and folders that hermes left behind')
     .description(
@@ -118,14 +119,14 @@ export function addHermesClean(program: Command): void {
       parseDuration,
     )
     .option('--running', 'take running and paused containers too')
-    .option('--untouched-for <duration>', 'the age from which an unmounted folder goes (default: 30d)', parseDuration)
     .addOption(
       new Option('--restore <task>', "move a task's folder back from the trash").conflicts([
         'running',
         'olderThan',
-        'untouchedFor',
+        'trashAfter',
       ]),
     )
     .addOption(jsonOption())
-    .action((_, command: Command) => keepingAlive(run(command.optsWithGlobals<Flags>())));
+    .action((): Promise<void> => keepingAlive(run(command.optsWithGlobals<Flags>())));
+  addRetentionOptions(command, ['dataMs']);
 }

@@ -1,5 +1,6 @@
 import type { SupervisorOptions } from '../api.js';
 import { docker } from '../backends/docker/index.js';
+import { dockerOptions as engineOptions } from '../backends/docker/options.js';
 import { variableName, variableValue } from '../policy/sandbox-options.js';
 import { count, expectedQuietly, type Parser } from '../policy/schema.js';
 import type { EgressOptions, SandboxOptions } from '../spec.js';
@@ -16,6 +17,12 @@ const argument: Parser<string> = (value, path) => {
   if (typeof value === 'string' && !value.includes('\0')) return value;
   throw expectedQuietly(path, 'one argument', value);
 };
+
+function extraArguments({ terminal, sources }: HermesHome): string[] {
+  const extraArgs = terminal.list('docker_extra_args', argument);
+  engineOptions({ extraArgs }, `terminal.docker_extra_args (${sources['terminal.docker_extra_args']}): docker()`);
+  return extraArgs;
+}
 
 /** The names in a list of variables to forward. */
 export function variableNames(home: HermesHome, key: 'docker_forward_env' | 'env_passthrough'): string[] {
@@ -61,7 +68,7 @@ export async function dockerOptions(home: HermesHome): Promise<SupervisorOptions
   return {
     backend: docker({
       binary: home.binary,
-      extraArgs: terminal.list('docker_extra_args', argument),
+      extraArgs: extraArguments(home),
       snapCompat: terminal.get('docker_snap_compat', flag) ?? false,
     }),
     reaper: terminal.get('docker_orphan_reaper', flag) ?? true,

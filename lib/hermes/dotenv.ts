@@ -11,7 +11,8 @@ export interface Dotenv {
 
 const BLANK = /^\s*(#|$)/;
 const NAME = /^\s*(?:export\s+)?'?([^\s=#:']+)'?\s*(=?)\s*/;
-const QUOTED = /(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)')[^\S\n]*(?:#[^\n]*)?(?=\n|$)/sy;
+/** A backslash may also be a value's last character, as in 'C:\work\'. */
+const QUOTED = /(?:"((?:\\.|[^"\\])*\\?)"|'((?:\\.|[^'\\])*\\?)')[^\S\n]*(?:#[^\n]*)?(?=\n|$)/sy;
 const REFERENCE = /\$\{(\w+)(?::-([^${}]*))?\}/g;
 const ESCAPES: Readonly<Record<string, string>> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
 

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { expectedQuietly, fields, invalid, isRecord, nearest, text } from '../policy/schema.js';
 import { type Dotenv, layeredVariables, readDotenv, type Variables, variableOf } from './dotenv.js';
-import { type Candidate, pathOf, Section, type SectionContext } from './section.js';
+import { type Candidate, MAX_UNKNOWN_NAMES, pathOf, Section, type SectionContext } from './section.js';
 import { asOption, scalar, seconds } from './spellings.js';
 import { entriesOf, expansionBudget, textOf, type Value, type Warn } from './value.js';
 import { readYaml } from './yaml-file.js';
@@ -153,9 +153,9 @@ export class HermesHome {
         this.warn(`${path} is not applied: it must be spelled "${name.toLowerCase()}".`);
     }
     const known = TERMINAL_KEYS.map(variableOfKey);
-    for (const name of [...Object.keys(this.#env), ...(this.#dotenv?.values.keys() ?? [])]) {
-      // Terminal emulators set TERMINAL_* variables of their own.
-      if (!/^TERMINAL_(DOCKER|CONTAINER)_\w+$/i.test(name) || known.includes(name)) continue;
+    // Not every TERMINAL_*: terminal emulators set some of their own.
+    const ours = Object.keys(this.hostEnv).filter((name) => /^TERMINAL_(DOCKER|CONTAINER)_\w+$/i.test(name));
+    for (const name of ours.filter((name) => !known.includes(name)).slice(0, MAX_UNKNOWN_NAMES)) {
       this.warn(`${name} (${this.placeOfVariable(name)}) is not applied. The nearest is ${nearest(name, known)}.`);
     }
   }

@@ -45,15 +45,17 @@ async function readAddress(home: HermesHome, file: string): Promise<Address | un
   return { host, port: port(digits, path) };
 }
 
+const trimmed = (value: Value | undefined): unknown => textOf(value)?.trim() ?? value?.content;
+
 function variablesOfMapping(mapping: Value, home: HermesHome): [string, string][] {
   const fields = entriesOf(mapping);
   const pathOf = (key: string): string => `${key} (${(fields.get(key) ?? mapping).place})`;
-  const name = variableName(fields.get('env_name')?.content, pathOf('env_name'));
-  const token = variableValue(fields.get('proxy_token')?.content, pathOf('proxy_token'));
-  if (token.trim() === '') throw invalid(`${pathOf('proxy_token')} is empty.`);
+  const name = variableName(trimmed(fields.get('env_name')), pathOf('env_name'));
+  const token = variableValue(trimmed(fields.get('proxy_token')), pathOf('proxy_token'));
+  if (token === '') throw invalid(`${pathOf('proxy_token')} is empty.`);
   const listed = fields.get('alias_env_names');
   const aliases = (Array.isArray(listed?.content) ? listed.content : listed?.content ? [listed] : []).flatMap((alias) =>
-    unlessBad(() => variableName(alias.content, `An alias (${alias.place})`), home.warn),
+    unlessBad(() => variableName(trimmed(alias), `An alias (${alias.place})`), home.warn),
   );
   return [name, ...aliases, `HERMES_PROXY_TOKEN_${name}`].map((variable) => [variable, token]);
 }

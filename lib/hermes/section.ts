@@ -16,6 +16,9 @@ export interface SectionContext {
   expand(value: Value): Value;
 }
 
+/** Finding the nearest name is slow, and nobody reads more warnings than this. */
+export const MAX_UNKNOWN_NAMES = 50;
+
 const UNSET = /^(none|null)$/i;
 
 const isEmpty = (text: string): boolean => text === '';
@@ -56,8 +59,10 @@ export class Section<Key extends string> {
 
   /** hermes has keys that this version has not heard of, so an unknown one is no error. */
   warnOfUnknownKeys(known: readonly Key[], othersOfHermes: RegExp): void {
-    for (const [key, value] of this.#entries) {
-      if (known.some((name) => name === key) || othersOfHermes.test(key)) continue;
+    const unknown = [...this.#entries].filter(
+      ([key]) => !known.some((name) => name === key) && !othersOfHermes.test(key),
+    );
+    for (const [key, value] of unknown.slice(0, MAX_UNKNOWN_NAMES)) {
       const path = pathOf({ name: `${this.#name}.${key.replace(/[\s=:].*/s, '…')}`, value });
       this.#context.warn(`${path} is not a known key, and is not applied. The nearest is ${nearest(key, known)}.`);
     }

@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { mount } from '../policy/mounts.js';
-import { invalid, text } from '../policy/schema.js';
+import { expected, invalid, text } from '../policy/schema.js';
 import type { MountOptions } from '../spec.js';
 import type { HermesHome } from './home.js';
 import { pathOf } from './section.js';
@@ -22,6 +22,7 @@ export function volumes(home: HermesHome): MountOptions[] {
   const targets = new Set<string>();
   return home.terminal.list('docker_volumes', (value, path) => {
     const written = scalar(value, path);
+    if (!written.includes(':')) throw expected(path, '"source:/target"', written);
     const isRelative = mount(written, path).type === 'bind' && !/^(\/|[A-Za-z]:[\\/])/.test(written);
     const colon = written.indexOf(':');
     const absolute = isRelative ? home.hostPath(written.slice(0, colon)) + written.slice(colon) : written;

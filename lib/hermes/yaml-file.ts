@@ -1,4 +1,15 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, type Node, parseDocument, type YAMLMap } from 'yaml';
+import {
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  type Node,
+  parseDocument,
+  type YAMLMap,
+} from 'yaml';
 import { invalid } from '../policy/schema.js';
 import { readText } from './text-file.js';
 import { entriesOf, textOf, type Value } from './value.js';
@@ -6,6 +17,8 @@ import { entriesOf, textOf, type Value } from './value.js';
 /** In characters, roughly, once every alias is written out. */
 const MAX_EXPANDED_SIZE = 4 * 1024 * 1024;
 const MAX_DEPTH = 64;
+/** Some 15,000 lines of settings. Counting tokens is far cheaper than parsing them. */
+const MAX_TOKENS = 100_000;
 
 /** Turns the parser's nodes into values in one pass. An alias shares its anchor's value, and is charged for its size. */
 class Converter {
@@ -63,10 +76,19 @@ class Converter {
 const causeOf = ({ message, code }: { message: string; code: string }): string =>
   code === 'MULTIPLE_DOCS' ? 'A second document starts here' : message.replace(/(: |(?<=sequence|directive) ).*/s, '');
 
+function refuseUnlessPlausible(path: string, text: string): void {
+  if (text.trimStart().startsWith('```')) throw invalid(`${path}:1 starts with a Markdown fence. Delete the fences.`);
+  let count = 0;
+  for (const _ of new Lexer().lex(text)) {
+    if (++count > MAX_TOKENS) throw invalid(`${path} has too many values for a configuration. Shorten it.`);
+  }
+}
+
 /** Reads YAML 1.1, as Python does, and so JSON too. Of a key written twice, the later wins. */
 export async function readYaml(path: string): Promise<Value | undefined> {
   const text = await readText(path);
   if (text === undefined) return undefined;
+  refuseUnlessPlausible(path, text);
   const lineCounter = new LineCounter();
   const placeAt = (offset = 0): string => `${path}:${lineCounter.linePos(offset).line}`;
   const document = parseDocument(text, { version: '1.1', uniqueKeys: false, prettyErrors: false, lineCounter });
