@@ -176,12 +176,13 @@ describe.each(engines)('hermes-clean on $name', (engine) => {
     const unknown = await machine.run(['hermes-clean', '--restore', '../x']);
     expect(unknown).toMatchObject({ code: 1, stderr: expect.stringMatching(/It has: .*adopted/) });
 
-    const box = machine.supervisor().sandbox('hermes:adopted');
-    expect(await box.restore()).toMatchObject({ restored: true });
-    expect((await box.exec('cat /workspace/notes')).stdout).toBe('adopted');
+    const withHermes = async (command, ...args) =>
+      (await machine.run([command, '--hermes', ...args], { TERMINAL_DOCKER_IMAGE: engine.images.bash })).stdout;
+    expect(await withHermes('restore', 'hermes:adopted')).toContain('restored');
+    expect(await withHermes('run', 'hermes:adopted', '--', 'cat', '/workspace/notes')).toBe('adopted');
 
-    expect((await machine.supervisor().reap()).actions).toEqual([]);
-    const { actions } = await machine.supervisor({ retention: { trashMs: 0 } }).reap();
+    expect(JSON.parse(await withHermes('reap', '--json')).actions).toEqual([]);
+    const { actions } = JSON.parse(await withHermes('reap', '--json', '--delete-after', '0s'));
     expect(actions).toMatchObject([{ key: 'hermes:expires', action: 'delete-trash' }]);
     expect(machine.stored('trash')).toEqual([]);
     expect(readdirSync(outside)).toEqual(['precious']);
