@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { startEngine, stopEngine } from '../../fixtures/engines.js';
 
 export default function setup({ provide }) {
-  // While developing, engines can be kept up between runs: see docs/contributing.md.
+  // While developing, engines can be kept up between runs: see docs/architecture.md.
   const kept = process.env.SANDKEEPER_TEST_ENGINES;
   if (kept) return provide('engines', JSON.parse(readFileSync(kept, 'utf8')));
 

@@ -108,5 +108,10 @@ end_family() {
     signal_family KILL
     gather_family
   done
-  [ -z "$living" ]
+  [ -z "$living" ] || return
+  # The dead count towards the pid limit until init has reaped them.
+  deadline=$((now + 50))
+  for member in $family; do
+    while [ -d "/proc/${member%:*}" ] && read_clock && [ "$now" -lt "$deadline" ]; do nap 0.01; done
+  done
 }
