@@ -1,4 +1,5 @@
-import { mkdir, opendir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
+import type { Dirent } from 'node:fs';
+import { lstat, mkdir, opendir, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../errors.js';
 import { DATA_FOLDER_NAMES } from '../policy/layout.js';
@@ -18,12 +19,20 @@ async function hasEntries(path: string): Promise<boolean> {
   }
 }
 
+/** Anything but our own folders and notes is someone's doing, a link in place of a folder included. */
+async function hasStrayEntries(source: string): Promise<boolean> {
+  const isOurs = (entry: Dirent): boolean =>
+    entry.isDirectory() ? DATA_FOLDER_NAMES.some((name) => name === entry.name) : OWN_FILES.includes(entry.name);
+  try {
+    const [self, entries] = await Promise.all([lstat(source), readdir(source, { withFileTypes: true })]);
+    return !self.isDirectory() || !entries.every(isOurs);
+  } catch (error) {
+    return codeOf(error) !== 'ENOENT';
+  }
+}
+
 export async function isEmptyData(source: string): Promise<boolean> {
-  const hasStrayFiles = namesIn(source).then(
-    (names) => names.some((name) => ![...DATA_FOLDER_NAMES, ...OWN_FILES].includes(name)),
-    () => true,
-  );
-  const findings = [hasStrayFiles, ...DATA_FOLDER_NAMES.map((name) => hasEntries(join(source, name)))];
+  const findings = [hasStrayEntries(source), ...DATA_FOLDER_NAMES.map((name) => hasEntries(join(source, name)))];
   return !(await Promise.all(findings)).includes(true);
 }
 

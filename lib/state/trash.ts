@@ -1,12 +1,12 @@
 import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { rename, rm } from 'node:fs/promises';
+import { lstat, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { SandboxError } from '../errors.js';
 import { DATA_FOLDER_NAMES } from '../policy/layout.js';
 import type { TrashItem } from '../store.js';
 import { run, systemCommand } from '../subprocess.js';
 import { ARRIVAL, isEmptyData } from './data.js';
-import { encodeDocument, namesIn, randomId, readDocument, unlessMissing } from './files.js';
+import { encodeDocument, namesIn, randomId, readDocument, removeFile, unlessMissing } from './files.js';
 import { ageOf, stamp } from './stamp.js';
 
 const DELETING = '.deleting';
@@ -71,6 +71,8 @@ export class Trash {
     // Renamed first, so that half-deleted data can never be restored.
     const doomed = item.location.endsWith(DELETING) ? item.location : item.location + DELETING;
     await unlessMissing(rename(item.location, doomed), undefined);
+    // Someone may have put a link in place of a key's folder. What it leads to is theirs.
+    if (!(await unlessMissing(lstat(doomed), undefined))?.isDirectory()) return removeFile(doomed);
     const attempts = [
       async () => {},
       () => run(systemCommand('chmod', '-R', 'u+rwX', doomed), signal),

@@ -15,6 +15,8 @@ export class LastUse {
   readonly #writeSoon: () => void;
   #users = 0;
   #endedAt = performance.now();
+  /** By the wall clock, which unlike the other runs on while a laptop sleeps. */
+  #refreshedAt = Date.now();
   #cancel: (() => void) | undefined;
   #hasWarned = false;
 
@@ -31,6 +33,8 @@ export class LastUse {
   /** Returns the function that ends this use. */
   begin(): () => void {
     this.#users++;
+    // After a long pause the record is far behind, and this process may end before the timer fires.
+    if (Math.abs(Date.now() - this.#refreshedAt) > 2 * RECORD_LAG_MS) this.#refresh();
     this.#schedule();
     return () => {
       this.#users--;
@@ -64,7 +68,12 @@ export class LastUse {
     this.#cancel ??= after(RECORD_LAG_MS, () => {
       this.#cancel = undefined;
       if (this.#users > 0) this.#schedule();
-      this.#writeSoon();
+      this.#refresh();
     });
+  }
+
+  #refresh(): void {
+    this.#refreshedAt = Date.now();
+    this.#writeSoon();
   }
 }
