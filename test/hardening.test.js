@@ -139,7 +139,6 @@ describe.each(engines)('on $name', (engine) => {
     const world = new World(engine);
     const files = {
       'etc/passwd': 'root:x:0:0::/root:/bin/sh\napp:x:1000:1000::/home/app:/bin/sh\n',
-      'home/app/file': '',
     };
     const box = world.box({ image: imageWith(world, { files, changes: ['USER app'] }), workspace: 'memory' });
     expect(await privileges(box)).toEqual({ effective: 0, bounding: FOR_FILES + FOR_USERS, noNewPrivileges: true });

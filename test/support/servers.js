@@ -1,0 +1,129 @@
+import { spawn } from 'node:child_process';
+import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
+import { createServer, request } from 'node:http';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { expect, onTestFinished } from 'vitest';
+import { rootArchive, withHostVariables, writeFiles } from './inside.js';
+import { scratchFolder } from './world.js';
+
+/** Runs a program in the engine's network until the test ends. */
+export function serveIn(engine, program, ...args) {
+  const child = spawn(engine.enter, [program, ...args], { stdio: 'ignore' });
+  const ended = once(child, 'close');
+  onTestFinished(async () => {
+    child.kill('SIGKILL');
+    await ended;
+  });
+}
+
+/** Makes a server of this process listen on the loopback of the engine's network. Resolves to the port. */
+export async function listenIn(engine, server) {
+  const source = `const server = require('node:net').createServer();
+    server.listen(0, '127.0.0.1', () => process.send(0, server, () => server.close(() => process.disconnect())));`;
+  const child = spawn(engine.enter, [process.execPath, '-e', source], {
+    stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+  });
+  const [[, socket]] = await Promise.all([once(child, 'message'), once(child, 'exit')]);
+  await once(server.listen(socket), 'listening');
+  onTestFinished(() => {
+    server.close();
+    server.closeAllConnections();
+  });
+  return server.address().port;
+}
+
+const digestOf = (bytes) => `sha256:${createHash('sha256').update(bytes).digest('hex')}`;
+const MEDIA = 'application/vnd.docker';
+
+/** Debian's docker-registry, behind a front that counts downloads of layers and can hold them back. */
+export class Registry {
+  /** `{ isOpen }` for each request for a layer. */
+  downloads = [];
+  #layers = new Set();
+  #gate = Promise.resolve();
+
+  static async start(engine) {
+    const registry = new Registry();
+    const dir = scratchFolder();
+    registry.socketPath = join(dir, 'socket');
+    const http = { net: 'unix', addr: registry.socketPath, relativeurls: true };
+    writeFiles(dir, {
+      config: JSON.stringify({ version: 0.1, storage: { filesystem: { rootdirectory: dir } }, http }),
+    });
+    serveIn(engine, 'docker-registry', 'serve', join(dir, 'config'));
+    const front = createServer((incoming, outgoing) => registry.#relay(incoming, outgoing));
+    registry.host = `localhost:${await listenIn(engine, front)}`;
+    // Docker takes plain HTTP from loopback by itself.
+    writeFiles(dir, { 'registries.conf': `[[registry]]\nlocation = "${registry.host}"\ninsecure = true\n` });
+    withHostVariables({ CONTAINERS_REGISTRIES_CONF: join(dir, 'registries.conf') });
+    await expect.poll(() => existsSync(registry.socketPath)).toBe(true);
+    return registry;
+  }
+
+  /** Holds back layers. Returns the function that lets them through. */
+  hold() {
+    let open;
+    this.#gate = new Promise((resolve) => {
+      open = resolve;
+    });
+    return open;
+  }
+
+  /** Stores an image that no engine has seen, and resolves to its reference. */
+  async publish(name, { files, config } = {}) {
+    const archive = readFileSync(rootArchive({ kind: 'ash', files: { unique: randomBytes(8), ...files } }));
+    const layer = await this.#upload(name, `${MEDIA}.image.rootfs.diff.tar.gzip`, gzipSync(archive, { level: 1 }));
+    this.#layers.add(layer.digest);
+    const description = JSON.stringify({
+      os: 'linux',
+      architecture: process.arch.replace('x64', 'amd64'),
+      config: { Env: ['PATH=/bin'], ...config },
+      rootfs: { type: 'layers', diff_ids: [digestOf(archive)] },
+    });
+    const mediaType = `${MEDIA}.distribution.manifest.v2+json`;
+    const manifest = {
+      schemaVersion: 2,
+      mediaType,
+      config: await this.#upload(name, `${MEDIA}.container.image.v1+json`, Buffer.from(description)),
+      layers: [layer],
+    };
+    await this.#send('PUT', `/v2/${name}/manifests/1`, JSON.stringify(manifest), mediaType);
+    return `${this.host}/${name}:1`;
+  }
+
+  async #upload(name, mediaType, bytes) {
+    const digest = digestOf(bytes);
+    const { location } = await this.#send('POST', `/v2/${name}/blobs/uploads/`);
+    await this.#send('PUT', `${location}&digest=${digest}`, bytes);
+    return { mediaType, digest, size: bytes.length };
+  }
+
+  async #send(method, path, body, type = 'application/octet-stream') {
+    const options = { socketPath: this.socketPath, method, path, headers: { 'content-type': type } };
+    const [response] = await once(request(options).end(body), 'response');
+    expect(response.resume().statusCode).toBeLessThan(300);
+    return response.headers;
+  }
+
+  #relay(incoming, outgoing) {
+    const { method, url: path, headers } = incoming;
+    request({ socketPath: this.socketPath, method, path, headers }, async (response) => {
+      outgoing.writeHead(response.statusCode, response.headers);
+      if (method === 'GET' && this.#layers.has(path.split('/').pop())) {
+        await once(response, 'readable');
+        // A download stalls once begun: Docker can't cancel one that still waits for its first byte.
+        await new Promise((resolve) => outgoing.write(response.read(1), resolve));
+        const download = { isOpen: !outgoing.destroyed };
+        this.downloads.push(download);
+        outgoing.on('close', () => Object.assign(download, { isOpen: false }));
+        await this.#gate;
+      }
+      response.on('error', () => {}).pipe(outgoing);
+    })
+      .on('error', () => outgoing.destroy())
+      .end();
+  }
+}
