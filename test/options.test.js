@@ -23,7 +23,9 @@ const egress = { proxyUrl: 'http://127.0.0.1:9090', caCertPath: '/ca.crt' };
 /** The same mistake by both ways in, which must give the same message. */
 function sandboxRefusal(sandbox) {
   const message = refusal(() => createSupervisor({ sandbox }));
-  expect(refusal(() => createSupervisor().sandbox('key', sandbox))).toBe(message.replace('options.sandbox', 'overrides'));
+  expect(refusal(() => createSupervisor().sandbox('key', sandbox))).toBe(
+    message.replace('options.sandbox', 'overrides'),
+  );
   return message;
 }
 

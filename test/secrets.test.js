@@ -45,7 +45,14 @@ async function plant(engine) {
       const commandLines = readFileSync(join(world.dir, 'command-lines'), 'utf8');
       expect(commandLines).toMatch(/^run /m);
       const labels = world.containers().map((container) => container.labels);
-      const places = { commandLines, labels, events: world.events, state: contentsOf(world.stateDir), temporary: contentsOf(temporary), more };
+      const places = {
+        commandLines,
+        labels,
+        events: world.events,
+        state: contentsOf(world.stateDir),
+        temporary: contentsOf(temporary),
+        more,
+      };
       for (const [place, content] of Object.entries(places)) {
         const text = inspect(content, { depth: null, showHidden: true, maxStringLength: null, maxArrayLength: null });
         expect(text, place).not.toMatch(SECRET);
@@ -61,12 +68,21 @@ describe.each(engines)('on $name', (engine) => {
     const supervisor = planted.supervisor();
     const box = supervisor.sandbox('key');
     expect((await printed(box, 'env', call)).match(/planted-\w+/g)).toEqual(
-      expect.arrayContaining(['plain', 'second', 'aliased', 'forwarded', 'passed', 'token', 'password', 'call'].map((name) => `planted-${name}`)),
+      expect.arrayContaining(
+        ['plain', 'second', 'aliased', 'forwarded', 'passed', 'token', 'password', 'call'].map(
+          (name) => `planted-${name}`,
+        ),
+      ),
     );
     await box.spawn('sleep 600', call);
     await box.exec('cat', { ...call, stdin: Buffer.alloc(5_000_000), maxOutputBytes: 0 });
     await box.exec('sleep 60', { ...call, timeoutMs: 100 });
-    const conflict = await failureOf(planted.supervisor().sandbox('key', { env: { PLAIN: 'planted-other' } }).exec('true'));
+    const conflict = await failureOf(
+      planted
+        .supervisor()
+        .sandbox('key', { env: { PLAIN: 'planted-other' } })
+        .exec('true'),
+    );
     expect(conflict.code).toBe('SPEC_CONFLICT');
     planted.expectNone(conflict, await supervisor.list(), await supervisor.reap({ dryRun: true }));
     planted.expectNone(await box.reset(), await supervisor.close());
@@ -75,9 +91,13 @@ describe.each(engines)('on $name', (engine) => {
   test('failures do not show them, even when the engine or the image prints them', async () => {
     const planted = await plant(engine);
     const { world, proxy } = planted;
-    const loud = imageWith(world, { files: { 'bin/loud': '#!/bin/sh\nenv >&2; exit 1\n' }, changes: ['ENTRYPOINT ["/bin/loud"]'] });
+    const loud = imageWith(world, {
+      files: { 'bin/loud': '#!/bin/sh\nenv >&2; exit 1\n' },
+      changes: ['ENTRYPOINT ["/bin/loud"]'],
+    });
     planted.watchTemporaryFiles();
-    const attempt = (fault, overrides, options = call) => failureOf(planted.supervisor(fault).sandbox('key', overrides).exec('true', options));
+    const attempt = (fault, overrides, options = call) =>
+      failureOf(planted.supervisor(fault).sandbox('key', overrides).exec('true', options));
     const quoting = '[ "$1" = run ] && { echo bad variables: $(grep planted) "$LINES" >&2; exit 125; }';
     const loudShell = `[ "$1" = exec ] && { echo "sh: Illegal number: planted-plain" >&2; exit 2; }`;
     const errors = [

@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { createServer, request } from 'node:http';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished } from 'vitest';
 import { rootArchive, withHostVariables, writeFiles } from './inside.js';
@@ -43,7 +44,7 @@ export class Registry {
   /** `{ isOpen }` for each request for a layer. */
   downloads = [];
   #layers = new Set();
-  #gate = Promise.resolve();
+  #isHeld = false;
 
   static async start(engine) {
     const registry = new Registry();
@@ -63,13 +64,12 @@ export class Registry {
     return registry;
   }
 
-  /** Holds back layers. Returns the function that lets them through. */
+  /** Slows layers to a trickle. Returns the function that lets them through. */
   hold() {
-    let open;
-    this.#gate = new Promise((resolve) => {
-      open = resolve;
-    });
-    return open;
+    this.#isHeld = true;
+    return () => {
+      this.#isHeld = false;
+    };
   }
 
   /** Stores an image that no engine has seen, and resolves to its reference. */
@@ -113,13 +113,14 @@ export class Registry {
     request({ socketPath: this.socketPath, method, path, headers }, async (response) => {
       outgoing.writeHead(response.statusCode, response.headers);
       if (method === 'GET' && this.#layers.has(path.split('/').pop())) {
-        await once(response, 'readable');
-        // A download stalls once begun: Docker can't cancel one that still waits for its first byte.
-        await new Promise((resolve) => outgoing.write(response.read(1), resolve));
         const download = { isOpen: !outgoing.destroyed };
         this.downloads.push(download);
         outgoing.on('close', () => Object.assign(download, { isOpen: false }));
-        await this.#gate;
+        // Docker notices that a download was cancelled only when its next byte comes.
+        while (this.#isHeld && download.isOpen) {
+          outgoing.write(response.read(1) ?? '');
+          await setTimeout(50);
+        }
       }
       response.on('error', () => {}).pipe(outgoing);
     })

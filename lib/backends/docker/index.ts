@@ -7,7 +7,7 @@ import { diagnose } from './diagnose.js';
 import { engineFacts } from './facts.js';
 import { pull } from './images.js';
 import { inspect, list } from './inspect.js';
-import { type DockerOptions, dockerOptions } from './options.js';
+import { type DockerOptions, dockerOptions, mayNameRelativePath } from './options.js';
 import { remove, removeLeftoverVolumes, removeSync } from './remove.js';
 import { mountArg } from './run-args.js';
 
@@ -50,7 +50,7 @@ async function scrub({ client, settings }: Engine, path: string, image: string, 
 
 function createBackend(name: string, programs: readonly string[], options: unknown): Backend {
   const { binary, extraArgs = [], pathMap = {}, snapCompat = false } = dockerOptions(options, `${name}()`);
-  const client = new Client(binary === undefined ? programs : [binary], extraArgs.length > 0);
+  const client = new Client(binary === undefined ? programs : [binary], extraArgs.some(mayNameRelativePath));
   const engine: Engine = { client, settings: { extraArgs, pathMap, snapCompat }, creating: new Set() };
   const execCommand = (flags: readonly string[], container: string, script: string) =>
     // A command may have deleted the image's directory, and exec fails without it.

@@ -21,6 +21,8 @@ const argument: Parser<string> = (value, path) => {
 
 const mayTakeValue = (arg = ''): boolean => /^-[^=]+$/.test(arg);
 
+export const mayNameRelativePath = (arg: string): boolean => /file|-dir|-conf|seccomp|(^|^-v|[=,])\./.test(arg);
+
 const extraArgs: Parser<string[]> = (value, path) => {
   const args = listOf(argument)(value, path);
   // The engine would take a stray word for the image, and all that follows for its command.
