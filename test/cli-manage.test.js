@@ -51,44 +51,6 @@ describe.each(engines)('on $name', (engine) => {
     ]);
   });
 
-  test('ls shows one profile, or with --all-profiles each of the state directory', async () => {
-    const { world, cli, json } = setUp(engine);
-    const other = new World(engine);
-    await world.supervisor().sandbox('ours').exec('true');
-    await other.supervisor({ stateDir: world.stateDir }).sandbox('theirs').exec('true');
-
-    expect(await json('ls')).toMatchObject([{ key: 'ours' }]);
-    const everyone = Object.fromEntries((await json('ls', '--all-profiles')).map(({ key, profile }) => [key, profile]));
-    expect(everyone).toEqual({ ours: world.profile, theirs: other.profile });
-    expect((await cli('ls', '--all-profiles')).stdout).toMatch(new RegExp(`^${other.profile} +theirs +running`, 'm'));
-
-    await cli('stop', '--all');
-    expect([world.states(), other.states()]).toEqual([[], ['running']]);
-  });
-
-  test("a key's control characters never reach the terminal, and colour reaches nothing else", async () => {
-    const { world, cli, json } = setUp(engine);
-    const supervisor = world.supervisor();
-    for (const key of [HOSTILE_KEY, '张三']) await supervisor.sandbox(key).exec('touch note');
-    await supervisor.close();
-    const reap = ['reap', '--dry-run', '--remove-after', '0s'];
-
-    const ls = [installed.binary, 'ls', ...flagsFor(world)];
-    const [coloured, plain] = [new Terminal(ls), new Terminal(ls, { NO_COLOR: '1' })];
-    for (const terminal of [coloured, plain]) await terminal.shows('<ended 0>');
-    expect(coloured.screen('-e')).toContain('\x1b[32mrunning');
-    expect(plain.screen('-e')).not.toMatch(CONTROLS);
-    // Each of the two characters takes two columns.
-    expect(/^张三 +/m.exec(plain.screen())[0].length + 2).toBe(/^KEY +/m.exec(plain.screen())[0].length);
-
-    expect((await json('ls')).map(({ key }) => key)).toEqual([HOSTILE_KEY, '张三']);
-    for (const args of [['ls'], ['ls', '--json'], reap, ['stop', '--all'], ['reset', HOSTILE_KEY, '--json']]) {
-      const { stdout, stderr } = await cli(...args);
-      expect(stdout).toContain('a\\u001b]0;title\\u0007\\n\\u009b2J\\u202eb');
-      expect(stdout + stderr).not.toMatch(CONTROLS);
-    }
-  });
-
   test("stop, reset and restore act on another process's sandbox, and say what they did", async () => {
     const { world, cli, json } = setUp(engine);
     const box = world.box();
@@ -124,28 +86,32 @@ describe.each(engines)('on $name', (engine) => {
     expect(await json('stop', '--all')).toMatchObject([{ key: 'key', container: 'removed', data: 'kept' }]);
     expect(world.containers()).toEqual([]);
   });
+});
 
-  test('reap goes by the retention that it is given, and reports change nothing', async () => {
+describe('whatever the engine', () => {
+  const [engine] = engines;
+
+  test("a key's control characters never reach the terminal, and colour reaches nothing else", async () => {
     const { world, cli, json } = setUp(engine);
     const supervisor = world.supervisor();
-    await supervisor.sandbox('key').exec('echo mine >note');
+    for (const key of [HOSTILE_KEY, '张三']) await supervisor.sandbox(key).exec('touch note');
     await supervisor.close();
-    const actionsOf = async (...flags) => (await json('reap', ...flags)).actions.map(({ action }) => action);
-    const before = [world.containers(), filesIn(world.stateDir)];
+    const reap = ['reap', '--dry-run', '--remove-after', '0s'];
 
-    for (const args of [['ls', '--remove-after', '0s'], ['doctor']]) expect((await cli(...args)).code).toBe(0);
-    expect((await cli('reap', '--dry-run', '--remove-after', '0s')).stdout).toMatch(
-      /^key +remove-container +unused for 0 ms \(removeMs\)\nThis was a dry run/m,
-    );
-    expect([world.containers(), filesIn(world.stateDir)]).toEqual(before);
+    const ls = [installed.binary, 'ls', ...flagsFor(world)];
+    const [coloured, plain] = [new Terminal(ls), new Terminal(ls, { NO_COLOR: '1' })];
+    for (const terminal of [coloured, plain]) await terminal.shows('<ended 0>');
+    expect(coloured.screen('-e')).toContain('\x1b[32mrunning');
+    expect(plain.screen('-e')).not.toMatch(CONTROLS);
+    // Each of the two characters takes two columns.
+    expect(/^张三 +/m.exec(plain.screen())[0].length + 2).toBe(/^KEY +/m.exec(plain.screen())[0].length);
 
-    expect(await cli('reap')).toMatchObject({ code: 0, stdout: 'Nothing is due.\n' });
-    expect(await actionsOf('--remove-after', '0s')).toEqual(['remove-container']);
-    expect([world.containers(), world.stored('data').length]).toEqual([[], 1]);
-    expect(await actionsOf('--trash-after', '0s', '--delete-after', 'never')).toContain('trash-data');
-    expect([world.stored('data'), world.stored('trash').length]).toEqual([[], 1]);
-    expect(await actionsOf('--delete-after', '0s')).toEqual(['delete-trash']);
-    expect(world.stored('trash')).toEqual([]);
+    expect((await json('ls')).map(({ key }) => key)).toEqual([HOSTILE_KEY, '张三']);
+    for (const args of [['ls'], ['ls', '--json'], reap, ['stop', '--all'], ['reset', HOSTILE_KEY, '--json']]) {
+      const { stdout, stderr } = await cli(...args);
+      expect(stdout).toContain('a\\u001b]0;title\\u0007\\n\\u009b2J\\u202eb');
+      expect(stdout + stderr).not.toMatch(CONTROLS);
+    }
   });
 
   test('no command sweeps by itself, since the host may keep things longer than the default', async () => {
@@ -170,6 +136,21 @@ describe.each(engines)('on $name', (engine) => {
     expect(existsSync(world.stateDir)).toBe(false);
   });
 
+  test('ls shows one profile, or with --all-profiles each of the state directory', async () => {
+    const { world, cli, json } = setUp(engine);
+    const other = new World(engine);
+    await world.supervisor().sandbox('ours').exec('true');
+    await other.supervisor({ stateDir: world.stateDir }).sandbox('theirs').exec('true');
+
+    expect(await json('ls')).toMatchObject([{ key: 'ours' }]);
+    const everyone = Object.fromEntries((await json('ls', '--all-profiles')).map(({ key, profile }) => [key, profile]));
+    expect(everyone).toEqual({ ours: world.profile, theirs: other.profile });
+    expect((await cli('ls', '--all-profiles')).stdout).toMatch(new RegExp(`^${other.profile} +theirs +running`, 'm'));
+
+    await cli('stop', '--all');
+    expect([world.states(), other.states()]).toEqual([[], ['running']]);
+  });
+
   test('an engine that fails is an error, and never an empty list or a success', async () => {
     const { world, cli } = setUp(engine);
     await world.supervisor().sandbox('key').exec('true');
@@ -188,5 +169,28 @@ describe.each(engines)('on $name', (engine) => {
       stderr: expect.stringContaining('it is stuck'),
     });
     expect(world.states()).toEqual(['running']);
+  });
+
+  test('reap goes by the retention that it is given, and reports change nothing', async () => {
+    const { world, cli, json } = setUp(engine);
+    const supervisor = world.supervisor();
+    await supervisor.sandbox('key').exec('echo mine >note');
+    await supervisor.close();
+    const actionsOf = async (...flags) => (await json('reap', ...flags)).actions.map(({ action }) => action);
+    const before = [world.containers(), filesIn(world.stateDir)];
+
+    for (const args of [['ls', '--remove-after', '0s'], ['doctor']]) expect((await cli(...args)).code).toBe(0);
+    expect((await cli('reap', '--dry-run', '--remove-after', '0s')).stdout).toMatch(
+      /^key +remove-container +unused for 0 ms \(removeMs\)\nThis was a dry run/m,
+    );
+    expect([world.containers(), filesIn(world.stateDir)]).toEqual(before);
+
+    expect(await cli('reap')).toMatchObject({ code: 0, stdout: 'Nothing is due.\n' });
+    expect(await actionsOf('--remove-after', '0s')).toEqual(['remove-container']);
+    expect([world.containers(), world.stored('data').length]).toEqual([[], 1]);
+    expect(await actionsOf('--trash-after', '0s', '--delete-after', 'never')).toContain('trash-data');
+    expect([world.stored('data'), world.stored('trash').length]).toEqual([[], 1]);
+    expect(await actionsOf('--delete-after', '0s')).toEqual(['delete-trash']);
+    expect(world.stored('trash')).toEqual([]);
   });
 });

@@ -82,13 +82,6 @@ describe.each(engines)('shell on $name', (engine) => {
     expect(world.containers()).toEqual([]);
   });
 
-  test('an engine that refuses the terminal does not hang it', async () => {
-    const world = new World(engine);
-    const binary = world.faultyBinary('case " $* " in *" --tty "*) echo "no terminal today" >&2; exit 125 ;; esac');
-    const flags = [...flagsFor(world), '--binary', binary, '--image', engine.images.bash];
-    await new Terminal([installed.binary, 'shell', ...flags, 'key']).shows('no terminal today\n<ended 125>');
-  });
-
   test('a client that dies leaves no shell behind', async () => {
     const world = new World(engine);
     // Like the user's own client, but it goes when told to, with the shell still running.
@@ -102,5 +95,16 @@ describe.each(engines)('shell on $name', (engine) => {
     writeFileSync(join(world.dir, 'die'), '');
     await terminal.shows('<ended 1');
     await expect.poll(() => leftIn(world)).toEqual([]);
+  });
+});
+
+describe('shell, whatever the engine', () => {
+  const [engine] = engines;
+
+  test('an engine that refuses the terminal does not hang it', async () => {
+    const world = new World(engine);
+    const binary = world.faultyBinary('case " $* " in *" --tty "*) echo "no terminal today" >&2; exit 125 ;; esac');
+    const flags = [...flagsFor(world), '--binary', binary, '--image', engine.images.bash];
+    await new Terminal([installed.binary, 'shell', ...flags, 'key']).shows('no terminal today\n<ended 125>');
   });
 });

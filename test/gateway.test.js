@@ -1,28 +1,12 @@
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { request } from 'node:http';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { engines, PACKAGE_ROOT, World } from './support/world.js';
+import { exampleHost } from './support/example-hosts.js';
+import { engines, World } from './support/world.js';
 
 async function startGateway(world, ...flags) {
-  const { engine, profile, stateDir } = world;
-  const where = [
-    '--profile',
-    profile,
-    '--state-dir',
-    stateDir,
-    '--binary',
-    engine.binary,
-    '--image',
-    engine.images.bash,
-  ];
-  const host = world.start(process.execPath, [
-    join(PACKAGE_ROOT, 'fixtures/gateway.js'),
-    '--port=0',
-    ...where,
-    ...flags,
-  ]);
+  const host = world.start(process.execPath, [...exampleHost('gateway.js', world), '--port=0', ...flags]);
   await expect.poll(() => host.said[0] ?? host.stderr).toHaveProperty('listening');
 
   /** Resolves at the reply's first bytes, to `{ text, response, ended }`; `text` grows. */
@@ -128,6 +112,10 @@ describe.each(engines)('the gateway on $name', (engine) => {
     expect(world.processes()).not.toContain('sleep 601');
     expect(world.states()).toEqual(['running']);
   });
+});
+
+describe('the gateway, whatever the engine', () => {
+  const [engine] = engines;
 
   test('a client that leaves ends its command, and a bad request starts none', async () => {
     const world = new World(engine);

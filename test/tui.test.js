@@ -1,21 +1,10 @@
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { exampleHost } from './support/example-hosts.js';
 import { Terminal } from './support/tmux.js';
-import { engines, PACKAGE_ROOT, World } from './support/world.js';
+import { engines, World } from './support/world.js';
 
 async function startTui(world, ...flags) {
-  const { engine, profile, stateDir } = world;
-  const where = [
-    '--profile',
-    profile,
-    '--state-dir',
-    stateDir,
-    '--binary',
-    engine.binary,
-    '--image',
-    engine.images.bash,
-  ];
-  const terminal = new Terminal([process.execPath, join(PACKAGE_ROOT, 'fixtures/tui.js'), ...where, ...flags]);
+  const terminal = new Terminal([process.execPath, ...exampleHost('tui.js', world), ...flags]);
   await terminal.shows('sandbox>');
   return terminal;
 }
