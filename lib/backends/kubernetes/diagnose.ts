@@ -5,7 +5,7 @@ import { clusterFailure, complaintOf } from './kubectl.js';
 /** As in fixtures/kubernetes-role.yaml. */
 const NEEDED: Readonly<Record<string, readonly string[]>> = {
   pods: ['create', 'get', 'list', 'watch', 'patch', 'delete', 'deletecollection'],
-  'pods/exec': ['create'],
+  'pods/exec': ['create', 'get'],
   leases: ['create', 'get', 'list', 'update', 'delete'],
   persistentvolumeclaims: ['create', 'get', 'list', 'patch', 'delete'],
   events: ['list'],
