@@ -17,7 +17,7 @@ function provide(object) {
 test('a pod is hardened, limited, has an init, and gets nothing of the cluster', async () => {
   const world = new ClusterWorld();
   admin('create', 'service', 'clusterip', world.profile, '--tcp=80');
-  const box = world.box({ cpus: 0.5, memoryMb: 256, diskMb: 500, shmMb: 16 });
+  const box = world.box({ cpus: 0.5, memoryMb: 600, diskMb: 500, shmMb: 16 });
   const outputOf = async (command) => (await box.exec(command)).stdout.trim();
   // CHOWN, DAC_OVERRIDE, FOWNER, SETGID and SETUID.
   expect(await outputOf(`echo $(grep -E '^(CapBnd|NoNewPrivs|Seccomp):' /proc/self/status)`)).toBe(
@@ -27,13 +27,13 @@ test('a pod is hardened, limited, has an init, and gets nothing of the cluster',
   const sizes = `for d in /tmp /var/tmp /run /dev/shm; do df -Pm $d | awk 'NR == 2 { printf "%s ", $2 }'; done`;
   expect(await outputOf(sizes)).toBe('512 256 64 16');
   expect(await outputOf('cd /sys/fs/cgroup; cat memory.max || cat memory/memory.limit_in_bytes')).toBe(
-    String(256 * 2 ** 20),
+    String(600 * 2 ** 20),
   );
 
   const orphan = await outputOf(`sh -c 'sleep 0.1 & echo $!'`);
   await expect.poll(async () => (await box.exec(`test -e /proc/${orphan}`)).exitCode).toBe(1);
   expect(world.objects('pods')[0].spec.containers[0].resources).toEqual({
-    limits: { cpu: '500m', memory: '256Mi', 'ephemeral-storage': '500Mi' },
+    limits: { cpu: '500m', memory: '600Mi', 'ephemeral-storage': '500Mi' },
     requests: { cpu: '10m', memory: '32Mi', 'ephemeral-storage': '0' },
   });
   expect((await world.supervisor().list())[0].unenforced).toEqual(['pids']);
