@@ -15,10 +15,11 @@ test('an API server that stops answering deletes nothing, even though every Leas
   const sweeper = world.supervisor({ retention: NO_RETENTION });
 
   world.setSilent(true);
-  // Each takes a call's whole deadline, which is longer than the Lease.
   const failures = await Promise.all(
     [sweeper.reap(), sweeper.list(), sweeper.sandbox('new').exec('true')].map(failureOf),
   );
+  // Each gives up after ten seconds or more, so with one more in a row the outage is twice the Lease.
+  failures.push(await failureOf(sweeper.reap()));
   for (const { code, message } of failures)
     expect([code, message]).toEqual(['ENGINE_UNAVAILABLE', expect.stringContaining('not answering')]);
   world.setSilent(false);

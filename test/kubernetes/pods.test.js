@@ -1,3 +1,5 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
@@ -136,6 +138,47 @@ test.each([
   expect(world.objects('pods')).toEqual([]);
   await supervisor.close();
   await expect.poll(() => world.left(), SLOWLY).toEqual([]);
+});
+
+// The registry has to be on the node's loopback.
+if (cluster.private) {
+  test('a pull shows as progress, has its own timeout, and does not hold up the removal of its pod', async () => {
+    const mute = "require('net').createServer(() => {}).listen(5999, '127.0.0.1', () => console.log('up'))";
+    const registry = spawn(cluster.enter, [process.execPath, '--eval', mute]);
+    onTestFinished(() => registry.kill());
+    await once(registry.stdout, 'data');
+    const world = new ClusterWorld();
+    const box = world.box(
+      { image: 'localhost:5999/slow:1', pullTimeoutMs: 1, workspace: 'memory' },
+      { startTimeoutMs: Infinity },
+    );
+    const { code, message } = await failureOf(box.exec('true'));
+    expect([code, message]).toEqual(['IMAGE_UNAVAILABLE', expect.stringContaining('pullTimeoutMs')]);
+    expect(world.reasonsOf('pull')).toEqual(['Pulling image "localhost:5999/slow:1"']);
+    expect(world.objects('pods')).toEqual([]);
+  });
+}
+
+test('a listing that takes several pages is whole', async () => {
+  const world = new ClusterWorld();
+  const items = Array.from({ length: 510 }, (_, index) => {
+    const id = String(index).padStart(32, '0');
+    const labels = { format: '1', role: 'record', scope: world.scope, id };
+    const metadata = {
+      name: `${world.profile}-${index}`,
+      labels: Object.fromEntries(Object.entries(labels).map(([name, value]) => [`sandkeeper.${name}`, value])),
+    };
+    return { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata };
+  });
+  asAdmin(
+    cluster,
+    ['create', '--validate=false', '--filename=-'],
+    JSON.stringify({ apiVersion: 'v1', kind: 'List', items }),
+  );
+  const leases = `/apis/coordination.k8s.io/v1/namespaces/${cluster.namespace}/leases`;
+  onTestFinished(() => admin('delete', `--raw=${leases}?labelSelector=sandkeeper.scope=${world.scope}`));
+  const { actions } = await world.supervisor().reap({ dryRun: true });
+  expect(new Set(actions.map(({ key }) => key)).size).toBe(510);
 });
 
 test('a stop does not wait for a pod that is pending, and a failed create keeps the data that was there', async () => {

@@ -36,6 +36,7 @@ if (cluster.private) {
     await box.restore();
     const host = world.host({ sandbox: { lifetime: 'session' }, backend: { binary: spdy } });
     await host.box('exec', 'true');
+    await world.supervisor().list();
     host.child.kill('SIGTERM');
     await host.ended;
     await expect(world.box({}, { nodeSelector: { no: 'node' }, startTimeoutMs: 1 }).exec('true')).rejects.toThrow();

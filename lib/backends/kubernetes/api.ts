@@ -1,7 +1,8 @@
 import { SandboxError } from '../../errors.js';
 import { isRecord } from '../../policy/schema.js';
-import { onAbort, pause } from '../../timing.js';
+import { pause } from '../../timing.js';
 import { type CallOptions, clusterFailure, complaintOf, type Kubectl } from './kubectl.js';
+import { linkedTo } from './linked.js';
 import { type Draft, KINDS, type Objects, type Resource, type Stored } from './objects.js';
 
 const PAGE_SIZE = '500';
@@ -132,9 +133,10 @@ export class Api {
     name: string,
     only: Partial<Version>,
     signal: AbortSignal,
+    gracePeriodSeconds?: number,
   ): Promise<Objects[R] | 'gone' | 'changed'> {
     const preconditions = { uid: only.uid, resourceVersion: only.resourceVersion };
-    const input = JSON.stringify({ apiVersion: 'v1', kind: 'DeleteOptions', preconditions });
+    const input = JSON.stringify({ apiVersion: 'v1', kind: 'DeleteOptions', preconditions, gracePeriodSeconds });
     try {
       const args = ['delete', this.address(resource, name), '--filename=-'];
       const answer = await this.#request<Objects[R]>(args, signal, { input });
@@ -160,31 +162,25 @@ export class Api {
       resourceVersion,
       timeoutSeconds: WATCH_SECONDS,
     };
-    const controller = new AbortController();
-    const stopListening = onAbort(signal, () => controller.abort(signal.reason));
     let outcome: { object: Objects[R] | undefined } | undefined;
     let partial = '';
-    const onOutput = (text: string): void => {
-      const lines = (partial + text).split('\n');
-      partial = lines.pop() ?? '';
-      for (const event of lines.map(parseAnswer)) {
-        const object = event?.object as Objects[R] | undefined;
-        if (outcome || object?.metadata?.uid !== uid) continue;
-        if (event?.type === 'DELETED') outcome = { object: undefined };
-        else if (isDone(object)) outcome = { object };
-      }
-      if (outcome) controller.abort();
-    };
-    try {
-      await this.kubectl.call(['get', this.address(resource, '', query)], controller.signal, {
-        isUrgent: true,
-        onOutput,
-      });
-    } catch (error) {
+    await linkedTo([signal], (controller) => {
+      const onOutput = (text: string): void => {
+        const lines = (partial + text).split('\n');
+        partial = lines.pop() ?? '';
+        for (const event of lines.map(parseAnswer)) {
+          const object = event?.object as Objects[R] | undefined;
+          if (outcome || object?.metadata?.uid !== uid) continue;
+          if (event?.type === 'DELETED') outcome = { object: undefined };
+          else if (isDone(object)) outcome = { object };
+        }
+        if (outcome) controller.abort();
+      };
+      const args = ['get', this.address(resource, '', query)];
+      return this.kubectl.call(args, controller.signal, { isUrgent: true, onOutput });
+    }).catch((error) => {
       if (!outcome) throw error;
-    } finally {
-      stopListening();
-    }
+    });
     if (outcome) return outcome.object;
     // A watch that is refused or cut off ends at once; this makes it a poll.
     await pause(REWATCH_MS, signal);

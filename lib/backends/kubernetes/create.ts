@@ -1,9 +1,9 @@
 import type { Container, CreateRequest, Labels } from '../../backend.js';
 import { SandboxError } from '../../errors.js';
 import { LABEL } from '../../policy/identity.js';
-import { onAbort, sharedController } from '../../timing.js';
 import { isRefusal } from './api.js';
 import type { Cluster } from './cluster.js';
+import { linkedTo } from './linked.js';
 import { companionMetadata, companionsOf, DISPOSABLE, GATE, podManifest } from './manifests.js';
 import type { Pod } from './objects.js';
 import { labelsOf, toContainer } from './pods.js';
@@ -13,16 +13,12 @@ import { awaitStart, quoted } from './startup.js';
 /** The requests for new pods that are on their way, each with its pod's labels. */
 export type Creating = Map<AbortController, Labels>;
 
-async function submit(cluster: Cluster, creating: Creating, request: CreateRequest, signal: AbortSignal): Promise<Pod> {
-  const controller = new AbortController();
-  const stopListening = onAbort(signal, () => controller.abort(signal.reason));
-  creating.set(controller, request.labels);
-  try {
-    return await cluster.api.create('pods', podManifest(request, cluster.settings), controller.signal);
-  } finally {
-    creating.delete(controller);
-    stopListening();
-  }
+function submit(cluster: Cluster, creating: Creating, request: CreateRequest, signal: AbortSignal): Promise<Pod> {
+  const manifest = podManifest(request, cluster.settings);
+  return linkedTo([signal], (controller) => {
+    creating.set(controller, request.labels);
+    return cluster.api.create('pods', manifest, controller.signal).finally(() => creating.delete(controller));
+  });
 }
 
 async function equip({ api }: Cluster, pod: Pod, request: CreateRequest, signal: AbortSignal): Promise<void> {
@@ -57,14 +53,15 @@ export async function create(
   signal: AbortSignal,
 ): Promise<Container | 'conflict'> {
   request.unwanted.throwIfAborted();
-  const waiting = sharedController();
-  const listeners = [signal, request.unwanted].map((cause) => onAbort(cause, () => waiting.abort(cause.reason)));
   let pod: Pod | undefined;
   try {
     // Not cut short when unwanted: the pod could arrive after the rollback had looked for it.
-    pod = await submit(cluster, creating, request, signal);
-    await equip(cluster, pod, request, waiting.signal);
-    return toContainer(await awaitStart(cluster, pod, request, waiting.signal), cluster.clock.estimate);
+    const submitted = await submit(cluster, creating, request, signal);
+    pod = submitted;
+    return await linkedTo([signal, request.unwanted], async (waiting) => {
+      await equip(cluster, submitted, request, waiting.signal);
+      return toContainer(await awaitStart(cluster, submitted, request, waiting.signal), cluster.clock.estimate);
+    });
   } catch (error) {
     if (!pod && isRefusal(error, 'AlreadyExists')) return 'conflict';
     // What can't be undone now is on the books, for the reaper.
@@ -74,7 +71,5 @@ export async function create(
       'CREATE_FAILED',
       `The cluster refused the sandbox: ${quoted({ message: error.complaint }, request)}. Check the options against the namespace's Role, quota and admission policy.`,
     );
-  } finally {
-    for (const stopListening of listeners) stopListening();
   }
 }

@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import PQueue from 'p-queue';
 import { SandboxError } from '../../errors.js';
-import { formatDuration } from '../../policy/durations.js';
 import { type Command, type Finished, type RunOptions, run, runSync } from '../../subprocess.js';
 import { unlessAborted, withDeadline } from '../../timing.js';
 import { locate } from '../docker/locate.js';
@@ -11,6 +10,8 @@ const CALL_MS = 15_000;
 const CONFIG_MS = 5000;
 /** Each kubectl takes tens of megabytes, and a sweep asks about a hundred keys at once. */
 const CALLS_AT_ONCE = 16;
+/** kubectl's own patience with a handshake is shorter than ours. */
+const GAVE_UP = /^Unable to connect to the server: .*timeout$/m;
 const OWN_NAMESPACE_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/namespace';
 
 interface Target {
@@ -93,7 +94,7 @@ export class Kubectl {
     const silence = (): SandboxError =>
       new SandboxError(
         'ENGINE_UNAVAILABLE',
-        `The Kubernetes API server is not answering: nothing came in ${formatDuration(CALL_MS)}. Check its load, and the network to it.`,
+        'The Kubernetes API server is not answering. Check its load, and the network to it.',
       );
     const expired = (): SandboxError => {
       this.#lastSilenceAt = performance.now();
@@ -102,7 +103,11 @@ export class Kubectl {
     const attempt = async (): Promise<Finished> => {
       // Those who waited behind a silent call must not each sit out a deadline of their own.
       if (this.#lastSilenceAt > queuedAt) throw silence();
-      return withDeadline(CALL_MS, expired, signal, (deadline) => run(this.command(args), deadline, options));
+      const result = await withDeadline(CALL_MS, expired, signal, (deadline) =>
+        run(this.command(args), deadline, options),
+      );
+      if (result.exitCode !== 0 && GAVE_UP.test(result.stderr)) throw expired();
+      return result;
     };
     return options.isUrgent ? attempt() : unlessAborted(this.#queue.add(attempt), signal);
   }

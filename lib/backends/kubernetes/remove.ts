@@ -5,6 +5,7 @@ import { pauseSync } from '../../subprocess.js';
 import { isRefusal } from './api.js';
 import type { Cluster } from './cluster.js';
 import type { Creating } from './create.js';
+import { linkedTo } from './linked.js';
 import { DISPOSABLE, GATE } from './manifests.js';
 import { hasLabels, labelOf, type Pod, selectorOf } from './objects.js';
 import { stateOf } from './pods.js';
@@ -24,17 +25,17 @@ async function beginRemoval(
   signal: AbortSignal,
 ): Promise<Pod | string | undefined> {
   try {
-    if (force) {
-      const answer = await api.delete('pods', name, { uid: id }, signal);
-      return typeof answer === 'string' ? undefined : answer;
-    }
-    const pod = await api.get('pods', name, signal);
-    if (pod?.metadata.uid !== id) return undefined;
-    if (stateOf(pod) === 'running') return 'its pod is running';
+    const pod = force ? undefined : await api.get('pods', name, signal);
+    if (!force && pod?.metadata.uid !== id) return undefined;
+    if (pod && stateOf(pod) === 'running') return 'its pod is running';
     // One that has ended can't start again; one that is pending can.
-    const answer = await api.delete('pods', name, stateOf(pod) === 'created' ? pod.metadata : { uid: id }, signal);
-    if (answer === 'changed' && stateOf(pod) === 'created') return 'its pod is starting';
-    return typeof answer === 'string' ? undefined : answer;
+    const mayStart = pod && stateOf(pod) === 'created';
+    const answer = await api.delete('pods', name, mayStart ? pod.metadata : { uid: id }, signal);
+    if (answer === 'changed' && mayStart) return 'its pod is starting';
+    if (typeof answer === 'string') return undefined;
+    // The kubelet would finish a pull first. No command has run in a pending pod, so there is no end to wait for.
+    if (answer.status?.phase === 'Pending') await api.delete('pods', name, { uid: id }, signal, 0);
+    return answer;
   } catch (error) {
     if (isRefusal(error, 'Forbidden')) return error.complaint;
     throw error;
@@ -47,7 +48,9 @@ export async function remove(
   force: boolean,
   signal: AbortSignal,
 ): Promise<Map<string, string>> {
-  const begun = await Promise.all(containers.map((container) => beginRemoval(cluster, container, force, signal)));
+  const begun = await linkedTo([signal], (all) =>
+    Promise.all(containers.map((container) => beginRemoval(cluster, container, force, all.signal))),
+  );
   const deadline = performance.now() + REMOVE_MS;
   const failures = new Map<string, string>();
   for (const [index, { id, name }] of containers.entries()) {
