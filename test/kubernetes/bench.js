@@ -107,8 +107,8 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exi
 const { binary, kubeconfig, context, namespace, images } = cluster;
 const backend = kubernetes({ binary, kubeconfig, context, namespace });
 const supervisor = createSupervisor({ backend, sandbox: { image: images.bash }, reaper: false, exitHooks: false });
-const [{ detail }] = await backend.diagnose(new AbortController().signal);
+const version = asAdmin(cluster, ['get', 'nodes', '--output=jsonpath={..kubeletVersion}']);
 console.log(
-  `${detail.split(',')[0]}, Node ${process.version}, ${cpus().length} x ${cpus()[0].model}, load ${load}. Medians.`,
+  `Kubernetes ${version}, Node ${process.version}, ${cpus().length} x ${cpus()[0].model}, load ${load}. Medians.`,
 );
 await measure(cluster, supervisor).finally(() => supervisor.close());
