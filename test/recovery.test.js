@@ -1,8 +1,16 @@
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { Transform } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { restartDocker, startEngine, stopEngine } from '../fixtures/engines.js';
-import { leaveSandbox, makeReadOnly, mountSmallDisk, removeByHand, storedFiles } from './support/retention.js';
+import {
+  backendWith,
+  leaveSandbox,
+  makeReadOnly,
+  mountSmallDisk,
+  removeByHand,
+  storedFiles,
+} from './support/retention.js';
 import { engines, failureOf, running, World } from './support/world.js';
 
 const SET_UP = 'echo kept >file; echo installed >/installed';
@@ -75,6 +83,25 @@ describe.each(engines)('on $name', (engine) => {
       world.cli('pause', id);
       expect(await box.stop()).toMatchObject({ container: 'removed' });
       expect(world.containers()).toEqual([]);
+    });
+
+    test('silent on its channel, stop() removes it without waiting on a second one', async () => {
+      const world = new World(engine);
+      let channels = 0;
+      let isDeaf = false;
+      async function exec(open) {
+        channels++;
+        const stream = await open();
+        const stdin = new Transform({ transform: (chunk, _, next) => next(null, isDeaf ? undefined : chunk) });
+        stdin.pipe(stream.stdin);
+        return { ...stream, stdin };
+      }
+      const box = world.box({}, { backend: backendWith(world, { exec }) });
+      await box.exec(':');
+      isDeaf = true;
+      const opened = channels;
+      expect(await box.stop()).toMatchObject({ container: 'removed' });
+      expect([channels, world.containers()]).toEqual([opened, []]);
     });
 
     test('killed for want of memory, the next command works', async () => {

@@ -71,11 +71,15 @@ export async function demolish(context: Context, demolition: Demolition): Promis
   try {
     return await context.cleaners.run(async (signal) => {
       const [own] = await Promise.all([held && endJobs(held.link.pool), within(LAST_WORDS_MS, demolition.dying)]);
+      // One that is silent on an open channel would be so on a new one.
+      const wasAsked = own !== undefined || held?.link.pool.anyChannel()?.isOpen === true;
       held?.link.pool.destroy();
       const found = await findTargets(context, demolition, own !== undefined, signal);
       if (found.some(isNewerFormat)) throw newerFormat(key);
       const targets = found.filter((container) => container.id === held?.container.id || others?.passes(container));
-      const unvisited = targets.filter(({ id, state }) => state === 'running' && !(own && id === held?.container.id));
+      const unvisited = targets.filter(
+        ({ id, state }) => state === 'running' && !(wasAsked && id === held?.container.id),
+      );
       const casualties = [
         own,
         ...(await Promise.all(unvisited.map((container) => visit(context, key, container, signal)))),
@@ -120,8 +124,9 @@ async function visit(
   signal: AbortSignal,
 ): Promise<Casualties | undefined> {
   const tooSlow = (): Error => new Error('too slow');
+  const endsAt = performance.now() + VISIT_MS;
   const link = await withDeadline(VISIT_MS, tooSlow, signal, (deadline) =>
     connect(context, key, container, 0, deadline),
   ).catch(() => undefined);
-  return link && endJobs(link.pool).finally(() => link.pool.destroy());
+  return link && within(endsAt - performance.now(), endJobs(link.pool)).finally(() => link.pool.destroy());
 }
