@@ -1,9 +1,9 @@
 import { readdirSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { requirePrograms } from '../fixtures/packages.js';
-import { imageWith, printed, S6_INIT } from './support/inside.js';
+import { imageWith, printed, S6_INIT, withHostVariables } from './support/inside.js';
 import { Registry } from './support/servers.js';
-import { engines, failureOf, World } from './support/world.js';
+import { engines, failureOf, scratchFolder, World } from './support/world.js';
 
 requirePrograms({ 'docker-registry': 'docker-registry' });
 
@@ -87,12 +87,15 @@ describe.each(engines)('on $name', (engine) => {
       const registry = await Registry.start(engine);
       const world = new World(engine);
       const box = world.box({ image: await registry.publish('cancelled') });
+      const downloads = scratchFolder();
+      withHostVariables({ TMPDIR: downloads });
       const open = registry.hold();
       const result = box.exec('true');
       await expect.poll(() => registry.downloads).toEqual([{ isOpen: true }]);
       expect(await box.stop()).toMatchObject({ container: 'absent' });
       expect(await result).toMatchObject({ outcome: 'interrupted' });
       await expect.poll(() => registry.downloads).toEqual([{ isOpen: false }]);
+      await expect.poll(() => readdirSync(downloads)).toEqual([]);
       expect(leftovers(world)).toEqual([]);
       open();
       expect(await printed(box, 'echo ran')).toBe('ran');

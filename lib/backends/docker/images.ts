@@ -1,3 +1,5 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import { SandboxError } from '../../errors.js';
 import { type Client, complaintOf } from './client.js';
 import { linesOf, parseJson } from './inspect.js';
@@ -45,6 +47,14 @@ function unavailable(image: string, complaint: string): SandboxError {
   );
 }
 
+/** A Podman that is killed leaves its half-downloaded layers in TMPDIR, so it gets a folder that we delete. */
+async function downloadFolder(client: Client, signal: AbortSignal): Promise<string | undefined> {
+  // Without a runtime directory, a rootless Podman keeps its own state in TMPDIR too.
+  const isSafe = process.platform === 'linux' && (process.getuid?.() === 0 || process.env.XDG_RUNTIME_DIR);
+  if (!isSafe || !(await client.isPodman(signal))) return undefined;
+  return mkdtemp(join(process.env.TMPDIR || '/var/tmp', 'sandkeeper-pull-')).catch(() => undefined);
+}
+
 export async function pull(
   client: Client,
   image: string,
@@ -55,6 +65,12 @@ export async function pull(
   const onOutput = (text: string): void => {
     for (const line of linesOf(text)) onProgress(line.trim());
   };
-  const result = await client.call(['pull', image], signal, { timeoutMs: Infinity, onOutput });
-  if (result.exitCode !== 0) throw unavailable(image, complaintOf(result));
+  const folder = await downloadFolder(client, signal);
+  const env = folder === undefined ? undefined : { ...process.env, TMPDIR: folder };
+  try {
+    const result = await client.call(['pull', image], signal, { timeoutMs: Infinity, onOutput, env });
+    if (result.exitCode !== 0) throw unavailable(image, complaintOf(result));
+  } finally {
+    if (folder) await rm(folder, { recursive: true, force: true, maxRetries: 3 }).catch(() => {});
+  }
 }
