@@ -68,7 +68,7 @@ export class Channel {
   #reply: Deferred<Reply | undefined> | undefined;
   #renewal: { waitingFor: Set<keyof Output>; done: Deferred<void> } | undefined;
   #hasLeftovers = false;
-  #exchanges: Promise<unknown> = Promise.resolve();
+  #exchanges: Promise<unknown> = this.#greeted.promise;
 
   constructor(stream: ExecStream, id: string, container: string, patience: Patience) {
     this.#stream = stream;

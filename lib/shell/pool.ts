@@ -146,7 +146,7 @@ export class ChannelPool {
       if (
         await this.expect(
           channel,
-          channel.greeting.then(() => channel.ask(':')),
+          channel.ask(':'),
           GREETING_MS,
         )
       )

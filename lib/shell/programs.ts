@@ -1,5 +1,5 @@
 import type { Watch } from '../policy/lifecycle.js';
-import { assignments, quote, quoteOnOneLine } from './quoting.js';
+import { assignments, quote } from './quoting.js';
 import * as script from './scripts.generated.js';
 
 /** Seconds without a holder until the container ends; -1 is never. */
@@ -14,18 +14,20 @@ export function keeperProgram({ claim, patience, lingers }: Watch): string {
   return [given, script.PLACES, script.PROCESSES, script.KEEPER].join('\n');
 }
 
-/** Short, because it shows in `ps` on both sides. The program itself is the first line of stdin. */
-export const BOOTSTRAP = `_sk_nl='\n'; IFS= read -r _sk_line && eval "$_sk_line"`;
+/** Short, because it shows in `ps` on both sides. The program comes on stdin, after a line with its length. */
+export const BOOTSTRAP = 'read -r _sk_size && eval "$(PATH=$PATH:/usr/bin:/bin; head -c "$_sk_size")"';
 
-const channelBody = quoteOnOneLine(
-  [entry, assignments({ _sk_runner: RUNNER }), script.PLACES, script.PROCESSES, script.LISTENER, script.CHANNEL].join(
-    '\n',
-  ),
-);
+const channelBody = [
+  entry,
+  assignments({ _sk_runner: RUNNER }),
+  ...[script.PLACES, script.PROCESSES, script.LISTENER, script.CHANNEL],
+].join('\n');
 
+/** `head` may read ahead, so nothing more may be sent until the channel has greeted. */
 export function channelProgram(nonce: string, channel: string, container: string, patience: Patience): string {
   const given = { _sk_nonce: nonce, _sk_channel: channel, _sk_container: container, _sk_patience: patience };
-  return `${assignments(given)}; eval ${channelBody}\n`;
+  const program = `${assignments(given)}\n${channelBody}`;
+  return `${Buffer.byteLength(program)}\n${program}`;
 }
 
 export const JOB = [entry, script.PLACES, script.JOB].join('\n');

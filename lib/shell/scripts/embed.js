@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 
 const here = new URL('.', import.meta.url);
 
-// Shells read their input a byte at a time, so comments and indentation would cost time on every start.
+// These are sent and parsed again for every command, so comments and indentation would cost time.
 const compact = (source) =>
   source
     .split('\n')
