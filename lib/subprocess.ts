@@ -32,6 +32,7 @@ interface Child extends Omit<ExecStream, 'stdin' | 'closed'> {
   pid: number;
   stdin: Writable | null;
   ended: Promise<number | undefined>;
+  dropPipes(): void;
 }
 
 /** How long a child's output may trail its exit; a grandchild may hold the pipes for ever. */
@@ -89,7 +90,7 @@ async function start(command: Command, stdin: 'pipe' | 'ignore' | number, signal
     if (children.has(pid)) killGroup(pid);
     dropPipes();
   };
-  return { pid, stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, kill };
+  return { pid, stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, ended, kill, dropPipes };
 }
 
 /** Every child leads a group of its own, which takes in whatever a wrapper script started. */
@@ -119,9 +120,16 @@ export async function run(command: Command, signal: AbortSignal, options: RunOpt
   }
 }
 
-export async function openStream(command: Command): Promise<ExecStream> {
-  const { stdin, stdout, stderr, ended, kill } = await start(command, 'pipe');
-  return { stdin: stdin as Writable, stdout, stderr, closed: ended.then(() => {}), kill };
+/** With `onlyHangUp`, the stream's `kill` leaves the process to see the end of its input and tidy up. */
+export async function openStream(command: Command, { onlyHangUp = false } = {}): Promise<ExecStream> {
+  const { stdin, stdout, stderr, ended, kill, dropPipes } = await start(command, 'pipe');
+  return {
+    stdin: stdin as Writable,
+    stdout,
+    stderr,
+    closed: ended.then(() => {}),
+    kill: onlyHangUp ? dropPipes : kill,
+  };
 }
 
 /** Starts a program that is meant to outlive this process. If `onSpawn` throws, it is killed. */

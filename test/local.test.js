@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { createSupervisor, local } from '../dist/index.js';
 import { failureOf, PACKAGE_ROOT, running, scratchFolder } from './support/world.js';
@@ -128,4 +129,33 @@ test('it is never chosen when no engine is found', async () => {
     return supervisor.close();
   });
   expect((await failureOf(supervisor.sandbox('key').exec('true'))).code).toBe('ENGINE_NOT_FOUND');
+});
+
+test('a session that has since got the number of a dead job is not taken for it', async () => {
+  const { box, directory } = setUp();
+  const job = await box.spawn('true');
+  await job.wait();
+  // A daemon: alone in a session whose leader has gone.
+  const starter = spawn('sh', ['-c', 'sleep 600 >/dev/null & echo $!'], { detached: true });
+  const daemon = Number(await text(starter.stdout));
+  onTestFinished(() => process.kill(daemon, 'SIGKILL'));
+  await expect.poll(() => starter.exitCode).toBe(0);
+  writeFileSync(join(directory, readdirSync(directory)[0], 'kept/jobs', job.id, 'leader'), `${starter.pid}:1\n`);
+  await job.kill();
+  expect(isAlive(daemon)).toBe(true);
+});
+
+test("a host's exit ends its command, and not what runs in the background of a persistent sandbox", async () => {
+  const { box, directory, stateDir } = setUp();
+  const program = `import { createSupervisor, local } from 'sandkeeper';
+    const box = createSupervisor({ backend: local({ directory: '${directory}' }), stateDir: '${stateDir}' }).sandbox('key');
+    await box.exec('while echo noise; do echo >>beats; sleep 0.05; done &');
+    box.exec('echo $$; sleep 600', { onStdout: (pid) => process.stdout.write(pid, () => process.exit(0)) });`;
+  const pid = Number(
+    await text(spawn(process.execPath, ['--input-type=module', '--eval', program], { cwd: PACKAGE_ROOT }).stdout),
+  );
+  expect(pid).toBeGreaterThan(1);
+  await expect.poll(() => isAlive(pid)).toBe(false);
+  const beatsOn = 'rm -f beats; until [ "$(cat beats | wc -l)" -gt 3 ]; do sleep 0.05; done';
+  expect((await box.exec(beatsOn, { timeoutMs: 30_000 })).exitCode).toBe(0);
 });

@@ -34,7 +34,7 @@ export interface Turn {
   /** The exit status, once all output has been delivered. */
   done: Promise<number | undefined>;
   /** Set if the shell ended with other state than it began with. */
-  left?: { changed: boolean; cwd: string };
+  left?: { changed: boolean; moved: boolean; cwd: string };
 }
 
 interface OpenTurn {
@@ -194,7 +194,7 @@ export class Channel {
     } else if (verb === 'armed' && open && /^\d{1,9}$/.test(first)) {
       open.armed.resolve({ pid: Number(first), cwd: fromBytes(rest) });
     } else if (verb === 'left' && open) {
-      open.turn.left = { changed: first === '1', cwd: fromBytes(rest) };
+      open.turn.left = { changed: first[0] === '1', moved: first[1] === '1', cwd: fromBytes(rest) };
     } else if (verb === 'done' && open && first === String(this.turnNumber) && !open.ended.has(name)) {
       this.#onDone(open, name, rest);
     } else {

@@ -20,7 +20,7 @@ export async function runCommand(connection: Connection, run: Run): Promise<Endi
       const ending = await runOn(channel, connection, run);
       const { shell, cwd } = run.request;
       if (shell === undefined) return ending;
-      const moved = cwd === undefined && ending.endCwd !== ending.startCwd;
+      const moved = cwd === undefined && ending.moved;
       const files = new Map(moved ? [['cwd', `_sk_directory=${quote(toBytes(ending.endCwd))}`]] : []);
       await saveState(channel, connection, `shells/${shellId(shell)}`, run.request, ending, files);
       return ending;

@@ -7,7 +7,7 @@ import type { ChannelPool } from './pool.js';
 import { JOB, JOB_CONTROL, JOB_START, RUNNER } from './programs.js';
 import { fromBytes, toBytes } from './quoting.js';
 import { type Request, requestLine } from './request.js';
-import type { Connection } from './run.js';
+import { type Connection, MAX_INLINE_COMMAND_BYTES } from './run.js';
 import { runScript, type Script } from './script.js';
 
 const TITLE_LENGTH = 1000;
@@ -46,8 +46,11 @@ function parseStatus(text: string): JobStatus {
 
 export async function startJob(connection: Connection, request: Request, signal: AbortSignal): Promise<JobSummary> {
   const job = { id: newJobId(), command: fromBytes(request.command).slice(0, TITLE_LENGTH) };
-  const args = [job.id, toBytes(job.command), requestLine(request), JOB, RUNNER];
-  await ask(connection, 'start the job', { program: JOB_START, args, inline: true }, signal);
+  const isLong = request.command.length > MAX_INLINE_COMMAND_BYTES;
+  const line = requestLine(request, isLong ? { command: `$_sk_kept/jobs/${job.id}/command` } : {});
+  const args = [job.id, toBytes(job.command), line, JOB, RUNNER, isLong ? 'long' : ''];
+  const stdin = isLong ? Buffer.from(request.command, 'latin1') : undefined;
+  await ask(connection, 'start the job', { program: JOB_START, args, stdin, inline: true }, signal);
   return job;
 }
 

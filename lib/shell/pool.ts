@@ -143,14 +143,7 @@ export class ChannelPool {
   /** The same, with patience: a channel that is slow, or still opening, may have a command depending on it. */
   async isReachable(): Promise<boolean> {
     for (const channel of this.#all) {
-      if (
-        await this.expect(
-          channel,
-          channel.ask(':'),
-          GREETING_MS,
-        )
-      )
-        return true;
+      if (await this.expect(channel, channel.ask(':'), GREETING_MS)) return true;
     }
     return false;
   }

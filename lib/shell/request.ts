@@ -24,7 +24,7 @@ export function shellId(name: string): string {
   return name === 'default' ? name : digest(16, 'shell', name);
 }
 
-/** `files` names what was sent ahead, in the channel's scratch folder. */
+/** `files` is what was sent ahead: the command's path, as shell code, and stdin's name in the channel's folder. */
 export function requestLine(request: Request, files: { command?: string; stdin?: string } = {}): string {
   const { env = {}, forwarded = {} } = request;
   const names = Object.keys({ ...forwarded, ...env });
@@ -44,5 +44,5 @@ export function requestLine(request: Request, files: { command?: string; stdin?:
   };
   const line = assignments(Object.fromEntries(Object.entries(fields).filter(([, value]) => value)), quoteOnOneLine);
   if (!files.command) return line;
-  return `${line}; _sk_command=$(PATH=$_sk_tools; cat "$_sk_scratch/${files.command}") || exit`;
+  return `${line}; _sk_command=$(PATH=$_sk_tools; cat "${files.command}") || exit`;
 }

@@ -1,4 +1,4 @@
-import { finished, Readable } from 'node:stream';
+import { Readable } from 'node:stream';
 import type { Backend, ExecStream } from '../backend.js';
 import { SandboxError } from '../errors.js';
 import type { ExecResult } from '../results.js';
@@ -9,7 +9,7 @@ import { feederProgram } from './programs.js';
 import { type Request, requestLine } from './request.js';
 
 /** A shell reads a line a byte at a time; a longer command goes faster as a file. */
-const MAX_INLINE_COMMAND_BYTES = 4096;
+export const MAX_INLINE_COMMAND_BYTES = 4096;
 /** Up to here stdin waits in the sandbox's memory. More is streamed over an exec of its own. */
 const MAX_SPOOLED_STDIN_BYTES = 1024 * 1024;
 const ANSWER_MS = 30_000;
@@ -37,9 +37,10 @@ export interface Run {
 export interface Ending {
   outcome: ExecResult['outcome'];
   exitCode: number | null;
-  startCwd: string;
   endCwd: string;
   changedState: boolean;
+  /** It ended in another directory than its shell's saved one. */
+  moved: boolean;
 }
 
 /**
@@ -60,17 +61,17 @@ export async function runOn(channel: Channel, connection: Connection, run: Run):
   channel.pass('go');
   const cancelTimeout = after(run.timeoutMs, () => setImmediate(() => cutShort.resolve('timeout')));
   const stopWatching = onAbort(run.signal, () => cutShort.resolve('interrupted'));
-  if (feeder && run.stdin) feed(feeder, run.stdin, () => cutShort.resolve('interrupted'));
+  if (feeder && run.stdin) feed(feeder, run.stdin);
   try {
     const first = await Promise.race([turn.done, cutShort.promise]);
-    const unfinished = { exitCode: null, startCwd: cwd, endCwd: cwd, changedState: false };
+    const unfinished = { exitCode: null, endCwd: cwd, changedState: false, moved: false };
     if (first === undefined) return { ...unfinished, outcome: 'lost' };
     if (typeof first === 'string') {
       await kill(channel, connection, turn, `end_command ${turnNumber} ${pid}`);
       return { ...unfinished, outcome: first };
     }
-    const { changed = false, cwd: endCwd = cwd } = turn.left ?? {};
-    return { outcome: 'exited', exitCode: first, startCwd: cwd, endCwd, changedState: changed };
+    const { changed = false, moved = false, cwd: endCwd = cwd } = turn.left ?? {};
+    return { outcome: 'exited', exitCode: first, endCwd, changedState: changed, moved };
   } finally {
     cancelTimeout();
     stopWatching();
@@ -110,7 +111,7 @@ async function arm(channel: Channel, connection: Connection, run: Run): Promise<
   const spooled = stdin instanceof Uint8Array && stdin.length <= MAX_SPOOLED_STDIN_BYTES ? stdin : undefined;
   const files: { command?: string; stdin?: string } = {};
   if (request.command.length > MAX_INLINE_COMMAND_BYTES && !run.inline) {
-    files.command = await sendAhead('command', Buffer.from(request.command, 'latin1'));
+    files.command = `$_sk_scratch/${await sendAhead('command', Buffer.from(request.command, 'latin1'))}`;
   }
   if (stdin && spooled?.length !== 0) files.stdin = await sendAhead('stdin', spooled);
 
@@ -137,12 +138,9 @@ async function arm(channel: Channel, connection: Connection, run: Run): Promise<
   }
 }
 
-/** A stream that breaks must not look like the end of the input. */
-function feed(feeder: ExecStream, stdin: Uint8Array | Readable, onBroken: () => void): void {
-  if (stdin instanceof Uint8Array) return void feeder.stdin.end(stdin);
-  const stopWatching = finished(stdin, { writable: false }, (error) => error && onBroken());
-  stdin.pipe(feeder.stdin);
-  void feeder.closed.then(stopWatching);
+function feed(feeder: ExecStream, stdin: Uint8Array | Readable): void {
+  if (stdin instanceof Readable) stdin.pipe(feeder.stdin);
+  else feeder.stdin.end(stdin);
 }
 
 async function kill(channel: Channel, connection: Connection, turn: Turn, call: string): Promise<void> {

@@ -1,3 +1,4 @@
+import { finished, Readable } from 'node:stream';
 import type { ExecOptions, Job, Sandbox, SpawnOptions } from '../api.js';
 import * as call from '../policy/call-options.js';
 import type { ExecResult, LifecycleReport, RestoreReport } from '../results.js';
@@ -10,6 +11,7 @@ import { toBytes } from '../shell/quoting.js';
 import type { Request } from '../shell/request.js';
 import type { Connection } from '../shell/run.js';
 import { runTerminal } from '../shell/terminal.js';
+import { onAbort } from '../timing.js';
 import type { Context } from './context.js';
 import { JobHandle, type Visit } from './job-handle.js';
 import type { Plan } from './plan.js';
@@ -23,6 +25,22 @@ export interface Extras {
   asItIs?: boolean;
   /** Gets the output as bytes. */
   tap?: Output;
+}
+
+/** A stream that breaks aborts the command: it must not look like the end of the input, nor crash the host. */
+function watchInput(
+  stdin: unknown,
+  signal: AbortSignal | undefined,
+): { signal: AbortSignal | undefined; stop(): void } {
+  if (!(stdin instanceof Readable)) return { signal, stop() {} };
+  const controller = new AbortController();
+  const stopListening = onAbort(signal, () => controller.abort());
+  const stopWatching = finished(stdin, { writable: false }, (error) => error && controller.abort());
+  const stop = (): void => {
+    stopListening();
+    stopWatching();
+  };
+  return { signal: controller.signal, stop };
 }
 
 /** Checks each call's arguments, and hands it to the key's slot before it first awaits, which fixes its order. */
@@ -55,11 +73,14 @@ export class SandboxHandle implements Sandbox {
       stderr: (bytes: Buffer) => stderr.push(bytes),
     };
     const slot = this.#slot();
-    const ending = await slot.command(this.#access(asItIs), given.signal, async ({ link, container }, signal) => {
-      const run = { request: { ...request, saves: request.shell !== undefined }, stdin, output, timeoutMs, signal };
-      const ended = await runCommand(link, run);
-      return { ...ended, recreated: this.#context.history.takeRecreated(slot.tenancy.id, container.id) };
-    });
+    const watch = watchInput(stdin, given.signal);
+    const ending = await slot
+      .command(this.#access(asItIs), watch.signal, async ({ link, container }, signal) => {
+        const run = { request: { ...request, saves: request.shell !== undefined }, stdin, output, timeoutMs, signal };
+        const ended = await runCommand(link, run);
+        return { ...ended, recreated: this.#context.history.takeRecreated(slot.tenancy.id, container.id) };
+      })
+      .finally(watch.stop);
     return {
       outcome: ending?.outcome ?? 'interrupted',
       exitCode: ending?.exitCode ?? null,
@@ -83,12 +104,12 @@ export class SandboxHandle implements Sandbox {
 
   async spawn(command: string, options?: SpawnOptions): Promise<Job> {
     const request = this.#request(command, call.spawnOptions(options, 'options'));
-    const job = await this.#inSandbox((connection) => startJob(connection, request, this.#context.signal));
+    const job = await this.#inSandbox((connection, signal) => startJob(connection, request, signal));
     return new JobHandle(this.#context, this.#visit, job);
   }
 
   async jobs(): Promise<Job[]> {
-    const jobs = await this.#visit((connection) => listJobs(connection, this.#context.signal));
+    const jobs = await this.#visit((connection, signal) => listJobs(connection, signal));
     return (jobs ?? []).map((job) => new JobHandle(this.#context, this.#visit, job));
   }
 
@@ -97,14 +118,12 @@ export class SandboxHandle implements Sandbox {
     if (data?.length > MAX_FILE_BYTES) throw fileTooLarge(path);
     const content = call.bytes(data, 'data');
     if (content.length > MAX_FILE_BYTES) throw fileTooLarge(path);
-    await this.#inSandbox((connection) =>
-      writeFile(connection, this.#plan.spec.cwd, path, content, this.#context.signal),
-    );
+    await this.#inSandbox((connection, signal) => writeFile(connection, this.#plan.spec.cwd, path, content, signal));
   }
 
   async readFile(path: string): Promise<Buffer> {
     call.sandboxPath(path, 'path');
-    return this.#inSandbox((connection) => readFile(connection, this.#plan.spec.cwd, path, this.#context.signal));
+    return this.#inSandbox((connection, signal) => readFile(connection, this.#plan.spec.cwd, path, signal));
   }
 
   async interrupt(): Promise<LifecycleReport> {
@@ -148,11 +167,11 @@ export class SandboxHandle implements Sandbox {
   }
 
   /** With `create`, there is always a container to run the task in. */
-  #inSandbox<T>(task: (connection: Connection) => Promise<T>): Promise<T> {
-    return this.#slot().inOrder(this.#access(), ({ link }) => task(link)) as Promise<T>;
+  #inSandbox<T>(task: (connection: Connection, signal: AbortSignal) => Promise<T>): Promise<T> {
+    return this.#slot().inOrder(this.#access(), ({ link }, signal) => task(link, signal)) as Promise<T>;
   }
 
   /** Jobs can be seen and killed whatever the container's settings: that is how a conflict over them is ended. */
   readonly #visit: Visit = async (task) =>
-    this.#slot().inOrder({ plan: this.#plan, asItIs: true, create: false }, ({ link }) => task(link));
+    this.#slot().inOrder({ plan: this.#plan, asItIs: true, create: false }, ({ link }, signal) => task(link, signal));
 }

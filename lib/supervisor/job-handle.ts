@@ -3,14 +3,14 @@ import { logsOptions, waitOptions } from '../policy/call-options.js';
 import type { JobLogs, JobStatus } from '../results.js';
 import { controlJob, type JobSummary, LOST, readLogs } from '../shell/jobs.js';
 import type { Connection } from '../shell/run.js';
-import { keepingAlive, pause } from '../timing.js';
+import { keepingAlive, NEVER, pause, unlessAborted, within } from '../timing.js';
 import type { Context } from './context.js';
 
 const FIRST_POLL_MS = 10;
 const LONGEST_POLL_MS = 1000;
 
 /** Runs a task in the key's container, if it has one. */
-export type Visit = <T>(task: (connection: Connection) => Promise<T>) => Promise<T | undefined>;
+export type Visit = <T>(task: (connection: Connection, signal: AbortSignal) => Promise<T>) => Promise<T | undefined>;
 
 export class JobHandle implements Job {
   readonly id: string;
@@ -36,7 +36,7 @@ export class JobHandle implements Job {
 
   async logs(options?: { offset?: number }): Promise<JobLogs> {
     const { offset = 0 } = logsOptions(options, 'options');
-    const logs = await this.#visit((connection) => readLogs(connection, this.id, offset, this.#context.signal));
+    const logs = await this.#visit((connection, signal) => readLogs(connection, this.id, offset, signal));
     return logs ?? { output: '', nextOffset: offset, droppedBytes: 0 };
   }
 
@@ -44,7 +44,12 @@ export class JobHandle implements Job {
     const { timeoutMs = Infinity, signal } = waitOptions(options, 'options');
     const deadline = performance.now() + timeoutMs;
     for (let delayMs = FIRST_POLL_MS; ; delayMs = Math.min(delayMs * 1.5, LONGEST_POLL_MS)) {
-      const status = await this.status();
+      // The look itself may have to wait behind other calls on the key.
+      const look = within(Math.max(deadline - performance.now(), LONGEST_POLL_MS), this.status());
+      const seen = await unlessAborted(look, signal ?? NEVER).catch((error) =>
+        signal?.aborted ? undefined : Promise.reject(error),
+      );
+      const status = seen ?? { state: 'running', exitCode: null };
       const leftMs = deadline - performance.now();
       if (status.state !== 'running' || leftMs <= 0 || signal?.aborted) return status;
       await keepingAlive(pause(Math.min(delayMs, leftMs), signal)).catch(() => {});
@@ -52,8 +57,8 @@ export class JobHandle implements Job {
   }
 
   async #control(verb: 'status' | 'kill'): Promise<JobStatus> {
-    const { signal, history } = this.#context;
-    const status = (await this.#visit((connection) => controlJob(connection, verb, this.id, signal))) ?? LOST;
+    const { history } = this.#context;
+    const status = (await this.#visit((connection, signal) => controlJob(connection, verb, this.id, signal))) ?? LOST;
     if (status.state === 'running') return status;
     this.#final ??=
       status.state === 'lost' && history.wasKilled(this.id) ? { state: 'killed', exitCode: null } : status;

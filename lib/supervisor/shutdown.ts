@@ -15,6 +15,8 @@ export class Shutdown implements Participant {
   isClosed = false;
   /** Calls of `stopAll()` that have not yet found all of their keys. */
   stopAllsInFlight = 0;
+  /** Calls of `stopAll()` that have not ended. They never reject. */
+  readonly stopAlls = new Set<Promise<unknown>>();
 
   readonly #context: Context;
   readonly #slots: Slots;
@@ -100,7 +102,11 @@ export class Shutdown implements Participant {
         (error) => unfinished.set(slot.key, messageOf(error)),
       ),
     );
-    const inTime = await within(leftMs(), Promise.all([...releases, this.#reaper.running]));
+    const inTime = await within(leftMs(), Promise.all([...releases, ...this.stopAlls, this.#reaper.running]));
+    for (const slot of this.#slots.all) {
+      if (slot.unfinishedCleanups.length > 0) unfinished.set(slot.key, slot.tenancy.debt.owed?.reason ?? timeUp);
+    }
+    if (this.stopAllsInFlight > 0) unfinished.set('*', `stopAll() had not yet found every key. ${timeUp}`);
     const report = { unfinished: [...unfinished].map(([key, reason]) => ({ key, reason })) };
     this.#dropEverything();
 

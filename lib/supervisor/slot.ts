@@ -11,6 +11,8 @@ import { Tenancy } from './tenancy.js';
 
 const MAX_TRIES = 4;
 const JOB_CHECK_MS = 1000;
+/** How long a stop waits for the file and job calls before it. */
+const OVERTAKE_MS = 5000;
 
 export type Access = Omit<Want, 'unwanted' | 'abandoned'>;
 
@@ -40,6 +42,8 @@ export class Slot {
   readonly #stopsInFlight = new Set<{ cleanup: 'stop' | 'reset' }>();
   /** Aborted by each call that kills, so that what came before it stops waiting for a pull. */
   #epoch = sharedController();
+  /** Aborted when a stop has waited long enough for the file and job calls before it. */
+  #overtaken = sharedController();
   #open = 0;
   /** Jobs are not looked at again before this, however short `idleMs` is. */
   #recheckAt = 0;
@@ -95,9 +99,11 @@ export class Slot {
   }
 
   /** Files and jobs: brief, and done whole at their place in the order. Undefined if there is no container. */
-  inOrder<T>(access: Access, task: (held: Held) => Promise<T>): Promise<T | undefined> {
-    const want = { ...access, unwanted: this.#epoch.signal, abandoned: this.#context.signal };
-    return this.#use(() => this.#calls.add(() => this.#retrying(this.#admit(want), want, task)));
+  inOrder<T>(access: Access, task: (held: Held, signal: AbortSignal) => Promise<T>): Promise<T | undefined> {
+    const { signal } = this.#overtaken;
+    const want = { ...access, unwanted: this.#epoch.signal, abandoned: signal };
+    const attempt = (held: Held): Promise<T> => unlessAborted(task(held, signal), signal);
+    return this.#use(() => this.#calls.add(() => this.#retrying(this.#admit(want), want, attempt)));
   }
 
   interrupt(): Promise<LifecycleReport> {
@@ -125,7 +131,7 @@ export class Slot {
     const killed = this.#killCommands(`${cleanup}()`);
     const inFlight = { cleanup };
     this.#stopsInFlight.add(inFlight);
-    return this.#enqueue(async () => {
+    return this.#overtaking(`${cleanup}()`, async () => {
       const report = await this.tenancy.stop(cleanup, killed).finally(() => this.#stopsInFlight.delete(inFlight));
       return { ...report, commandsKilled: report.commandsKilled + (await killed) };
     });
@@ -147,7 +153,7 @@ export class Slot {
 
   async close(): Promise<void> {
     const killed = this.#killCommands('close()');
-    await this.#enqueue(async () => {
+    await this.#overtaking('close()', async () => {
       // Letting go would end them too, but without a word of their last output.
       if (this.tenancy.lifetime === 'persistent') await killed;
       await this.tenancy.leave('release', 'the supervisor was closed', true, killed);
@@ -155,6 +161,7 @@ export class Slot {
   }
 
   abandon(): void {
+    this.#overtaken.abort(closedError());
     this.#cancelIdleTimer();
     this.tenancy.abandon();
   }
@@ -210,6 +217,19 @@ export class Slot {
     return keepingAlive(this.#track(this.#calls.add(task).finally(this.#hooks.onProgress)));
   }
 
+  #overtaking<T>(call: string, task: () => Promise<T>): Promise<T> {
+    const earlier = this.#overtaken;
+    this.#overtaken = sharedController();
+    const reason = `The sandbox had still not finished this call 5 s after ${call} was called. Call again.`;
+    const cancel = after(OVERTAKE_MS, () => earlier.abort(new SandboxError('ENGINE_UNAVAILABLE', reason)));
+    const stopListening = onAbort(this.#context.signal, () => earlier.abort(closedError()));
+    return this.#enqueue(() => {
+      cancel();
+      stopListening();
+      return task();
+    });
+  }
+
   /** Keeps the slot in being, and its idle timer off, until the work has settled. */
   #track<T>(work: Promise<T>): Promise<T> {
     this.#open++;
@@ -238,12 +258,13 @@ export class Slot {
 
   #releaseIfIdle(): void {
     const { tenancy } = this;
-    const { settings, signal } = this.#context;
+    const { settings } = this.#context;
+    const { signal } = this.#overtaken;
     const release = async (): Promise<void> => {
       const { held } = tenancy;
       if (held && tenancy.lifetime !== 'persistent' && !held.link.pool.isClosed) {
         this.#recheckAt = performance.now() + JOB_CHECK_MS;
-        const jobs = await listJobs(held.link, signal);
+        const jobs = await unlessAborted(listJobs(held.link, signal), signal);
         if (jobs.some(({ state }) => state === 'running')) return tenancy.lastUse.begin()();
       }
       // Any open work besides this is a call that came meanwhile, and so a use.

@@ -57,26 +57,11 @@ export class SandboxSupervisor implements Supervisor {
 
   async stopAll(): Promise<(LifecycleReport & { key: string })[]> {
     this.#beginUse();
-    const stop = async (key: string): Promise<LifecycleReport & { key: string }> => ({
-      key,
-      ...(await this.sandbox(key).stop()),
-    });
-    // Our own first, so that their commands are killed at once.
-    const ownKeys = this.#slots.all.map(({ key }) => key);
-    const own = Promise.allSettled(ownKeys.map(stop));
-    const failures: unknown[] = [];
-    this.#shutdown.stopAllsInFlight++;
-    const allKeys = await keepingAlive(this.#keysWithContainers()).catch((error) => void failures.push(error));
-    const others = Promise.allSettled((allKeys ?? []).filter((key) => !ownKeys.includes(key)).map(stop));
-    this.#shutdown.stopAllsInFlight--;
-
-    const outcomes = [...(await own), ...(await others)];
-    failures.push(...outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : [])));
-    const reports = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
-    if (failures.length === 0) return reports;
-    if (outcomes.length === 0) throw failures[0];
-    const message = `stopAll() stopped ${reports.length} of ${outcomes.length} known sandboxes. ${messageOf(failures[0])}`;
-    throw new SandboxError('TEARDOWN_FAILED', message, { cause: new AggregateError(failures) });
+    const reports = this.#stopAll();
+    const { stopAlls } = this.#shutdown;
+    const ended: Promise<unknown> = Promise.allSettled([reports]).then(() => stopAlls.delete(ended));
+    stopAlls.add(ended);
+    return reports;
   }
 
   async reap(options?: { dryRun?: boolean }): Promise<ReapReport> {
@@ -96,6 +81,29 @@ export class SandboxSupervisor implements Supervisor {
   #beginUse(): void {
     if (this.#shutdown.isClosed) throw closedError();
     this.#shutdown.arm();
+  }
+
+  async #stopAll(): Promise<(LifecycleReport & { key: string })[]> {
+    const stop = async (key: string): Promise<LifecycleReport & { key: string }> => ({
+      key,
+      ...(await this.#slots.open(key).stop('stop')),
+    });
+    // Our own first, so that their commands are killed at once.
+    const ownKeys = this.#slots.all.map(({ key }) => key);
+    const own = Promise.allSettled(ownKeys.map(stop));
+    const failures: unknown[] = [];
+    this.#shutdown.stopAllsInFlight++;
+    const allKeys = await keepingAlive(this.#keysWithContainers()).catch((error) => void failures.push(error));
+    const others = Promise.allSettled((allKeys ?? []).filter((key) => !ownKeys.includes(key)).map(stop));
+    this.#shutdown.stopAllsInFlight--;
+
+    const outcomes = [...(await own), ...(await others)];
+    failures.push(...outcomes.flatMap((outcome) => (outcome.status === 'rejected' ? [outcome.reason] : [])));
+    const reports = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
+    if (failures.length === 0) return reports;
+    if (outcomes.length === 0) throw failures[0];
+    const message = `stopAll() stopped ${reports.length} of ${outcomes.length} known sandboxes. ${messageOf(failures[0])}`;
+    throw new SandboxError('TEARDOWN_FAILED', message, { cause: new AggregateError(failures) });
   }
 
   async #keysWithContainers(): Promise<string[]> {

@@ -135,7 +135,7 @@ export class Tenancy {
 
   async #suits(held: Held, { plan, asItIs }: Want): Promise<boolean> {
     if (asItIs || this.#matchingPlans.get(plan) === held) return true;
-    if (!held.verified) {
+    if (!held.verified && this.lifetime === 'persistent') {
       await this.#letGo(held, 'its settings have to be checked');
       return false;
     }
@@ -143,7 +143,7 @@ export class Tenancy {
     const changed = changedSettings(plan.fingerprint, actual).filter(
       (name) => name !== OPTIONAL_MOUNTS && name !== CERTIFICATE,
     );
-    if (changed.length > 0 && !(await held.link.pool.ping())) return false;
+    if (changed.length > 0 && !(await held.link.pool.isReachable())) return false;
     if (changed.length > 0) throw specConflict(this.#key, changed, 'this process, until it calls release()');
     this.#matchingPlans.set(plan, held);
     return true;

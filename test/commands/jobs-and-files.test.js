@@ -126,4 +126,9 @@ onEveryShell((shared) => {
     await box.writeFile('trap', 'overwritten').catch(() => {});
     expect(readFileSync(secret, 'utf8')).toBe('of the host');
   });
+
+  test('a job may be long, and can take SIGINT', async () => {
+    const job = await shared.box.spawn(`: ${"'a'".repeat(300_000)}; sh -c 'trap "echo caught" INT; kill -s INT $$'`);
+    expect([await job.wait(), (await job.logs()).output]).toEqual([{ state: 'exited', exitCode: 0 }, 'caught\n']);
+  });
 });

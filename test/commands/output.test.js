@@ -1,4 +1,5 @@
 import { createHash, randomBytes } from 'node:crypto';
+import { createReadStream } from 'node:fs';
 import { PassThrough, Readable } from 'node:stream';
 import { expect, test } from 'vitest';
 import { onEveryShell, outputOf } from '../support/shells.js';
@@ -58,6 +59,7 @@ onEveryShell((shared) => {
     const { result } = await running(shared.box, 'cat; echo complete', { stdin });
     stdin.destroy(new Error('broken'));
     expect(await result).toMatchObject({ outcome: 'interrupted', stdout: 'begun\n' });
+    expect((await shared.box.exec('cat', { stdin: createReadStream('/no/such/file') })).outcome).toBe('interrupted');
   });
 
   test('a large command runs, and one past the limit is refused', async () => {
@@ -104,5 +106,12 @@ onEveryShell((shared) => {
     const grew = async () =>
       (await outputOf(box, census)).split('\n', 2).some((count, n) => Number(count) > [files, processes][n]);
     await expect.poll(grew).toBe(false);
+  });
+
+  test("flags that a command sets on its output are not the next one's", async () => {
+    // Only GNU's dd can set one; with busybox's this is a plain large write.
+    await shared.box.exec('/bin/dd oflag=nonblock count=0');
+    const { exitCode, stdout } = await shared.box.exec('head -c 900000 /dev/zero');
+    expect([exitCode, stdout.length]).toEqual([0, 900_000]);
   });
 });

@@ -104,4 +104,12 @@ onEveryShell((shared) => {
     expect(outputs).toEqual(['yes\n', 'yes\n', 'yes\n']);
     expect(await outputOf(box, 'cat ~/count')).toBe('read\n');
   });
+
+  test('a directory that was deleted and made again is not jumped back into', async () => {
+    const { box } = shared;
+    await box.exec('mkdir project; cd project');
+    await box.exec('rmdir "$PWD"');
+    expect((await box.exec('mkdir project')).cwd).toBe('/workspace');
+    expect(await outputOf(box, 'pwd')).toBe('/workspace\n');
+  });
 });

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { engines, running, World } from '../support/world.js';
+import { engines, failureOf, running, World } from '../support/world.js';
 
 const KILLERS = ['interrupt', 'stop', 'reset'];
 const REMOVES = {
@@ -145,5 +145,44 @@ describe.each(engines)('on $name', (engine) => {
     writeFileSync(join(world.dir, 'go'), '');
     await stops;
     expect(world.containers().map(({ key }) => key)).toEqual(['other']);
+  });
+
+  test('stop() does not wait for ever behind a call that the sandbox hangs', async () => {
+    const world = new World(engine);
+    const box = world.box();
+    const { id } = await box.spawn('sleep 900');
+    await box.exec(`cd /var/lib/sandkeeper/jobs/${id} && rm title && mkfifo title`);
+    const hung = [failureOf(box.jobs()), failureOf(box.jobs())];
+    expect((await box.stop()).container).toBe('removed');
+    for (const { message } of await Promise.all(hung)) expect(message).toContain('after stop() was called');
+  });
+
+  test("a job's wait() gives up in time, though its key is held up", async () => {
+    const world = new World(engine);
+    const box = world.box({ timeoutMs: Infinity });
+    const job = await box.spawn('sleep 900');
+    await running(box, 'sleep 900');
+    const released = box.release();
+    expect(await job.wait({ timeoutMs: 100 })).toEqual({ state: 'running', exitCode: null });
+    await Promise.all([box.interrupt(), released]);
+  });
+
+  test('close() joins a stopAll() in flight', async () => {
+    const world = new World(engine);
+    await world.box().exec('true');
+    const supervisor = world.supervisor({ shutdownMs: 120_000 });
+    const stopped = supervisor.stopAll();
+    expect([await supervisor.close(), world.containers()]).toEqual([{ unfinished: [] }, []]);
+    expect(await stopped).toMatchObject([{ key: 'key', container: 'removed' }]);
+  });
+
+  test('other settings never cost a held sandbox its container, even while it is slow to answer', async () => {
+    const world = new World(engine);
+    const supervisor = world.supervisor();
+    await supervisor.sandbox('key').exec('true');
+    const before = world.containers();
+    world.cli('pause', before[0].id);
+    expect((await failureOf(supervisor.sandbox('key', { pids: 99 }).exec('true'))).code).toBe('SPEC_CONFLICT');
+    expect(world.containers()).toEqual(before);
   });
 });

@@ -103,7 +103,7 @@ export function local(options?: LocalOptions): Backend {
       }
       return { ...asContainer(sandbox), state: 'running' };
     },
-    exec: async (name, script) => openStream(execCommand(registry.find(name), script)),
+    exec: async (name, script) => openStream(execCommand(registry.find(name), script), { onlyHangUp: true }),
     execInTerminal: async (name, script) =>
       runInTerminal(execCommand(registry.find(name), script, { TERM: process.env.TERM })),
     async resume({ name, id }) {

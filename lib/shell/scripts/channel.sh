@@ -92,15 +92,15 @@ _sk_list_processes
 
 # shellcheck disable=SC2086
 while kill -0 "$_sk_listener" && kill -0 $_sk_relays; do
+  # Made here, and not under a command's umask.
+  true >"$_sk_scratch/reported"
   # The shell starts before its request comes. Its text travels in a variable, out of sight of ps and pgrep.
   # shellcheck disable=SC2016
   _SANDKEEPER_COMMAND=$_sk_channel.$_sk_turn. _SANDKEEPER_RUNNER=$_sk_runner \
     $_sk_setsid "$_sk_shell" -c "$_sk_entry" "${_sk_shell##*/}"
   _sk_status=$?
   _sk_leftovers=0
-  if [ -s "$_sk_scratch/reported" ]; then
-    true >"$_sk_scratch/reported"
-  else
+  if [ ! -s "$_sk_scratch/reported" ]; then
     _sk_has_new_process && _sk_leftovers=1
     _sk_say "done $_sk_turn" >&4
     _sk_say "done $_sk_turn $_sk_status $_sk_leftovers" >&3

@@ -19,10 +19,13 @@ keep_log() {
 }
 
 unset _SANDKEEPER_JOB
+echo $$
+exec >/dev/null 2>&1
 # These outlast a TERM, so that what the job prints as it ends is kept.
 trap : HUP TERM
 {
   trap : HUP TERM
   "$_SANDKEEPER_SHELL" -c "$_sk_entry" "${_SANDKEEPER_SHELL##*/}" 5<&0 3>&1 4>&1 </dev/null
   echo $? >"$_sk_job/exit"
+  [ ! -e "$_sk_job/command" ] || PATH=$_sk_tools rm -f "$_sk_job/command"
 } | { trap '' HUP TERM && keep_log; }

@@ -93,7 +93,10 @@ signal_as_owner() {
 end_family() {
   mark=$1 since=$2 strangers=' '
   shift 2
-  family=" $* "
+  family=' '
+  # The pid of one that died long ago may be the session of strangers by now.
+  # shellcheck disable=SC2048
+  for seed in $*; do is_alive "$seed" && family="$family$seed "; done
   gather_family
   read_clock
   deadline=$((now + ${_sk_grace:-100}))

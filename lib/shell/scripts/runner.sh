@@ -7,7 +7,12 @@
 # _sk_plain (one of our own scripts: no profile, variables or functions); _sk_saves; _sk_cwd; _sk_stdin;
 # _sk_exports with _sk_private, the names in it, whose values must never reach a file.
 unset _SANDKEEPER_RUNNER
-exec >&3 2>&4 3>&- 4>&- 6<&- 7<&- 8>&- 9>&-
+# Opened anew, so that a flag which a command sets on them, such as O_NONBLOCK, is not the next one's.
+case $_sk_nonce in
+  ?*) _sk_stderr=/proc/$PPID/fd/4 && exec >"/proc/$$/fd/3" 2>"$_sk_stderr" ;;
+  *) _sk_stderr=/proc/$$/fd/1 && exec >&3 2>&4 ;;
+esac
+exec 3>&- 4>&- 6<&- 7<&- 8>&- 9>&-
 _sk_nl='
 '
 _sk_turn=${_SANDKEEPER_COMMAND#*.}
@@ -70,7 +75,7 @@ _sk_finish() {
   case $_sk_saves in ?*)
     trap '' XFSZ
     # shellcheck disable=SC2086
-    if IFS=' ' command eval 'unset -v $_sk_private' && _sk_snapshot; then
+    if IFS=' ' command eval 'unset -v $_sk_private' && command eval _sk_snapshot; then
       case $_sk_text in
         "$_sk_before") _sk_same=$2 ;;
         *) command printf '%s\000' "$_sk_before" "$_sk_text" >|"$_sk_scratch/state" && _sk_changed=1 ;;
@@ -81,12 +86,13 @@ _sk_finish() {
   # PWD is only a variable, and may have been set to anything.
   # shellcheck disable=SC3013
   command test "$PWD" -ef . || command cd . >/dev/null
-  case $_sk_changed$PWD in "0$_sk_began_in") ;; *) _sk_say "left $_sk_changed $PWD" ;; esac
+  case $PWD in "$_sk_began_in") ;; *) _sk_moved=1 ;; esac
+  case $_sk_changed$_sk_moved in 00) ;; *) _sk_say "left $_sk_changed$_sk_moved $PWD" ;; esac
 
   # With no trap to run and no process left, the result is final, and the host need not wait for this shell to end.
   _sk_census
   case $_sk_same$_sk_processes in "returned$_sk_processes_before")
-    command printf 1 >|"$_sk_scratch/reported" || return
+    { command test -w "$_sk_scratch/reported" && command printf 1 >|"$_sk_scratch/reported"; } || return
     _sk_say "done $_sk_turn" 4
     _sk_say "done $_sk_turn $_sk_status 0"
     ;;
@@ -96,8 +102,8 @@ _sk_finish() {
 _sk_census
 _sk_processes_before=$_sk_processes
 IFS='' read -r _sk_line <&5 || exit
-eval "$_sk_line"
 [ -w "$_sk_kept" ] || _sk_kept=$_sk_run
+eval "$_sk_line"
 
 _sk_resolve "$_sk_start"
 _sk_directory=$_sk_path _sk_start=$_sk_path
@@ -112,9 +118,11 @@ else
   case ${BASH_VERSION-} in ?*) builtin shopt -u extglob ;; esac
 fi >/dev/null 2>&1
 
-_sk_old=${OLDPWD-}
-{
-  command cd "$_sk_directory" || { PATH=$_sk_tools command mkdir -p "$_sk_start" && command cd "$_sk_start"; } || command cd /
+_sk_old=${OLDPWD-} _sk_moved=0
+command cd "$_sk_directory" 2>/dev/null || {
+  # Saved as a move, or the shell would jump back if the deleted directory were made again.
+  _sk_moved=1
+  { PATH=$_sk_tools command mkdir -p "$_sk_start" && command cd "$_sk_start"; } || command cd /
 } 2>/dev/null
 case $_sk_cwd in ?*)
   _sk_resolve "$_sk_cwd"
@@ -137,7 +145,11 @@ _sk_say "armed $$ $PWD"
     command printf '%s\n' "$_sk_turn $$" >|"$_sk_scratch/busy"
     ;;
   esac
-  trap '{ _sk_finish $?; } 2>/dev/null' EXIT
+  # Out of descriptors, ash dies in _sk_finish and would lose the status; bash would show the guard under set -x.
+  case ${BASH_VERSION-} in
+    ?*) trap '{ _sk_finish $?; } 2>/dev/null' EXIT ;;
+    *) trap 'case ${_sk_finished-} in "") { _sk_finish $?; } 2>/dev/null ;; *) exit $_sk_status ;; esac' EXIT ;;
+  esac
   # The dumps list the traps, and the second is taken with this one in place.
   trap '' XFSZ
   case $_sk_saves in ?*) if _sk_snapshot; then _sk_before=$_sk_text; else _sk_saves=''; fi ;; esac
