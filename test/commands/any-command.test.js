@@ -35,7 +35,7 @@ const COMMANDS = [
   ['sh -c \'trap "echo caught" INT; kill -s INT $$\'', 0, 'caught\n', ''],
   ['yes | head -n 1', 0, 'y\n', ''],
   ['ulimit -f 0; ulimit -n 16; echo limited', 0, 'limited\n', ''],
-  ['ulimit -n 4; echo starved', 0, 'starved\n'],
+  ['ulimit -n 4; echo starved; exit 1', 1, 'starved\n'],
   ['umask 777; readonly PWD OLDPWD; echo odd', 0, 'odd\n', ''],
   ['umask 277; echo private', 0, 'private\n', ''],
   ['unset PATH HOME PWD; echo bare', 0, 'bare\n', ''],

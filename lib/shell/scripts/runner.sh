@@ -75,7 +75,7 @@ _sk_finish() {
   case $_sk_saves in ?*)
     trap '' XFSZ
     # shellcheck disable=SC2086
-    if IFS=' ' command eval 'unset -v $_sk_private' && command eval _sk_snapshot; then
+    if IFS=' ' command eval 'unset -v $_sk_private' && _sk_snapshot; then
       case $_sk_text in
         "$_sk_before") _sk_same=$2 ;;
         *) command printf '%s\000' "$_sk_before" "$_sk_text" >|"$_sk_scratch/state" && _sk_changed=1 ;;
@@ -145,11 +145,7 @@ _sk_say "armed $$ $PWD"
     command printf '%s\n' "$_sk_turn $$" >|"$_sk_scratch/busy"
     ;;
   esac
-  # Out of descriptors, ash dies in _sk_finish and would lose the status; bash would show the guard under set -x.
-  case ${BASH_VERSION-} in
-    ?*) trap '{ _sk_finish $?; } 2>/dev/null' EXIT ;;
-    *) trap 'case ${_sk_finished-} in "") { _sk_finish $?; } 2>/dev/null ;; *) exit $_sk_status ;; esac' EXIT ;;
-  esac
+  trap '{ _sk_finish $?; } 2>/dev/null' EXIT
   # The dumps list the traps, and the second is taken with this one in place.
   trap '' XFSZ
   case $_sk_saves in ?*) if _sk_snapshot; then _sk_before=$_sk_text; else _sk_saves=''; fi ;; esac
