@@ -131,7 +131,9 @@ describe.each(engines)('on $name', (engine) => {
     const contents = world.hostSource(ONE_OF_EACH + endOf(ending), { ...ROOMY, reaper: {} });
     // The usual banner for an ESM bundle that holds CommonJS packages.
     const banner =
-      format === 'esm' ? "import { createRequire as mk } from 'node:module'; const require = mk(import.meta.url);" : '';
+      format === 'esm'
+        ? "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);"
+        : '';
     const options = { bundle: true, minify: true, platform: 'node', format, outfile, banner: { js: banner } };
     buildSync({ ...options, stdin: { contents, resolveDir: PACKAGE_ROOT } });
     await end(world.start(process.execPath, [outfile], { cwd: world.dir }), ending);
