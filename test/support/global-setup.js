@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { startEngine, stopEngine } from '../../fixtures/engines.js';
+import { isRootOnLinux } from '../../fixtures/packages.js';
 
 export default function setup({ provide }) {
   // While developing, engines can be kept up between runs: see docs/architecture.md.
@@ -11,7 +12,7 @@ export default function setup({ provide }) {
     for (const engine of engines.splice(0)) stopEngine(engine);
   };
   process.on('exit', stopAll);
-  for (const name of process.platform === 'linux' ? ['docker', 'podman'] : ['docker']) engines.push(startEngine(name));
+  for (const name of isRootOnLinux ? ['docker', 'podman'] : ['docker']) engines.push(startEngine(name));
   provide('engines', engines);
   return stopAll;
 }

@@ -108,7 +108,10 @@ export class World {
 
   /** The command lines in the profile's one container, asked of the engine and not of a channel. */
   processes() {
-    return this.cli('exec', this.containers()[0].id, 'busybox', 'ps', '-o', 'args').split('\n').slice(1);
+    const [{ id }] = this.containers();
+    const ps = this.engine.private ? ['exec', id, 'busybox', 'ps'] : ['top', id];
+    const rows = this.cli(...ps, '-o', 'pid,args').split('\n');
+    return rows.slice(1).map((row) => row.replace(/^\s*\d+\s+/, ''));
   }
 
   /** The paths in a folder of the profile's state: `data`, `trash`, `records` and so on. */
@@ -196,5 +199,14 @@ export class World {
     const ids = this.#ids(this.profile);
     const quickly = this.engine.name === 'podman' ? ['--time=0', '--ignore'] : [];
     if (ids.length > 0) spawnSync(this.engine.binary, ['rm', '--force', '--volumes', ...quickly, ...ids]);
+    if (process.getuid() !== 0) {
+      // What a sandbox's root has made may be more than this user can delete.
+      const sweeper = createSupervisor({
+        ...this.options(),
+        backend: this.backend(),
+        retention: { dataMs: 0, trashMs: 0 },
+      });
+      await sweeper.reap().finally(() => sweeper.close());
+    }
   }
 }
