@@ -87,8 +87,8 @@ onEveryShell((shared) => {
     const { box } = shared;
     await box.exec('mkdir /tmp/inside');
     const command = (n) =>
-      `touch /tmp/inside/${n}; until [ -e /tmp/full ]; do [ "$(ls /tmp/inside | wc -l)" = 8 ] && touch /tmp/full; sleep 0.05; done
-       ls /tmp/inside | wc -l >&2; rm /tmp/inside/${n}; echo ${n}`;
+      `touch /tmp/inside/${n}; until [ -e /tmp/full ]; do set -- /tmp/inside/*; [ $# = 8 ] && touch /tmp/full; sleep 0.05; done
+       set -- /tmp/inside/*; echo $# >&2; rm /tmp/inside/${n}; echo ${n}`;
     const results = await Promise.all(Array.from({ length: 20 }, (_, n) => box.exec(command(n))));
     expect(results.map(({ stdout }) => Number(stdout))).toEqual([...results.keys()]);
     expect(Math.max(...results.map(({ stderr }) => Number(stderr)))).toBe(8);

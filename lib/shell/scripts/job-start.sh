@@ -26,6 +26,7 @@ echo "$token" >"$_sk_job/leader" || exit
 
 set --
 for job in "$_sk_kept"/jobs/*; do
+  [ "$job" = "$_sk_job" ] && continue
   { read -r leader <"$job/leader" && ! is_alive "$leader"; } 2>/dev/null && set -- "$@" "$job"
 done
 while [ $# -gt 32 ]; do
