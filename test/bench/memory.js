@@ -38,6 +38,9 @@ export async function flood(bench) {
 export async function many(bench) {
   const supervisor = bench.supervisor({ sandbox: { lifetime: 'session' } });
   const boxes = [];
+  // The first use loads code, which is no sandbox's cost.
+  await succeed(supervisor.sandbox('first'), 'true');
+  await supervisor.sandbox('first').stop();
   const heapBefore = settledHeap();
   for (const count of [10, 100]) {
     while (boxes.length < count) {

@@ -1,4 +1,5 @@
 // npm run bench [-- docker|podman] [PART...]. Exits 1 if a target is missed; docs/performance.md has the method.
+import { execFileSync, spawnSync } from 'node:child_process';
 import { cpus, totalmem } from 'node:os';
 import { startEngine, stopEngine } from '../../fixtures/engines.js';
 import { Bench } from './measure.js';
@@ -15,15 +16,34 @@ const known = [...ENGINES, ...Object.keys(PARTS)];
 const unknown = words.find((word) => !known.includes(word));
 if (unknown) throw new Error(`Unknown part "${unknown}". Choose from: ${known.join(', ')}.`);
 
-console.log(`${cpus().length} x ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`);
-for (const name of chosen(ENGINES)) {
-  const engine = startEngine(name);
+async function runPart(engine, part) {
   const bench = new Bench(engine);
-  try {
-    console.log(`\n${await bench.cli('--version')}`);
-    for (const part of chosen(Object.keys(PARTS))) await PARTS[part](bench);
-  } finally {
-    await bench.end().finally(() => stopEngine(engine));
-  }
+  await PARTS[part](bench).finally(() => bench.end());
   if (bench.missed.length > 0) process.exitCode = 1;
+}
+
+/** Each part gets a process of its own: after another, memory would start high and seem not to grow. */
+function runParts(engine) {
+  console.log(`\n${execFileSync(engine.binary, ['--version'], { encoding: 'utf8' }).trim()}`);
+  for (const part of chosen(Object.keys(PARTS))) {
+    const env = { ...process.env, SANDKEEPER_BENCH_ENGINE: JSON.stringify(engine) };
+    const { status } = spawnSync(process.execPath, ['--expose-gc', process.argv[1], part], { env, stdio: 'inherit' });
+    if (status !== 0) process.exitCode = 1;
+  }
+}
+
+if (process.env.SANDKEEPER_BENCH_ENGINE) {
+  await runPart(JSON.parse(process.env.SANDKEEPER_BENCH_ENGINE), words[0]);
+} else {
+  console.log(
+    `${cpus().length} x ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
+  );
+  for (const name of chosen(ENGINES)) {
+    const engine = startEngine(name);
+    try {
+      runParts(engine);
+    } finally {
+      stopEngine(engine);
+    }
+  }
 }
