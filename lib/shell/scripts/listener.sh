@@ -22,8 +22,10 @@ join_keeper() {
     nap "${delay:=0.01}"
   done; delay=1; done
   find_keeper || return
-  exec 7>"$hold"
-  set_patience "$_sk_patience"
+  # Both ways first: with the keeper gone, a plain open would block for ever, where this write just fails.
+  # shellcheck disable=SC2094
+  exec 6<>"$hold" 7>"$hold" 6>&-
+  set_patience "$_sk_patience" || return
   for _ in 1 2 3 4 5 6 7 8 9 10; do
     [ -s "$_sk_run/closing" ] || return 0
     nap 0.2
