@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import type { ExecOptions, SpawnOptions } from '../api.js';
-import { variables } from './sandbox-options.js';
+import { MAX_ENVIRONMENT_BYTES, variables } from './sandbox-options.js';
 import {
   boolean,
   callback,
@@ -19,7 +19,6 @@ import { anyName } from './supervisor-options.js';
 
 const MIB = 1024 * 1024;
 const MAX_COMMAND_BYTES = 4 * MIB;
-const MAX_ENV_BYTES = MIB;
 /** Well within the longest string that Node can make. */
 const MAX_OUTPUT_BYTES = 256 * MIB;
 
@@ -47,7 +46,7 @@ export const bytes: Parser<Uint8Array> = (value, path) => {
 
 const env: Parser<Record<string, string>> = (value, path) => {
   const parsed = variables(value, path);
-  if (Buffer.byteLength(Object.entries(parsed).join()) <= MAX_ENV_BYTES) return parsed;
+  if (Buffer.byteLength(Object.entries(parsed).join()) <= MAX_ENVIRONMENT_BYTES) return parsed;
   throw invalid(`${path} is over 1 MiB in all. Put large values in files.`);
 };
 

@@ -20,8 +20,9 @@ import {
   timeout,
 } from './schema.js';
 
-/** Linux refuses to start a program with a variable of 128 KiB or more. */
-const MAX_VARIABLE_BYTES = 120 * 1024;
+/** Linux refuses to start a program with a variable of 128 KiB or more, or, by default, with 2 MiB of them. */
+export const MAX_VARIABLE_BYTES = 120 * 1024;
+export const MAX_ENVIRONMENT_BYTES = 1024 * 1024;
 
 export const DEFAULT_SPEC: Spec = {
   image: 'docker.io/library/debian:stable-slim',

@@ -1,9 +1,7 @@
 import { digest } from '../policy/identity.js';
+import { MAX_ENVIRONMENT_BYTES, MAX_VARIABLE_BYTES } from '../policy/sandbox-options.js';
 import { quote } from './quoting.js';
 
-/** Past this a variable would keep every later program from starting. */
-const MAX_VARIABLE_BYTES = 120 * 1024;
-const MAX_ENVIRONMENT_BYTES = 1024 * 1024;
 /** A shorter value turns up by chance. */
 const MIN_SECRET_LENGTH = 8;
 
