@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { holdingHost, killHost, leaveSandbox } from './support/retention.js';
-import { engines, World } from './support/world.js';
+import { engines, failureOf, World } from './support/world.js';
 
 describe.each(engines)('on $name', (engine) => {
   const stateOf = (world, key) => world.containers().find((container) => container.key === key)?.state;
@@ -83,6 +83,16 @@ describe.each(engines)('on $name', (engine) => {
       await sleep(gapMs);
     }
     expect((await box.exec('wc -l </runs')).stdout.trim()).toBe('5');
+  });
+
+  test('a channel that finds no keeper to hold the sandbox with gives up, and leaves no process', async () => {
+    const world = new World(engine);
+    const holder = world.box();
+    // What a channel sees when it opens just as the keeper ends: a FIFO that nobody reads.
+    await holder.exec('rm /dev/.sandkeeper/hold && mkfifo /dev/.sandkeeper/hold');
+    const { length } = world.processes();
+    expect(await failureOf(world.box().exec(':'))).toMatchObject({ code: 'ENGINE_UNAVAILABLE' });
+    await expect.poll(() => world.processes().length).toBeLessThanOrEqual(length + 1);
   });
 
   test('an idle host lets go by itself, and then the sandbox sleeps', async () => {

@@ -167,7 +167,7 @@ export class World {
     host.ended = new Promise((resolve) => child.on('close', (code, signal) => resolve({ code, signal })));
     host.hears = (value) =>
       new Promise((resolve, reject) => {
-        const check = () => host.said.includes(value) && resolve();
+        const check = () => host.said.includes(value) && resolve(void child.off('said', check));
         child.on('said', check);
         host.ended.then(() => reject(new Error(`The host ended before it said ${value}: ${host.stderr}`)));
         check();
