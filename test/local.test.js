@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -158,4 +159,53 @@ test("a host's exit ends its command, and not what runs in the background of a p
   await expect.poll(() => isAlive(pid)).toBe(false);
   const beatsOn = 'rm -f beats; until [ "$(cat beats | wc -l)" -gt 3 ]; do sleep 0.05; done';
   expect((await box.exec(beatsOn, { timeoutMs: 30_000 })).exitCode).toBe(0);
+});
+
+test('what outlived the main process of a sandbox does not outlive the sandbox', async () => {
+  const { box, directory } = setUp();
+  const pid = Number((await box.exec('setsid sleep 600 >/dev/null 2>&1 & echo $!')).stdout);
+  onTestFinished(() => isAlive(pid) && process.kill(pid, 'SIGKILL'));
+  await box.release();
+  const main = JSON.parse(readFileSync(join(directory, readdirSync(directory)[0], 'main.json'), 'utf8'));
+  process.kill(-main.pid, 'SIGKILL');
+  await expect.poll(() => isAlive(main.pid)).toBe(false);
+  await box.exec('true');
+  await box.stop();
+  expect(isAlive(pid)).toBe(false);
+});
+
+test('a removal that was overtaken leaves the next sandbox of the same name', async () => {
+  const backend = local({ directory: join(scratchFolder(), 'local') });
+  const { signal } = new AbortController();
+  const request = { name: 'name', labels: {}, env: {}, keeper: 'sleep 60', removeOnExit: false };
+  const first = await backend.create(request, signal);
+  onTestFinished(() => backend.removeSync([{}], 30_000));
+  const overtaken = backend.remove([first], true, signal);
+  backend.removeSync([{}], 30_000);
+  const second = await backend.create(request, signal);
+  expect((await overtaken).size).toBe(0);
+  expect(await backend.find('name', signal)).toMatchObject({ id: second.id, state: 'running' });
+});
+
+test('a sweep deletes the files of a sandbox whose host was killed while removing it', async () => {
+  const { supervisor, directory, stateDir } = setUp();
+  const program = `import fs from 'node:fs';
+    import { syncBuiltinESMExports } from 'node:module';
+    import { createSupervisor, local } from 'sandkeeper';
+    const options = { backend: local({ directory: '${directory}' }), stateDir: '${stateDir}', reaper: false };
+    const box = createSupervisor(options).sandbox('key', { workspace: 'memory' });
+    await box.exec('touch file');
+    const { renameSync } = fs;
+    fs.renameSync = (from, to) => {
+      renameSync(from, to);
+      if (from.startsWith('${directory}')) process.kill(process.pid, 'SIGKILL');
+    };
+    syncBuiltinESMExports();
+    await box.stop();`;
+  const host = spawn(process.execPath, ['--input-type=module', '--eval', program], { cwd: PACKAGE_ROOT });
+  expect(await once(host, 'exit')).toEqual([null, 'SIGKILL']);
+  await supervisor.reap({ dryRun: true });
+  expect(readdirSync(directory)).toHaveLength(1);
+  expect((await supervisor.reap()).errors).toEqual([]);
+  expect(readdirSync(directory)).toEqual([]);
 });

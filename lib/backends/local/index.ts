@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Backend, Container, Labels } from '../../backend.js';
 import { messageOf, SandboxError } from '../../errors.js';
+import { LABEL } from '../../policy/identity.js';
 import { resolveHostPath } from '../../policy/mounts.js';
 import { fields, invalid, text } from '../../policy/schema.js';
 import type { SandboxOptions, Spec } from '../../spec.js';
@@ -31,6 +32,12 @@ function checkSpec(spec: Spec, given: SandboxOptions): string[] {
   );
 }
 
+async function runStep(command: Command, signal: AbortSignal): Promise<void> {
+  const tooSlow = (): Error => new SandboxError('ENGINE_UNAVAILABLE', 'It took over a minute.');
+  const { exitCode, stderr } = await withDeadline(STEP_MS, tooSlow, signal, (deadline) => run(command, deadline));
+  if (exitCode !== 0) throw new Error(stderr.slice(0, 300).trim() || 'some of its processes could not be ended');
+}
+
 async function start(registry: Registry, sandbox: LocalSandbox): Promise<void> {
   rmSync(runFolderOf(sandbox), { recursive: true, force: true });
   mkdirSync(runFolderOf(sandbox));
@@ -48,11 +55,22 @@ async function removeOne(registry: Registry, container: Container, force: boolea
   const sandbox = registry.find(container.name);
   if (sandbox?.id !== container.id) return;
   if (sandbox.state === 'running' && !force) throw new Error('it is running');
-  const tooSlow = (): Error => new SandboxError('ENGINE_UNAVAILABLE', 'It took over a minute.');
-  for (const command of removal(registry, sandbox)) {
-    const { exitCode, stderr } = await withDeadline(STEP_MS, tooSlow, signal, (deadline) => run(command, deadline));
-    if (exitCode !== 0) throw new Error(stderr.slice(0, 300).trim() || 'some of its processes could not be ended');
+  for (const command of removal(registry, sandbox)) await runStep(command, signal);
+}
+
+async function resume(registry: Registry, { name, id }: Container, signal: AbortSignal): Promise<boolean> {
+  const sandbox = registry.find(name);
+  if (sandbox?.id !== id) return false;
+  if (sandbox.state === 'running') return true;
+  // A main process that was killed has ended nothing, and the next looks only at what is younger than itself.
+  const kill = killCommand(sandbox);
+  try {
+    if (kill) await runStep(kill, signal);
+  } catch {
+    return false;
   }
+  await start(registry, sandbox);
+  return true;
 }
 
 function removeSync(registry: Registry, selectors: readonly Labels[], timeoutMs: number): boolean {
@@ -106,12 +124,7 @@ export function local(options?: LocalOptions): Backend {
     exec: async (name, script) => openStream(execCommand(registry.find(name), script), { onlyHangUp: true }),
     execInTerminal: async (name, script) =>
       runInTerminal(execCommand(registry.find(name), script, { TERM: process.env.TERM })),
-    async resume({ name, id }) {
-      const sandbox = registry.find(name);
-      if (sandbox?.id !== id) return false;
-      if (sandbox.state !== 'running') await start(registry, sandbox);
-      return true;
-    },
+    resume: (container, signal) => resume(registry, container, signal),
     async remove(containers, force, signal) {
       const failures = new Map<string, string>();
       for (const container of containers) {
@@ -122,6 +135,11 @@ export function local(options?: LocalOptions): Backend {
       return failures;
     },
     removeSync: (selectors, timeoutMs) => removeSync(registry, selectors, timeoutMs),
+    async removeLeftovers(labels, dryRun, signal) {
+      const retired = registry.listRetired(labels[LABEL.scope]);
+      for (const { path } of dryRun ? [] : retired) await runStep(deleteCommand(path), signal);
+      return retired.map(({ id, path }) => ({ id, what: `folder ${path}` }));
+    },
     async diagnose() {
       registry.list({});
       const fix = 'For commands that you do not trust, use Docker, Podman or Kubernetes.';

@@ -3,7 +3,7 @@ import { lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, wr
 import { join } from 'node:path';
 import type { Container, Labels } from '../../backend.js';
 import { codeOf, messageOf, SandboxError } from '../../errors.js';
-import { FORMAT } from '../../policy/identity.js';
+import { FORMAT, LABEL } from '../../policy/identity.js';
 import { stamp } from '../../state/stamp.js';
 import { processStat } from '../../subprocess.js';
 
@@ -33,6 +33,9 @@ export interface LocalSandbox extends Container {
   /** Its latest main process in this boot, alive or not. */
   main: MainProcess | undefined;
 }
+
+/** A folder that is being deleted. Its name says whose it was, as its definition may be the first file to go. */
+const RETIRED = /^\.retired\.(\w*)\.(\w*)\.[0-9a-f]{32}$/;
 
 function readJson<T>(path: string): T | undefined {
   try {
@@ -95,14 +98,23 @@ export class Registry {
   }
 
   /** Frees the name in one step. Returns the path to delete. */
-  retire({ folder, id }: LocalSandbox): string {
-    const retired = join(this.folder, `.${id}`);
+  retire({ folder, id, name, labels }: LocalSandbox): string {
+    const retired = join(this.folder, ['.retired', labels[LABEL.scope], labels[LABEL.id], id].join('.'));
     try {
-      renameSync(folder, retired);
+      // Another removal may have been quicker, and the name be a new sandbox's by now.
+      if (this.#read(name)?.id === id) renameSync(folder, retired);
     } catch (error) {
       if (codeOf(error) !== 'ENOENT') throw error;
     }
     return retired;
+  }
+
+  /** The folders of one scope that were retired and are still there, each with the id of its key. */
+  listRetired(scope: string | undefined): { id: string; path: string }[] {
+    return this.#use(() => readdirSync(this.folder)).flatMap((name) => {
+      const [, itsScope, id] = RETIRED.exec(name) ?? [];
+      return id !== undefined && itsScope === scope ? [{ id, path: join(this.folder, name) }] : [];
+    });
   }
 
   #read(name: string): LocalSandbox | undefined {
