@@ -132,6 +132,16 @@ describe('the mapping', () => {
     expect((await mounted('docker_volumes: [/a:/workspace-old]')).mounts).toHaveLength(2);
   });
 
+  test.each(['/root/project', '/srv/no-such-folder'])(
+    'mounting the launch folder in place of %s is said',
+    async (cwd) => {
+      const { warnings } = await loadTerminal(['docker_mount_cwd_to_workspace: true', `cwd: ${cwd}`], {
+        cwd: '/launch',
+      });
+      expect(warnings).toEqual([expect.stringMatching(/config.yaml:3\) is not mounted.* \/launch/)]);
+    },
+  );
+
   test('the home comes from HERMES_HOME or HOME, a profile from its folder, and paths from the given cwd', async () => {
     const HOME = writeFiles(scratchFolder(), {
       '.hermes/config.yaml': terminal('sandbox_dir: ~/boxes', 'docker_volumes: [~/a:/a, ./b:/b, "D:\\\\c:/c"]'),
@@ -252,6 +262,18 @@ describe('files as people save them', () => {
     });
   });
 
+  test('.env refers to variables inside any quotes, as it does in hermes', async () => {
+    const dotenv = `TERMINAL_DOCKER_VOLUMES='["$\{HOME}/a:/a"]'`;
+    const { options } = await load({ '.env': dotenv }, { env: { HOME: '/home/me' } });
+    expect(options.sandbox.mounts).toEqual([bind('/home/me/a', '/a')]);
+  });
+
+  test("the keys for hermes' own shell and display pass in silence", async () => {
+    const keys = ['degraded_mode', 'temp_dir', 'font_family', 'daemon_term_grace_seconds', 'home_mode'];
+    const lines = [...keys, 'oneshot_completion_wait_seconds'].map((key) => `${key}: 1`);
+    expect((await loadTerminal(lines)).warnings).toEqual([]);
+  });
+
   test('of two terminal blocks the later counts, as in hermes, and a warning names what is lost', async () => {
     const { home, options, warnings } = await load({
       'config.yaml': terminal('docker_network: false', 'timeout: 1') + terminal('timeout: 2'),
@@ -266,6 +288,8 @@ describe('files as people save them', () => {
     ['config.yaml', terminal('docker_netwrok: false'), /config.yaml:2\).*nearest is docker_network/],
     ['config.yaml', 'terminal:\ndocker_network: false\n', /config.yaml:2\).*indented under "terminal:"/],
     ['config.yaml', 'proxy:\n  enable: true\n', /config.yaml:2\).*nearest is enabled/],
+    ['config.yaml', 'proxy:\nenabled: true\n', /config.yaml:2\).*indented under "proxy:"/],
+    ['config.yaml', 'proxy.enabled: true\n', /config.yaml:1\).*indented under "proxy:"/],
     ['config.yaml', 'Terminal:\n  docker_network: false\n', /config.yaml:1\).*"terminal"/],
     ['config.yaml', terminal('docker_network: false', 'docker_network: true'), /yaml:2 and again at .*yaml:3/],
     ['.env', 'TERMINAL_DOCKER_NETWORK=0\nTERMINAL_DOCKER_NETWORK=1\n', /env:1 and again at .*env:2/],
@@ -288,6 +312,24 @@ describe('files as people save them', () => {
     const lines = warnings.map((warning) => Number(/config.yaml:(\d+)\).* The entry was skipped\.$/.exec(warning)[1]));
     expect(lines.sort((a, b) => a - b)).toEqual([3, 5, 6, 9, 10, 12, 13, 18]);
     expect(warnings.join()).not.toContain(SECRET);
+  });
+
+  test.each([
+    `docker_forward_env: [${SECRET}]`,
+    `docker_forward_env: ["TOKEN: ${SECRET}"]`,
+    `docker_forward_env: ["$\{TOKEN}"]`,
+    `env_passthrough: '["$\{LIKE_A_NAME}"]'`,
+    `docker_env: {TOKEN:${SECRET}}`,
+    `docker_env: {TOKEN=${SECRET}}\n  docker_env: {}`,
+  ])('a secret in place of a name is skipped, and shown nowhere: %j', async (line) => {
+    const loaded = await loadTerminal([line], { env: { TOKEN: SECRET, LIKE_A_NAME: 'dummy_secret_value' } });
+    expect(loaded.warnings).toEqual([expect.stringContaining('config.yaml:2')]);
+    expect(inspect(loaded, { depth: 9 })).not.toMatch(/dummy.secret/);
+  });
+
+  test('a skipped volume gets advice that works in this file', async () => {
+    const { warnings } = await loadTerminal(['docker_volumes: ["/a:/a:ro,rslave"]']);
+    expect(warnings).toEqual([expect.stringContaining('docker_extra_args')]);
   });
 });
 
@@ -323,6 +365,11 @@ describe('what is refused', () => {
     ['.env', 'A=1\nTERMINAL_DOCKER_NETWORK: false', /^TERMINAL_DOCKER_NETWORK \(.*\.env:2\) can't be read/],
     ['.env', `TERMINAL_DOCKER_ENV="{"A": "${SECRET}"}"`, /^TERMINAL_DOCKER_ENV \(.*\.env:1\) can't be read/],
     ['.env', `TERMINAL_DOCKER_ENV={'A': '${SECRET}'}`, /^TERMINAL_DOCKER_ENV \(.*\.env:1\) .*not a JSON/],
+    ['.env', `TERMINAL_ENV=dockerAPI_KEY=${SECRET}`, /^TERMINAL_ENV \(.*\.env:1\) .*another setting/],
+    ['.env', `TERMINAL_TIMEOUT="5\nA=${SECRET}\nB=x"`, /^TERMINAL_TIMEOUT \(.*\.env:1\) .*another setting/],
+    ['config.yaml', terminal('docker_volumes: [', '"/a:/a"', ']'), /config\.yaml:3 .*sufficiently indented/],
+    ['config.yaml', `a:\n  b: "one\n${SECRET}"\n`, /config\.yaml:2 .*indent its later lines/],
+    ['config.yaml', `key: "\\U${SECRET}"\n`, /config\.yaml:1 .*Invalid escape sequence\. /],
     ['.env', 'A=1\n\0', /\.env:2 holds a NUL/],
     ['config.yaml', `a: 1\nkey: "${SECRET}" x\n`, /config\.yaml:2 can't be parsed/],
     ['config.yaml', `a: 1\nkey: |${SECRET}\n`, /config\.yaml:2 can't be parsed/],

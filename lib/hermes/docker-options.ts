@@ -2,7 +2,7 @@ import type { SupervisorOptions } from '../api.js';
 import { docker } from '../backends/docker/index.js';
 import { dockerOptions as engineOptions } from '../backends/docker/options.js';
 import { variableName, variableValue } from '../policy/sandbox-options.js';
-import { count, expectedQuietly, type Parser } from '../policy/schema.js';
+import { count, expectedQuietly, invalid, type Parser } from '../policy/schema.js';
 import type { EgressOptions, SandboxOptions } from '../spec.js';
 import type { HermesHome } from './home.js';
 import { ironProxyEgress, isProxyEnabled } from './iron-proxy.js';
@@ -24,9 +24,21 @@ function extraArguments({ terminal, sources }: HermesHome): string[] {
   return extraArgs;
 }
 
-/** The names in a list of variables to forward. */
+/** The names in a list of variables to forward. No entry is shown: what stands in place of a name is often the secret. */
 export function variableNames(home: HermesHome, key: 'docker_forward_env' | 'env_passthrough'): string[] {
-  const names = home.terminal.list(key, (value, path) => variableName(scalar(value, path), path));
+  const { hostEnv } = home;
+  const owners = new Map(Object.entries(hostEnv).map(([name, value]) => [value, name]));
+  const names = home.terminal.list(key, (value, path) => {
+    const word = scalar(value, path);
+    // `${TOKEN}` has been expanded by now, and many a token would pass for a name.
+    const owner = word !== '' && !(word in hostEnv) && owners.get(word);
+    if (owner) throw invalid(`${path} holds the value of ${owner}. Write the name alone.`);
+    try {
+      return variableName(word, path);
+    } catch {
+      throw invalid(`${path} must be a variable's name alone, such as GITHUB_TOKEN.`);
+    }
+  });
   for (const name of names) home.sources[`hostEnv.${name}`] = home.placeOfVariable(name);
   return [...new Set(names)];
 }

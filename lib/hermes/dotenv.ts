@@ -18,7 +18,6 @@ const ESCAPES: Readonly<Record<string, string>> = { a: '\x07', b: '\b', f: '\f',
 
 interface Scanned {
   value: string;
-  isLiteral: boolean;
   end: number;
 }
 
@@ -27,7 +26,7 @@ function scanValue(text: string, start: number, lineEnd: number): Scanned | unde
   if (text[start] !== '"' && text[start] !== "'") {
     // From one character earlier, so that `NAME= # comment` is empty and `NAME=#x` is not.
     const [value = ''] = text.slice(start - 1, lineEnd).split(/\s#/, 1);
-    return { value: value.slice(1).trim(), isLiteral: false, end: lineEnd };
+    return { value: value.slice(1).trim(), end: lineEnd };
   }
   QUOTED.lastIndex = start;
   const [whole, double, single = ''] = QUOTED.exec(text) ?? [];
@@ -35,10 +34,10 @@ function scanValue(text: string, start: number, lineEnd: number): Scanned | unde
   const value =
     double?.replace(/\\([\\'"abfnrtv])/g, (_, letter: string) => ESCAPES[letter] ?? letter) ??
     single.replace(/\\([\\'])/g, '$1');
-  return { value, isLiteral: double === undefined, end: start + whole.length };
+  return { value, end: start + whole.length };
 }
 
-/** Reads the dialect of python-dotenv. No message quotes a line, since most hold secrets. */
+/** Reads the dialect of python-dotenv, in which no quotes stop `${NAME}`. No message quotes a line, since most hold secrets. */
 export async function readDotenv(path: string, env: Variables, warn: Warn): Promise<Dotenv | undefined> {
   const text = await readText(path);
   if (text === undefined) return undefined;
@@ -60,7 +59,7 @@ export async function readDotenv(path: string, env: Variables, warn: Warn): Prom
     }
     const expand = (_: string, reference: string, fallback = ''): string =>
       spend(variableOf(reference, env, dotenv) ?? fallback, place);
-    const content = scanned.isLiteral ? scanned.value : scanned.value.replace(REFERENCE, expand);
+    const content = scanned.value.replace(REFERENCE, expand);
     dotenv.values.set(name, { content, place, replaces: dotenv.values.get(name) });
     dotenv.unreadable.delete(name);
     next = scanned.end;

@@ -24,8 +24,13 @@ type TerminalKey = (typeof TERMINAL_KEYS)[number];
 const variableOfKey = (key: TerminalKey): string => `TERMINAL_${key === 'backend' ? 'ENV' : key.toUpperCase()}`;
 
 /** Keys for other backends, and for hermes' own shell and display. */
-const OTHER_TERMINAL_KEYS =
-  /^(ssh|modal|daytona|singularity|vercel)_|^(persistent_shell|shell_init_files|auto_source_bashrc|home_mode|sudo_password)$/;
+const OTHER_TERMINAL_KEYS = new RegExp(
+  `^(${[
+    '(ssh|modal|daytona|singularity|vercel)_.*',
+    ...['persistent_shell', 'shell_init_files', 'auto_source_bashrc', 'home_mode', 'sudo_password', 'temp_dir'],
+    ...['degraded_mode', 'font_family', 'daemon_term_grace_seconds', 'oneshot_completion_wait_seconds'],
+  ].join('|')})$`,
+);
 
 const inputs = fields({
   home: text,
@@ -149,6 +154,8 @@ export class HermesHome {
       const path = pathOf({ name, value });
       if (/^(terminal\.|docker_|container_)\w+$/.test(name))
         this.warn(`${path} is not applied: it must be indented under "terminal:".`);
+      else if (/^(proxy\.\w+|enabled|enforce_on_docker)$/.test(name))
+        this.warn(`${path} is not applied: it must be indented under "proxy:".`);
       else if (/^(terminal|proxy)$/i.test(name) && name !== name.toLowerCase())
         this.warn(`${path} is not applied: it must be spelled "${name.toLowerCase()}".`);
     }

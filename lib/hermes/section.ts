@@ -23,6 +23,9 @@ const UNSET = /^(none|null)$/i;
 
 const isEmpty = (text: string): boolean => text === '';
 
+/** In a mistyped key, such as `TOKEN:value`, what follows the name may be a secret. */
+const nameOnly = (key: string): string => key.replace(/[\s=:].*/s, '…');
+
 export const pathOf = ({ name, value }: Candidate): string => `${name} (${value.place})`;
 
 /** A key written twice is no error in Python, so files that do it are about; but its author may not know which wins. */
@@ -30,7 +33,7 @@ export function warnOfRepeat({ name, value }: Candidate, warn: Warn): void {
   const { replaces, content } = value;
   if (!replaces || replaces.content === content) return;
   const lost = [...entriesOf(replaces).keys()].filter((key) => !entriesOf(value).has(key));
-  const loss = lost.length > 0 ? `, so these are not applied: ${lost.join(', ')}` : '';
+  const loss = lost.length > 0 ? `, so these are not applied: ${lost.map(nameOnly).join(', ')}` : '';
   warn(`${name} is written at ${replaces.place} and again at ${value.place}. Only the later counts${loss}.`);
 }
 
@@ -63,7 +66,7 @@ export class Section<Key extends string> {
       ([key]) => !known.some((name) => name === key) && !othersOfHermes.test(key),
     );
     for (const [key, value] of unknown.slice(0, MAX_UNKNOWN_NAMES)) {
-      const path = pathOf({ name: `${this.#name}.${key.replace(/[\s=:].*/s, '…')}`, value });
+      const path = pathOf({ name: `${this.#name}.${nameOnly(key)}`, value });
       this.#context.warn(`${path} is not a known key, and is not applied. The nearest is ${nearest(key, known)}.`);
     }
   }
@@ -84,7 +87,14 @@ export class Section<Key extends string> {
 
   get<T>(key: Key, parse: Parser<T>, isBlank = isEmpty): T | undefined {
     const found = this.find(key, isBlank);
-    return found && parse(found.value.content, pathOf(found));
+    if (!found) return undefined;
+    try {
+      return parse(found.value.content, pathOf(found));
+    } catch (error) {
+      if (!/[=\n]/.test(textOf(found.value)?.trim() ?? '')) throw error;
+      // That error would quote the other setting too, which may be a secret.
+      throw invalid(`${pathOf(found)} seems to run into another setting. Check its quotes and the end of its line.`);
+    }
   }
 
   list<T>(key: Key, parse: Parser<T>): T[] {
@@ -109,7 +119,7 @@ export class Section<Key extends string> {
     return Object.fromEntries(
       [...entries].flatMap(([name, item]) =>
         this.#entry(found, '', item, (content, path) => {
-          const valid = parseName(name, `A name in ${path}`);
+          const valid = parseName(nameOnly(name), `A name in ${path}`);
           warnOfRepeat({ name: `${found.name}.${valid}`, value: item }, this.#context.warn);
           return [valid, parse(content, `${valid} in ${path}`)] as const;
         }),

@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { mount } from '../policy/mounts.js';
 import { expected, invalid, text } from '../policy/schema.js';
-import type { MountOptions } from '../spec.js';
+import type { Mount, MountOptions } from '../spec.js';
 import type { HermesHome } from './home.js';
 import { pathOf } from './section.js';
 import { flag, scalar } from './spellings.js';
@@ -18,12 +18,21 @@ export function configuredCwd(home: HermesHome): { folder: string; path: string 
   return { folder: text(scalar(found.value.content, path), path), path };
 }
 
+/** The supervisor's own advice, to write an object, does not hold in hermes' files. */
+function volumeOf(written: string, path: string): Mount {
+  try {
+    return mount(written, path);
+  } catch {
+    const hint = ' A volume with other flags can go in docker_extra_args, after -v.';
+    throw expected(path, '"source:/target", with :ro or :z after it if wanted', written, hint);
+  }
+}
+
 export function volumes(home: HermesHome): MountOptions[] {
   const targets = new Set<string>();
   return home.terminal.list('docker_volumes', (value, path) => {
     const written = scalar(value, path);
-    if (!written.includes(':')) throw expected(path, '"source:/target"', written);
-    const isRelative = mount(written, path).type === 'bind' && !/^(\/|[A-Za-z]:[\\/])/.test(written);
+    const isRelative = volumeOf(written, path).type === 'bind' && !/^(\/|[A-Za-z]:[\\/])/.test(written);
     const colon = written.indexOf(':');
     const absolute = isRelative ? home.hostPath(written.slice(0, colon)) + written.slice(colon) : written;
     const { source, target, readOnly, relabel } = mount(absolute, path);
@@ -48,6 +57,8 @@ export async function workspaceOptions(home: HermesHome): Promise<{ mounts: Moun
   if (mountsCwd && mounts.some(({ target }) => target === '/workspace')) {
     home.warn('docker_mount_cwd_to_workspace is not applied: docker_volumes has a mount on /workspace.');
   } else if (mountsCwd) {
+    if (given && hostFolder === undefined && !/^\/workspace(\/|$)/.test(given.folder))
+      home.warn(`${given.path} is not mounted on /workspace: the launch folder, ${home.cwd}, is.`);
     mounts.push({ source: home.hostPath(hostFolder ?? '.'), target: '/workspace', readOnly: false, relabel: false });
   }
 

@@ -73,8 +73,12 @@ class Converter {
 }
 
 /** The parser's message, up to where it starts to quote the file, which may hold secrets. */
-const causeOf = ({ message, code }: { message: string; code: string }): string =>
-  code === 'MULTIPLE_DOCS' ? 'A second document starts here' : message.replace(/(: |(?<=sequence|directive) ).*/s, '');
+function causeOf({ message, code }: { message: string; code: string }): string {
+  if (code === 'MULTIPLE_DOCS') return 'A second document starts here';
+  // Python lets a quoted value go on at any indentation, so here the quote may well be closed.
+  if (message.startsWith('Missing closing')) return 'Close the quotes of this value, and indent its later lines';
+  return message.replace(/(: |(?<=escape sequence|directive) ).*/s, '');
+}
 
 function refuseUnlessPlausible(path: string, text: string): void {
   if (text.trimStart().startsWith('```')) throw invalid(`${path}:1 starts with a Markdown fence. Delete the fences.`);
