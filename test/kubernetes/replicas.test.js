@@ -1,8 +1,9 @@
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { kubernetes } from '../../dist/index.js';
-import { admin, ClusterWorld, NO_RETENTION, SHORT_LEASE } from './cluster-world.js';
+import { failureOf } from '../support/world.js';
+import { admin, ClusterWorld, cluster, NO_RETENTION, SHORT_LEASE } from './cluster-world.js';
 
 const DAY = 86_400_000;
 const SLOWLY = { interval: 1000, timeout: 120_000 };
@@ -121,6 +122,72 @@ test('a host that is killed while it creates a pod blocks its key only until its
   doomed.child.kill('SIGKILL');
   expect((await world.box().exec('echo free')).stdout).toBe('free\n');
   expect([phases(world), world.objects('pvc').length]).toEqual([['Running'], 1]);
+});
+
+/** A replica that its kubectl suspends, once, when `trap` calls `suspend`. */
+function suspendedHost(world, trap, options) {
+  const suspend = 'suspend() { mkdir "$dir/suspended" 2>/dev/null && kill -s STOP $PPID; }';
+  const host = world.host({
+    ...options,
+    backend: { leaseMs: 3000, binary: world.wrappedBinary(`${suspend}\n${trap}`) },
+  });
+  const wake = () => host.child.kill('SIGCONT');
+  onTestFinished(wake);
+  return { ...host, wake, untilSuspended: () => expect.poll(() => readdirSync(world.dir)).toContain('suspended') };
+}
+
+test('a creator that has lost its lock does not roll back a sandbox that another has used since', async () => {
+  const world = new ClusterWorld();
+  const creator = suspendedHost(world, 'case "$*" in *watch=1*) suspend && exec sleep 600; esac');
+  const failure = failureOf(creator.box('exec', 'true'));
+  await creator.untilSuspended();
+  await expect.poll(() => phases(world), SLOWLY).toEqual(['Running']);
+  const box = world.box();
+  await box.exec('echo work >file');
+
+  creator.wake();
+  expect((await failure).code).toBe('ENGINE_UNAVAILABLE');
+  expect(await box.exec('cat file')).toMatchObject({ stdout: 'work\n', recreated: false });
+});
+
+test.each(['release', 'stop'])(
+  'a sweep that has lost its lock leaves a key that was due after %s(), and is in use again',
+  async (call) => {
+    const world = new ClusterWorld();
+    const box = world.box();
+    await box.exec('echo work >file');
+    await box[call]();
+    // Its first look at the key is for the lock. The second finds that nobody holds the key.
+    const afterSecondLook = `case "$*" in *key.sandkeeper*)
+      mkdir "$dir/looked" 2>/dev/null || { ${cluster.binary} "$@"; suspend; exit 0; }; esac`;
+    const sweeper = suspendedHost(world, afterSecondLook, { retention: NO_RETENTION });
+    const sweep = sweeper.supervisor('reap');
+    await sweeper.untilSuspended();
+    await box.exec('true');
+
+    sweeper.wake();
+    expect((await sweep).actions).toEqual([]);
+    expect([phases(world), world.objects('pvc', 'sandkeeper.role=data').length]).toEqual([['Running'], 1]);
+    expect(await box.exec('cat file')).toMatchObject({ stdout: 'work\n', recreated: false });
+  },
+);
+
+test('a claim that was due is not deleted once it has been restored and reset again', async () => {
+  const world = new ClusterWorld();
+  const box = world.box();
+  await box.exec('echo work >file');
+  await box.reset();
+  const [{ metadata }] = world.objects('pvc');
+  admin('label', 'pvc', metadata.name, '--overwrite', `sandkeeper.trashed-at=${Date.now() - 8 * DAY}`);
+  const store = kubernetes(world.options().backend).createStore({ profile: world.profile, owner: '1-a' });
+  const { signal } = new AbortController();
+  const [due] = await store.listTrash(signal);
+
+  await box.restore();
+  await box.reset();
+  await store.deleteTrash(due, undefined, signal);
+  expect(await box.restore()).toMatchObject({ restored: true });
+  expect((await box.exec('cat file')).stdout).toBe('work\n');
 });
 
 test('a holder whose Lease is deleted puts it back with its holds', async () => {

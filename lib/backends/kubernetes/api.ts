@@ -123,8 +123,18 @@ export class Api {
     }
   }
 
-  patch<R extends Resource>(resource: R, name: string, patch: object, signal: AbortSignal): Promise<Objects[R]> {
-    return this.#request(['patch', resource, name, `--patch=${JSON.stringify(patch)}`, '--output=json'], signal);
+  patch<R extends Resource>(
+    resource: R,
+    name: string,
+    patch: object,
+    signal: AbortSignal,
+    options?: CallOptions,
+  ): Promise<Objects[R]> {
+    return this.#request(
+      ['patch', resource, name, `--patch=${JSON.stringify(patch)}`, '--output=json'],
+      signal,
+      options,
+    );
   }
 
   /** `changed`: it no longer matches `only`, and was left. A pod or a claim takes a while to go, and is returned. */
@@ -133,13 +143,13 @@ export class Api {
     name: string,
     only: Partial<Version>,
     signal: AbortSignal,
-    gracePeriodSeconds?: number,
+    { gracePeriodSeconds, ...options }: CallOptions & { gracePeriodSeconds?: number } = {},
   ): Promise<Objects[R] | 'gone' | 'changed'> {
     const preconditions = { uid: only.uid, resourceVersion: only.resourceVersion };
     const input = JSON.stringify({ apiVersion: 'v1', kind: 'DeleteOptions', preconditions, gracePeriodSeconds });
     try {
       const args = ['delete', this.address(resource, name), '--filename=-'];
-      const answer = await this.#request<Objects[R]>(args, signal, { input });
+      const answer = await this.#request<Objects[R]>(args, signal, { ...options, input });
       return answer.metadata.deletionTimestamp ? answer : 'gone';
     } catch (error) {
       if (isAbsence(error, name)) return 'gone';

@@ -1,5 +1,6 @@
 import { Api } from './api.js';
 import { ClusterClock } from './clock.js';
+import { Fence } from './fence.js';
 import { Kubectl } from './kubectl.js';
 import type { ClusterSettings } from './options.js';
 
@@ -9,10 +10,11 @@ export interface Cluster {
   kubectl: Kubectl;
   api: Api;
   clock: ClusterClock;
+  fence: Fence;
 }
 
 export function openCluster(settings: ClusterSettings): Cluster {
   const kubectl = new Kubectl(settings);
   const api = new Api(kubectl);
-  return { settings, kubectl, api, clock: new ClusterClock(api) };
+  return { settings, kubectl, api, clock: new ClusterClock(api), fence: new Fence() };
 }

@@ -17,7 +17,9 @@ function submit(cluster: Cluster, creating: Creating, request: CreateRequest, si
   const manifest = podManifest(request, cluster.settings);
   return linkedTo([signal], (controller) => {
     creating.set(controller, request.labels);
-    return cluster.api.create('pods', manifest, controller.signal).finally(() => creating.delete(controller));
+    return cluster.api
+      .create('pods', manifest, controller.signal, cluster.fence.aroundPod(request.labels))
+      .finally(() => creating.delete(controller));
   });
 }
 
@@ -43,7 +45,7 @@ async function rollBack(
 ): Promise<void> {
   const pod = known ?? (await cluster.api.get('pods', request.name, signal));
   if (pod && labelsOf(pod)[LABEL.creation] === request.labels[LABEL.creation])
-    await remove(cluster, [{ id: pod.metadata.uid, name: request.name }], true, signal);
+    await remove(cluster, [{ id: pod.metadata.uid, name: request.name, labels: request.labels }], true, signal);
 }
 
 export async function create(

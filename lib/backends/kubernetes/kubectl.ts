@@ -23,6 +23,8 @@ interface Target {
 export interface CallOptions extends RunOptions {
   /** Does not wait its turn: for a heartbeat, and for a watch, which would keep the turn. */
   isUrgent?: boolean;
+  /** Runs when the call's turn has come, and throws if it must not be made any more. */
+  beforeStart?: () => void;
 }
 
 /** The cluster's or kubectl's own words, without kubectl's log lines. */
@@ -103,6 +105,7 @@ export class Kubectl {
     const attempt = async (): Promise<Finished> => {
       // Those who waited behind a silent call must not each sit out a deadline of their own.
       if (this.#lastSilenceAt > queuedAt) throw silence();
+      options.beforeStart?.();
       const result = await withDeadline(CALL_MS, expired, signal, (deadline) =>
         run(this.command(args), deadline, options),
       );
@@ -113,8 +116,8 @@ export class Kubectl {
   }
 
   /** For calls that have no way to fail but the cluster's. */
-  async query(args: readonly string[], signal: AbortSignal): Promise<string> {
-    const result = await this.call(args, signal);
+  async query(args: readonly string[], signal: AbortSignal, options?: CallOptions): Promise<string> {
+    const result = await this.call(args, signal, options);
     if (result.exitCode !== 0) throw clusterFailure(complaintOf(result));
     return result.stdout;
   }

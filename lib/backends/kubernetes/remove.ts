@@ -8,19 +8,19 @@ import type { Creating } from './create.js';
 import { linkedTo } from './linked.js';
 import { DISPOSABLE, GATE } from './manifests.js';
 import { hasLabels, labelOf, type Pod, selectorOf } from './objects.js';
-import { stateOf } from './pods.js';
+import { stateOf, toContainer } from './pods.js';
 
 const REMOVE_MS = 60_000;
 const POLL_MS = 200;
 /** Far longer than the few calls that a live creator makes before it opens the gate. */
 const GATED_MS = 300_000;
 
-type Doomed = Pick<Container, 'id' | 'name'>;
+type Doomed = Pick<Container, 'id' | 'name' | 'labels'>;
 
 /** The pod if it is on its way out, the reason if it stays, and undefined if it is gone. */
 async function beginRemoval(
-  { api }: Cluster,
-  { id, name }: Doomed,
+  { api, fence }: Cluster,
+  { id, name, labels }: Doomed,
   force: boolean,
   signal: AbortSignal,
 ): Promise<Pod | string | undefined> {
@@ -30,11 +30,18 @@ async function beginRemoval(
     if (pod && stateOf(pod) === 'running') return 'its pod is running';
     // One that has ended can't start again; one that is pending can.
     const mayStart = pod && stateOf(pod) === 'created';
-    const answer = await api.delete('pods', name, mayStart ? pod.metadata : { uid: id }, signal);
+    const answer = await api.delete(
+      'pods',
+      name,
+      mayStart ? pod.metadata : { uid: id },
+      signal,
+      fence.aroundPod(labels),
+    );
     if (answer === 'changed' && mayStart) return 'its pod is starting';
     if (typeof answer === 'string') return undefined;
     // The kubelet would finish a pull first. No command has run in a pending pod, so there is no end to wait for.
-    if (answer.status?.phase === 'Pending') await api.delete('pods', name, { uid: id }, signal, 0);
+    if (answer.status?.phase === 'Pending')
+      await api.delete('pods', name, { uid: id }, signal, { gracePeriodSeconds: 0 });
     return answer;
   } catch (error) {
     if (isRefusal(error, 'Forbidden')) return error.complaint;
@@ -111,7 +118,7 @@ export async function removeLeftovers(
     spec.schedulingGates?.some(({ name }) => name === GATE) === true &&
     now - Date.parse(metadata.creationTimestamp) > GATED_MS;
   const leftovers = pods.filter((pod) => stateOf(pod) === 'stopped' || isStranded(pod));
-  const doomed = dryRun ? [] : leftovers.map(({ metadata: { uid, name } }) => ({ id: uid, name }));
+  const doomed = dryRun ? [] : leftovers.map((pod) => toContainer(pod, now));
   const failures = await remove(cluster, doomed, false, signal);
   return leftovers
     .filter(({ metadata }) => !failures.has(metadata.uid))

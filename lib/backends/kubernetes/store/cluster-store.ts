@@ -40,11 +40,13 @@ export class ClusterStore implements Store {
   }
 
   async tryLock(id: string, signal: AbortSignal): Promise<Unlock | undefined> {
-    const unlock = await this.#locks.tryLock(id, signal);
-    if (!unlock) return undefined;
+    const lock = await this.#locks.tryLock(id, signal);
+    if (!lock) return undefined;
+    const leaveFence = this.#cluster.fence.add({ scope: this.#scope, id, isLost: lock.isLost });
     return () => {
+      leaveFence();
       this.#volumes.onUnlock(id);
-      return unlock();
+      return lock.unlock();
     };
   }
 
@@ -118,7 +120,7 @@ export class ClusterStore implements Store {
   }
 
   sweepIfDue(intervalMs: number, sweep: () => Promise<void>, signal: AbortSignal): Promise<void> {
-    const tryLock = (): Promise<Unlock | undefined> => this.#locks.tryLock(SWEEP_LOCK, signal);
+    const tryLock = (): Promise<Unlock | undefined> => this.tryLock(SWEEP_LOCK, signal);
     return sweepIfDue(this.#cluster, this.#scope, tryLock, intervalMs, sweep, signal);
   }
 

@@ -7,6 +7,12 @@ import { hasClaim, type Presence } from './presence.js';
 const WAIT_MS = 200;
 const LOOKS_AT_A_TIE = 4;
 
+interface Lock {
+  unlock: Unlock;
+  /** Others may have taken its owner for dead since it was claimed. */
+  isLost(): boolean;
+}
+
 /** Per-key locks: claim first, then look. Of two contenders at least one sees the other, and nothing is ever taken over. */
 export class Locks {
   readonly #presence: Presence;
@@ -25,12 +31,13 @@ export class Locks {
     return this.#busy.has(id);
   }
 
-  async tryLock(id: string, signal: AbortSignal): Promise<Unlock | undefined> {
+  async tryLock(id: string, signal: AbortSignal): Promise<Lock | undefined> {
     if (this.#busy.has(id)) return undefined;
     this.#busy.add(id);
     const unlock = (): Promise<void> => this.#presence.drop('lock', id).finally(() => this.#busy.delete(id));
     try {
-      if (await this.#contend(id, signal)) return unlock;
+      const isLost = await this.#contend(id, signal);
+      if (isLost) return { unlock, isLost };
     } catch (error) {
       this.#presence.dropLater('lock', id);
       this.#busy.delete(id);
@@ -42,17 +49,18 @@ export class Locks {
     return undefined;
   }
 
-  async #contend(id: string, signal: AbortSignal): Promise<boolean> {
+  async #contend(id: string, signal: AbortSignal): Promise<Lock['isLost'] | undefined> {
     // Having lost once, look before claiming: that is one call and no write.
-    if (this.#contended.delete(id) && (await this.#rivals(id, signal)).length > 0) return false;
+    if (this.#contended.delete(id) && (await this.#rivals(id, signal)).length > 0) return undefined;
     await this.#presence.add('lock', id, signal);
+    const isLost = this.#presence.watchForLapse();
     for (let look = 1; look <= LOOKS_AT_A_TIE; look++) {
       const rivals = await this.#rivals(id, signal);
-      if (rivals.length === 0) return true;
+      if (rivals.length === 0) return isLost;
       // If all who saw each other backed off, they could meet again and again. The first by name stays.
       if (rivals.some((rival) => rival < this.#self)) break;
     }
-    return false;
+    return undefined;
   }
 
   async #rivals(id: string, signal: AbortSignal): Promise<string[]> {

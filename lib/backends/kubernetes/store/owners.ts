@@ -2,10 +2,8 @@ import { pause } from '../../../timing.js';
 import { RESOLUTION_MS } from '../clock.js';
 import type { Cluster } from '../cluster.js';
 import { type Lease, labelOf, ROLE, writtenAt } from '../objects.js';
-import { ENDED } from './presence.js';
+import { ENDED, SECOND_LOOK_MS } from './presence.js';
 
-/** After an outage every Lease has run out. A live owner tries to renew each second, so it gets this long to show itself. */
-const SECOND_LOOK_MS = 5000;
 const MAX_SUSPECTS = 1024;
 
 export interface Roll {

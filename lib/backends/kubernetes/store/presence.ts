@@ -1,15 +1,24 @@
 import { SandboxError } from '../../../errors.js';
 import { after, sharedController, unlessAborted } from '../../../timing.js';
+import { localMs } from '../clock.js';
 import type { Cluster } from '../cluster.js';
 import { type Draft, type Lease, labelOf, ownLabels } from '../objects.js';
 
 const RETRY_MS = 1000;
 const KEY_PREFIX = 'key.sandkeeper/';
 
+/** After an outage every Lease has run out. A live owner tries to renew each second, so it gets this long to show itself. */
+export const SECOND_LOOK_MS = 5000;
+
 /** The label of an owner that ended with cleanup undone. */
 export const ENDED = 'sandkeeper.ended';
 
 export type Claim = 'hold' | 'lock';
+
+interface Renewal {
+  lease: Lease;
+  sentAt: number;
+}
 
 /** On a key's record and on every owner with a claim to the key, so that one list finds them all. */
 export const keyLabel = (id: string): string => KEY_PREFIX + id;
@@ -38,6 +47,9 @@ export class Presence {
   #stored: Lease['metadata'] | undefined;
   #mayExist = false;
   #writes = 0;
+  /** When the last write that arrived was sent. */
+  #renewedAt = -Infinity;
+  #lapses = 0;
   #lastWrite: Promise<void> = Promise.resolve();
   #nextWrite: Promise<void> | undefined;
   #cancelRenewal = (): void => {};
@@ -63,6 +75,12 @@ export class Presence {
     this.#claims[claim].delete(id);
   }
 
+  /** Returns a function that says whether others could have taken this owner for dead at any time from now on. */
+  watchForLapse(): () => boolean {
+    const lapses = this.#lapses;
+    return () => this.#lapses > lapses || this.#overdueMs > SECOND_LOOK_MS;
+  }
+
   async end(isClean: boolean, signal: AbortSignal): Promise<void> {
     if (!this.#stop()) return;
     const { api } = this.#cluster;
@@ -75,6 +93,10 @@ export class Presence {
     const { api, kubectl } = this.#cluster;
     if (this.#stop() && isClean)
       kubectl.querySync(['delete', api.address('leases', ownerLeaseName(this.#owner))], timeoutMs);
+  }
+
+  get #overdueMs(): number {
+    return localMs() - this.#renewedAt - this.#cluster.settings.leaseMs;
   }
 
   /** Says whether there may be a Lease to see to. */
@@ -97,7 +119,7 @@ export class Presence {
   }
 
   async #write(): Promise<void> {
-    const { api, clock, settings } = this.#cluster;
+    const { settings } = this.#cluster;
     const { signal } = this.#life;
     signal.throwIfAborted();
     this.#cancelRenewal();
@@ -108,14 +130,22 @@ export class Presence {
     }
     let renewInMs = RETRY_MS;
     try {
-      const put = (): Promise<Lease> =>
-        api.put('leases', this.#draft(labels), this.#stored, signal, { isUrgent: true });
-      this.#stored = (await clock.learnFrom(put)).metadata;
+      const { lease, sentAt } = await this.#send(labels, signal);
+      if (this.#overdueMs > SECOND_LOOK_MS) this.#lapses++;
+      this.#stored = lease.metadata;
+      this.#renewedAt = sentAt;
       renewInMs = settings.leaseMs / 3;
     } finally {
       if (this.#stored && !signal.aborted)
         this.#cancelRenewal = after(renewInMs, () => void this.#publish().catch(() => {}));
     }
+  }
+
+  async #send(labels: Record<string, string>, signal: AbortSignal): Promise<Renewal> {
+    const { api, clock } = this.#cluster;
+    const sentAt = localMs();
+    const put = (): Promise<Lease> => api.put('leases', this.#draft(labels), this.#stored, signal, { isUrgent: true });
+    return { lease: await clock.learnFrom(put), sentAt };
   }
 
   #draft(labels: Record<string, string>): Draft {

@@ -61,7 +61,7 @@ export class Records {
   }
 
   async write(id: string, { idleMs, ...record }: KeyRecord, signal: AbortSignal): Promise<void> {
-    const { api, clock } = this.#cluster;
+    const { api, clock, fence } = this.#cluster;
     // The count makes every write a change, and only a change gets a new version.
     const note = { ...record, usedAt: Math.round((await clock.now(signal)) - idleMs), write: ++this.#writes };
     const metadata = {
@@ -69,11 +69,13 @@ export class Records {
       labels: { ...ownLabels(this.#scope, 'record'), [LABEL.id]: id, [keyLabel(id)]: 'record' },
       annotations: { [NOTE]: JSON.stringify(note) },
     };
-    this.remember(id, await api.put('leases', { metadata }, this.recent(id)?.metadata, signal));
+    const fenced = fence.around(this.#scope, id);
+    this.remember(id, await api.put('leases', { metadata }, this.recent(id)?.metadata, signal, fenced));
   }
 
   async forget(id: string, signal: AbortSignal): Promise<void> {
     this.remember(id, undefined);
-    await this.#cluster.api.delete('leases', this.nameOf(id), {}, signal);
+    const { api, fence } = this.#cluster;
+    await api.delete('leases', this.nameOf(id), {}, signal, fence.around(this.#scope, id));
   }
 }

@@ -4,6 +4,7 @@ import { FORMAT, LABEL } from '../../../policy/identity.js';
 import type { DataLocation, Entry, TrashItem } from '../../../store.js';
 import { isRefusal } from '../api.js';
 import type { Cluster } from '../cluster.js';
+import type { CallOptions } from '../kubectl.js';
 import { isNewer, labelOf, type Objects, ownLabels, ROLE, selectorOf } from '../objects.js';
 import { ageOf, NOTE, noteOf } from './records.js';
 
@@ -13,6 +14,7 @@ const TRASHED_AT = 'sandkeeper.trashed-at';
 export type Volume = Objects[typeof CLAIMS];
 
 const locationOf = ({ metadata }: Volume): DataLocation => ({ token: metadata.uid, source: metadata.name });
+const trashedAt = (volume: Volume): number => Number(labelOf(volume, TRASHED_AT) || Number.NaN);
 
 /** Disk data: a PersistentVolumeClaim for each key. A claim can't be renamed, so a label says whether it is in the trash. */
 export class Volumes {
@@ -57,7 +59,7 @@ export class Volumes {
       },
     };
     try {
-      const made = await this.#cluster.api.create(CLAIMS, draft, signal);
+      const made = await this.#cluster.api.create(CLAIMS, draft, signal, this.#fenced(id));
       this.#unused.set(id, made.metadata.uid);
       return locationOf(made);
     } catch (error) {
@@ -77,13 +79,14 @@ export class Volumes {
     const volumes = await this.list('data', id, signal);
     if (!volumes.every((volume) => this.#isEmpty(volume))) return false;
     for (const { metadata } of volumes)
-      await this.#cluster.api.delete(CLAIMS, metadata.name, { uid: metadata.uid }, signal);
+      await this.#cluster.api.delete(CLAIMS, metadata.name, { uid: metadata.uid }, signal, this.#fenced(id));
     return true;
   }
 
   async trash(id: string, signal: AbortSignal): Promise<boolean> {
     const { kubectl, clock } = this.#cluster;
-    return (await kubectl.query(this.#trashArgs([id], await clock.now(signal)), signal)).trim() !== '';
+    const args = this.#trashArgs([id], await clock.now(signal));
+    return (await kubectl.query(args, signal, this.#fenced(id))).trim() !== '';
   }
 
   trashSync(ids: readonly string[], timeoutMs: number): void {
@@ -94,7 +97,6 @@ export class Volumes {
   async listTrash(signal: AbortSignal): Promise<TrashItem[]> {
     const volumes = await this.list('trash', undefined, signal);
     const now = volumes.length > 0 ? await this.#cluster.clock.now(signal) : 0;
-    const trashedAt = (volume: Volume): number => Number(labelOf(volume, TRASHED_AT) || Number.NaN);
     return volumes
       .sort((a, b) => trashedAt(b) - trashedAt(a) || 0)
       .map((volume) => {
@@ -110,24 +112,31 @@ export class Volumes {
       });
   }
 
-  async restore({ location }: TrashItem, signal: AbortSignal): Promise<void> {
+  async restore({ id, location }: TrashItem, signal: AbortSignal): Promise<void> {
     const patch = { metadata: { labels: { [ROLE]: 'data', [TRASHED_AT]: null } } };
-    const { metadata } = await this.#cluster.api.patch(CLAIMS, location, patch, signal);
+    const { metadata } = await this.#cluster.api.patch(CLAIMS, location, patch, signal, this.#fenced(id));
     if (metadata.deletionTimestamp)
       throw new SandboxError('FILE_ERROR', `The claim ${location} is being deleted, and can't be restored any more.`);
   }
 
-  /** Only as it was just seen in the trash, so never one that has been restored meanwhile. */
-  async deleteTrash({ id, location }: Pick<TrashItem, 'id' | 'location'>, signal: AbortSignal): Promise<void> {
+  /** Never one that has been restored since it was listed, whether or not it is back in the trash. */
+  async deleteTrash(item: TrashItem, signal: AbortSignal): Promise<void> {
+    const { api, clock } = this.#cluster;
+    const { id, location, ageMs = Infinity } = item;
     const volume = (await this.list('trash', id, signal)).find(({ metadata }) => metadata.name === location);
-    if (volume && (await this.#cluster.api.delete(CLAIMS, location, volume.metadata, signal)) === 'changed')
-      await this.deleteTrash({ id, location }, signal);
+    if (!volume || (ageOf(trashedAt(volume), await clock.now(signal)) ?? -1) < ageMs) return;
+    if ((await api.delete(CLAIMS, location, volume.metadata, signal)) === 'changed')
+      await this.deleteTrash(item, signal);
   }
 
   /** Nothing but a pod can look inside a claim, so one that may have been used counts as holding data. */
   #isEmpty(volume: Volume): boolean {
     const isUnused = this.#unused.get(labelOf(volume, LABEL.id) ?? '') === volume.metadata.uid;
     return !isNewer(volume) && (isUnused || !volume.spec.volumeName);
+  }
+
+  #fenced(id: string): CallOptions {
+    return this.#cluster.fence.around(this.#scope, id);
   }
 
   #trashArgs(ids: readonly string[], now: number): string[] {
