@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { installed, sandkeeper } from './support/installed.js';
@@ -55,6 +55,31 @@ describe.each(engines)('on $name', (engine) => {
     const { stdout } = await sandkeeper(['ls', '--json', '--profile', world.profile], { env });
     expect(JSON.parse(stdout)).toMatchObject([{ key: 'key', state: 'running' }]);
   });
+});
+
+test("--hermes with --profile uses that profile's own home", async () => {
+  const world = new World(engines[0]);
+  const { home } = hermesHome(world, ['docker_network: false']);
+  const env = { HERMES_HOME: world.dir, HERMES_DOCKER_BINARY: world.engine.binary };
+  writeFileSync(join(world.dir, 'config.yaml'), `terminal: { docker_image: "${world.engine.images.bash}" }`);
+  const cli = (...args) => sandkeeper(['--hermes', '--profile', world.profile, ...args], { env });
+  expect(await cli('run', 'key', '--', 'ls', '/sys/class/net')).toMatchObject({ code: 0, stdout: 'lo\n' });
+  expect(JSON.parse((await cli('ls', '--json')).stdout)).toMatchObject([{ data: expect.stringContaining(home) }]);
+});
+
+test("--backend wins over hermes' backend, and its keys for containers then count", async () => {
+  const world = new World(engines[0]);
+  const { home, cli } = hermesHome(world, ['docker_network: false', 'docker_extra_args: [--cap-drop=CHOWN]']);
+  const config = join(home, 'config.yaml');
+  writeFileSync(config, readFileSync(config, 'utf8').replace('backend: docker', 'backend: local'));
+  const flags = ['--backend', 'docker', '--binary', world.engine.binary, '--image', world.engine.images.bash];
+  expect(await cli('run', ...flags, 'key', '--', 'sh', '-c', 'pwd; ls /sys/class/net')).toMatchObject({
+    code: 0,
+    stdout: '/root\nlo\n',
+    stderr: expect.not.stringContaining('no isolation'),
+  });
+  const { stderr } = await cli('ls', '--backend', 'kubernetes', '--binary', '/no/such/kubectl');
+  expect(stderr).toContain('docker_extra_args is not applied');
 });
 
 test('a bad hermes setting is named, by doctor too', async () => {

@@ -43,7 +43,7 @@ interface Target {
 async function openHome(profile: string | undefined): Promise<HermesHome> {
   // Other commands should not pay for the YAML parser.
   const { HermesHome, homeOfProfile } = await import('../hermes/home.js');
-  return HermesHome.open({ home: profile === undefined ? undefined : homeOfProfile(profile) }, printWarning);
+  return HermesHome.open({ home: homeOfProfile(profile) }, printWarning);
 }
 
 function clientFor({ backend, binary }: Flags, home: HermesHome): Client {

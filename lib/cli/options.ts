@@ -45,6 +45,9 @@ export function jsonOption(): Option {
 
 function chooseBackend(flags: CommonFlags, configured: Backend | undefined): Backend {
   const { backend: name = configured?.name ?? 'docker', binary, namespace, context, kubeconfig } = flags;
+  const { extraArgs, snapCompat } = (configured?.settings ?? {}) as DockerOptions;
+  if (extraArgs?.length && (name === 'kubernetes' || name === 'local'))
+    printWarning(`docker_extra_args is not applied: the backend is ${name}.`);
   if (name === 'kubernetes') return kubernetes({ binary, namespace, context, kubeconfig });
   const [stray] = Object.entries({ namespace, context, kubeconfig }).find(([, value]) => value !== undefined) ?? [];
   if (stray) throw invalid(`--${stray} is for Kubernetes. Add --backend kubernetes.`);
@@ -54,7 +57,6 @@ function chooseBackend(flags: CommonFlags, configured: Backend | undefined): Bac
     return local();
   }
   // Another client must not mean other containers: the configured arguments may be what hardens them.
-  const { extraArgs, snapCompat } = (configured?.settings ?? {}) as DockerOptions;
   return (name === 'podman' ? podman : docker)({ binary, extraArgs, snapCompat });
 }
 
@@ -74,8 +76,9 @@ export function supervisorOptions(flags: CommonFlags, configured: SupervisorOpti
 /** The same, over hermes' configuration if `--hermes` was given. */
 export async function loadOptions(flags: CommonFlags): Promise<Options> {
   if (!flags.hermes) return supervisorOptions(flags);
-  const { loadHermesConfig } = await import('../hermes/index.js');
-  const { options, warnings } = await loadHermesConfig();
+  const [{ homeOfProfile }, { load }] = await Promise.all([import('../hermes/home.js'), import('../hermes/load.js')]);
+  const inContainers = flags.backend !== undefined && flags.backend !== 'local';
+  const { options, warnings } = await load({ home: homeOfProfile(flags.profile) }, inContainers);
   for (const warning of warnings) printWarning(warning);
   return supervisorOptions(flags, options);
 }

@@ -56,7 +56,8 @@ const defaultHome = (env: Variables): string => env.HERMES_HOME?.trim() || '~/.h
 const isNamedProfile = (folder: string): boolean => basename(dirname(folder)) === 'profiles';
 
 /** The home of one of this user's hermes profiles, if it has one. */
-export function homeOfProfile(profile: string): string | undefined {
+export function homeOfProfile(profile: string | undefined): string | undefined {
+  if (profile === undefined) return undefined;
   const current = pathResolver(process.env, process.cwd())(defaultHome(process.env));
   const base = isNamedProfile(current) ? dirname(dirname(current)) : current;
   const folder = profile === 'default' ? base : join(base, 'profiles', profile);

@@ -1,9 +1,5 @@
 import type { SupervisorOptions } from '../api.js';
-import { expected, numberWhere, type Parser } from '../policy/schema.js';
-import { dockerOptions, variableNames } from './docker-options.js';
-import { HermesHome } from './home.js';
-import { localOptions } from './local-options.js';
-import { numberOf, scalar } from './spellings.js';
+import { load } from './load.js';
 
 export interface HermesConfigOptions {
   /** Default: `HERMES_HOME` in `env`, else `~/.hermes`. */
@@ -23,35 +19,7 @@ export interface HermesConfig {
   sources: Record<string, string>;
 }
 
-const backendName: Parser<'docker' | 'local'> = (value, path) => {
-  const name = scalar(value, path).toLowerCase();
-  if (name === 'docker' || name === 'local') return name;
-  const hint = ' For Podman, choose docker and set HERMES_DOCKER_BINARY=podman.';
-  throw expected(path, '"docker" or "local", the backends of hermes that sandkeeper has', value, hint);
-};
-
-const timeout = numberOf(
-  'seconds',
-  numberWhere('above 0 seconds', (value) => value > 0),
-);
-
 /** Reads hermes-agent's config.yaml, .env, TERMINAL_* variables and iron-proxy's files. It writes nothing. */
 export async function loadHermesConfig(given?: HermesConfigOptions): Promise<HermesConfig> {
-  const warnings = new Set<string>();
-  const home = await HermesHome.open(given, (message) => warnings.add(message));
-  const isLocal = home.terminal.get('backend', backendName) === 'local';
-  const { sandbox, ...ofBackend } = isLocal ? localOptions(home) : await dockerOptions(home);
-  const options: SupervisorOptions = {
-    profile: home.profile,
-    stateDir: home.stateDir,
-    ...ofBackend,
-    sandbox: {
-      ...sandbox,
-      timeoutMs: Math.ceil((home.terminal.get('timeout', timeout) ?? 180) * 1000),
-      passthroughEnv: variableNames(home, 'env_passthrough'),
-    },
-    retention: { idleMs: home.idleMs },
-    hostEnv: home.hostEnv,
-  };
-  return { options, warnings: [...warnings], sources: home.sources };
+  return load(given);
 }
