@@ -14,10 +14,15 @@ import { OUR_FAILURE } from './stoppable.js';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
+function usageError(text: string): string {
+  const hint = /^error: unknown option '-\d/.test(text) ? '(a key that starts with a dash goes after "--")\n' : '';
+  return text.split('\n').map(printable).join('\n') + hint;
+}
+
 const program = new Command('sandkeeper')
   .description('See, use and clean the sandboxes that a host keeps.')
   .configureHelp({ showGlobalOptions: true })
-  .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
+  .configureOutput({ outputError: (text, write) => write(usageError(text)) })
   .exitOverride();
 // `run KEY python --version`, with its "--" forgotten, must not answer with ours.
 if (!process.argv.includes('run')) program.version(version);

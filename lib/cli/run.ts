@@ -13,6 +13,7 @@ import { OUR_FAILURE, stoppable } from './stoppable.js';
 import { formatAge, parseDuration } from './units.js';
 
 const TIMED_OUT = 124;
+const NO_DASHES = 'error: there is no "--" before the command';
 const LOST = 'The sandbox went away first: it was stopped, or its container died. Try again to get a new one.';
 
 interface Flags extends CommonFlags {
@@ -73,8 +74,14 @@ async function shell(key: string, flags: Flags): Promise<number> {
   );
 }
 
+/** Without "--", the parser takes a command's own flags, such as the -n of `make -n`, for ours. */
+function followDashes(words: readonly string[]): boolean {
+  const dashes = process.argv.indexOf('--');
+  return dashes >= 0 && words.length < process.argv.length - dashes;
+}
+
 export function addRun(program: Command): void {
-  const command = program
+  const command: Command = program
     .command('run')
     .summary('run a command in a sandbox')
     .description(
@@ -90,7 +97,12 @@ export function addRun(program: Command): void {
     .option('--shell <name>', 'whose directory and variables to use (default: "default")')
     .option('-n, --no-stdin', 'leave stdin unread')
     .showHelpAfterError('(write the command after "--": sandkeeper run KEY -- ls -l)')
+    .on('beforeHelp', () => {
+      // `run KEY df -h` must not pass for a command that succeeded.
+      if (command.args.findIndex((word) => word.startsWith('-')) > 1) command.error(NO_DASHES);
+    })
     .action(async (key: string, words: string[]) => {
+      if (!followDashes(words)) command.error(NO_DASHES);
       // A key that starts with a dash needs a "--" before it, and then the parser leaves the second one in.
       process.exitCode = await run(key, words[0] === '--' ? words.slice(1) : words, command.optsWithGlobals());
     });
