@@ -4,7 +4,7 @@ import { existsSync, lutimesSync, mkdtempSync, readdirSync, readFileSync, rmSync
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { terminal, writeFiles } from './support/hermes.js';
-import { sandkeeper } from './support/installed.js';
+import { installed, sandkeeper } from './support/installed.js';
 import { engines, World } from './support/world.js';
 
 const DAY_MS = 86_400_000;
@@ -240,6 +240,45 @@ describe.each(engines)('hermes-clean on $name', (engine) => {
     expect(stdout).toMatch(/evil\\u001b\[2J +40d +[\d.]+ (Ki)?B +trash/);
     expect(stdout).not.toContain('\x1b');
   });
+});
+
+test('hermes-clean spares a folder that the configuration mounts, in any of its ways', async () => {
+  const machine = new Machine(engines[0]);
+  const tasks = ['flagged', 'apart', 'joined', 'a:b', 'launched'];
+  const [flagged, apart, joined, mounted, launched] = tasks.map((task) => join(machine.folder(task), 'workspace'));
+  machine.folder('unused');
+  const extraArgs = ['-v', `${apart}:/a`, `--volume=${joined}:/b:ro`, '--mount', `type=bind,src=${mounted},dst=/c`];
+  writeFiles(machine.home, {
+    'config.yaml': terminal(
+      `docker_volumes: ["${flagged}:/old:ro,rslave"]`,
+      `docker_extra_args: ${JSON.stringify(extraArgs)}`,
+      ...['docker_mount_cwd_to_workspace: true', `cwd: ${launched}`],
+    ),
+  });
+  const { stdout } = await machine.run(['hermes-clean', '--yes']);
+  expect(readdirSync(machine.tasks).sort()).toEqual(tasks.sort());
+  expect(stdout).toContain('mounted by docker_extra_args');
+});
+
+test("hermes-clean spares a folder with someone's own files beside home and workspace", async () => {
+  const machine = new Machine(engines[0]);
+  writeFiles(machine.tasks, { 'jenkins/compose.yaml': '', 'browsed/.DS_Store': '' });
+  for (const task of ['jenkins', 'browsed']) machine.folder(task);
+  expect(byTask((await machine.clean('--yes')).folders)).toEqual({ jenkins: 'keep', browsed: 'trashed' });
+});
+
+test('hermes-clean spares a folder that has something mounted in it', () => {
+  const machine = new Machine(engines[0]);
+  const path = machine.folder('a task');
+  machine.folder('a');
+  const script = 'mount -t tmpfs none "$0" && echo new >"$0/notes" && exec "$@"';
+  const command = [installed.binary, 'hermes-clean', '--yes', '--json', '--binary', machine.engine.binary];
+  const { stdout } = spawnSync('unshare', ['--mount', 'sh', '-c', script, join(path, 'workspace'), ...command], {
+    env: { ...process.env, HERMES_HOME: machine.home },
+    encoding: 'utf8',
+  });
+  expect(byTask(JSON.parse(stdout).folders)).toEqual({ 'a task': 'keep', a: 'trashed' });
+  expect(existsSync(path)).toBe(true);
 });
 
 test('hermes-clean refuses a duration with no unit', async () => {

@@ -2,7 +2,6 @@ import { join } from 'node:path';
 import { type Command, Option } from 'commander';
 import { Client } from '../backends/docker/client.js';
 import type { HermesHome } from '../hermes/home.js';
-import { volumes } from '../hermes/workspace.js';
 import { resolveHostPath } from '../policy/mounts.js';
 import { invalid, text } from '../policy/schema.js';
 import { anyName, DEFAULT_RETENTION } from '../policy/supervisor-options.js';
@@ -15,6 +14,7 @@ import {
   surveyContainers,
 } from './hermes-clean-containers.js';
 import { judgeFolders, spareMounted } from './hermes-clean-folders.js';
+import { configuredMounters } from './hermes-clean-mounts.js';
 import { type CleanReport, printReport } from './hermes-clean-report.js';
 import { HermesTrash } from './hermes-clean-trash.js';
 import { type CommonFlags, jsonOption } from './options.js';
@@ -58,7 +58,7 @@ async function clean(flags: Flags, { home, profile, stateDir, root }: Target): P
   const applied = flags.yes === true;
   const olderThanMs = flags.olderThan ?? Math.max(2 * home.idleMs, MIN_AGE_MS);
   const { dataMs = DEFAULT_RETENTION.dataMs } = retentionFrom(flags);
-  const configured = { name: 'docker_volumes', sources: volumes(home).map(({ source }) => source) };
+  const configured = await configuredMounters(home);
   const { image } = home;
 
   const all = await surveyContainers(client);
@@ -67,7 +67,7 @@ async function clean(flags: Flags, { home, profile, stateDir, root }: Target): P
   const containers = await judgeContainers(client, ours, { olderThanMs, running: flags.running === true });
   const going = new Set(containers.filter(({ action }) => action === 'remove').map(({ id }) => id));
   const staying = all.filter(({ id }) => !going.has(id));
-  const folders = await judgeFolders(root, [...staying, configured], dataMs);
+  const folders = await judgeFolders(root, [...staying, ...configured], dataMs);
   const trash = new HermesTrash(stateDir, profile);
   trash.flagOtherDisks(folders);
 

@@ -28,7 +28,7 @@ function volumeOf(written: string, path: string): Mount {
   }
 }
 
-export function volumes(home: HermesHome): MountOptions[] {
+function volumes(home: HermesHome): MountOptions[] {
   const targets = new Set<string>();
   return home.terminal.list('docker_volumes', (value, path) => {
     const written = scalar(value, path);
@@ -42,24 +42,30 @@ export function volumes(home: HermesHome): MountOptions[] {
   });
 }
 
-async function namesHostFolder(home: HermesHome, folder: string): Promise<boolean> {
-  if (SANDBOX_PATH.test(folder)) return false;
-  const found = await stat(home.hostPath(folder)).catch(() => undefined);
-  return HOST_PATH.test(folder) || found?.isDirectory() === true;
+const mountsWorkspace = (home: HermesHome): boolean =>
+  home.terminal.get('docker_mount_cwd_to_workspace', flag) ?? false;
+
+/** The `cwd` setting, if it names a folder of the host that is to be mounted on /workspace. */
+export async function mountedCwd(home: HermesHome): Promise<string | undefined> {
+  const folder = mountsWorkspace(home) ? configuredCwd(home)?.folder : undefined;
+  if (folder === undefined || SANDBOX_PATH.test(folder)) return undefined;
+  const path = home.hostPath(folder);
+  const found = await stat(path).catch(() => undefined);
+  return HOST_PATH.test(folder) || found?.isDirectory() ? path : undefined;
 }
 
 /** The mounts and the first directory, each of which depends on the other. */
 export async function workspaceOptions(home: HermesHome): Promise<{ mounts: MountOptions[]; cwd: string }> {
   const mounts = volumes(home);
   const given = configuredCwd(home);
-  const mountsCwd = home.terminal.get('docker_mount_cwd_to_workspace', flag) ?? false;
-  const hostFolder = mountsCwd && given && (await namesHostFolder(home, given.folder)) ? given.folder : undefined;
+  const mountsCwd = mountsWorkspace(home);
+  const hostFolder = await mountedCwd(home);
   if (mountsCwd && mounts.some(({ target }) => target === '/workspace')) {
     home.warn('docker_mount_cwd_to_workspace is not applied: docker_volumes has a mount on /workspace.');
   } else if (mountsCwd) {
     if (given && hostFolder === undefined && !/^\/workspace(\/|$)/.test(given.folder))
       home.warn(`${given.path} is not mounted on /workspace: the launch folder, ${home.cwd}, is.`);
-    mounts.push({ source: home.hostPath(hostFolder ?? '.'), target: '/workspace', readOnly: false, relabel: false });
+    mounts.push({ source: hostFolder ?? home.cwd, target: '/workspace', readOnly: false, relabel: false });
   }
 
   const fallback = mountsCwd ? '/workspace' : '/root';
