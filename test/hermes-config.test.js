@@ -352,6 +352,7 @@ describe('what is refused', () => {
     ['docker_image: --privileged', 'an image reference'],
     ['docker_extra_args: --read-only', 'not a JSON list'],
     ['docker_extra_args: [read-only]', 'neither a flag'],
+    ['docker_extra_args: [--net, host]\n  docker_network: false', 'docker_network is off'],
     ['docker_volumes: {/a: /b}', 'must be a list'],
   ])('%s, with the key, the file, the line and the cause', async (line, cause) => {
     const error = await failureOf(loadTerminal(['backend: docker', line]));

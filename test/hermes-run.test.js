@@ -69,6 +69,12 @@ describe.each(engines)('on $name', (engine) => {
     expect(readdirSync(join(sandboxDir, 'docker'), { recursive: true })).toHaveLength(3);
   });
 
+  test.each(['--network=none', '--net, none'])('the network may be turned off a second time by %s', async (flag) => {
+    const config = terminal('docker_network: false', `docker_extra_args: [${flag}, --hostname, kept]`);
+    const { box } = await start(new World(engine), { 'config.yaml': config });
+    expect((await box.exec('hostname; ls /sys/class/net')).stdout).toBe('kept\nlo\n');
+  });
+
   test("the sandbox gets iron-proxy's address, certificate and stand-ins, and no real key", async () => {
     const port = await listeningPort();
     const files = { 'config.yaml': proxyConfig(port, true), ...proxyFiles(`127.0.0.1:${port}`) };

@@ -18,10 +18,24 @@ const argument: Parser<string> = (value, path) => {
   throw expectedQuietly(path, 'one argument', value);
 };
 
-function extraArguments({ terminal, sources }: HermesHome): string[] {
+/** The engine refuses a second network, even the same one. */
+function withoutNetwork(args: readonly string[], path: string): string[] {
+  const rest: string[] = [];
+  const words = args.values();
+  for (const word of words) {
+    const [flag, joined] = /^--net(?:work)?(?:=(.*))?$/s.exec(word) ?? [];
+    if (flag === undefined) rest.push(word);
+    else if ((joined ?? words.next().value) !== 'none')
+      throw invalid(`${path} names a network, but docker_network is off. Drop one of the two.`);
+  }
+  return rest;
+}
+
+function extraArguments({ terminal, sources }: HermesHome, network: boolean): string[] {
   const extraArgs = terminal.list('docker_extra_args', argument);
-  engineOptions({ extraArgs }, `terminal.docker_extra_args (${sources['terminal.docker_extra_args']}): docker()`);
-  return extraArgs;
+  const path = `terminal.docker_extra_args (${sources['terminal.docker_extra_args']})`;
+  engineOptions({ extraArgs }, `${path}: docker()`);
+  return network ? extraArgs : withoutNetwork(extraArgs, path);
 }
 
 /** The names in a list of variables to forward. No entry is shown: what stands in place of a name is often the secret. */
@@ -80,7 +94,7 @@ export async function dockerOptions(home: HermesHome): Promise<SupervisorOptions
   return {
     backend: docker({
       binary: home.binary,
-      extraArgs: extraArguments(home),
+      extraArgs: extraArguments(home, network),
       snapCompat: terminal.get('docker_snap_compat', flag) ?? false,
     }),
     reaper: terminal.get('docker_orphan_reaper', flag) ?? true,
