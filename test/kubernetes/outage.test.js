@@ -56,6 +56,22 @@ test('a holder that renews only after a sweep has seen its Lease run out is not 
   expect(await sweep).toEqual({ actions: [], errors: [] });
 });
 
+test('an owner keeps its session pod after an outage in which its renewals were swallowed', async () => {
+  const world = new ClusterWorld();
+  const [cut, swallowed] = [join(world.dir, 'cut'), join(world.dir, 'swallowed')];
+  const binary = world.wrappedBinary('if [ -e "$dir/cut" ]; then echo >>"$dir/swallowed"; exec sleep 600; fi');
+  const box = world.box({ lifetime: 'session', workspace: 'memory' }, { leaseMs: 3000, binary });
+  await box.exec('echo kept >file');
+  writeFileSync(swallowed, '');
+  writeFileSync(cut, '');
+  // After these its Lease has run out, and the last of them has all of its deadline before it.
+  await expect.poll(() => readFileSync(swallowed).length, { timeout: 120_000 }).toBeGreaterThan(4);
+  rmSync(cut);
+
+  expect(await world.supervisor().reap()).toEqual({ actions: [], errors: [] });
+  expect(await box.exec('cat file')).toMatchObject({ stdout: 'kept\n', recreated: false });
+});
+
 test('a silent API server holds up neither an exit nor close() beyond shutdownMs, and a later sweep finishes the work', async () => {
   const world = new ClusterWorld();
   const options = { sandbox: { lifetime: 'session', workspace: 'memory' }, backend: SHORT_LEASE, shutdownMs: 2000 };
@@ -92,7 +108,7 @@ test.each([
   const calls = [
     backend.find('sandkeeper-name', signal),
     backend.list({ 'sandkeeper.scope': world.scope }, signal),
-    backend.remove([{ id: 'uid', name: 'sandkeeper-name' }], true, signal),
+    backend.remove([{ id: 'uid', name: 'sandkeeper-name', labels: {} }], true, signal),
     store.ownerState('2-b', signal),
     store.readAll(signal),
   ];

@@ -1,13 +1,15 @@
 import { SandboxError } from '../../../errors.js';
-import { after, sharedController, unlessAborted } from '../../../timing.js';
+import { after, sharedController, unlessAborted, within } from '../../../timing.js';
 import { localMs } from '../clock.js';
 import type { Cluster } from '../cluster.js';
+import { linkedTo } from '../linked.js';
 import { type Draft, type Lease, labelOf, ownLabels } from '../objects.js';
 
 const RETRY_MS = 1000;
+const ROUND_MS = 2000;
 const KEY_PREFIX = 'key.sandkeeper/';
 
-/** After an outage every Lease has run out. A live owner tries to renew each second, so it gets this long to show itself. */
+/** After an outage every Lease has run out. A live owner tries to renew every second or two, so it gets this long to show itself. */
 export const SECOND_LOOK_MS = 5000;
 
 /** The label of an owner that ended with cleanup undone. */
@@ -130,7 +132,7 @@ export class Presence {
     }
     let renewInMs = RETRY_MS;
     try {
-      const { lease, sentAt } = await this.#send(labels, signal);
+      const { lease, sentAt } = await this.#renew(labels, signal);
       if (this.#overdueMs > SECOND_LOOK_MS) this.#lapses++;
       this.#stored = lease.metadata;
       this.#renewedAt = sentAt;
@@ -139,6 +141,24 @@ export class Presence {
       if (this.#stored && !signal.aborted)
         this.#cancelRenewal = after(renewInMs, () => void this.#publish().catch(() => {}));
     }
+  }
+
+  /** A request that an outage has swallowed outlasts the second look, so an overdue owner keeps a fresh one beside it. */
+  #renew(labels: Record<string, string>, signal: AbortSignal): Promise<Renewal> {
+    return linkedTo([signal], async (all) => {
+      const first = this.#send(labels, all.signal);
+      const nextRound = (round: AbortController): Promise<Renewal | undefined> => {
+        const fresh = this.#stored && this.#overdueMs > 0 ? [this.#send(labels, round.signal)] : [];
+        return within(ROUND_MS, Promise.race([first, ...fresh])).finally(() => round.abort());
+      };
+      try {
+        let renewal = await within(RETRY_MS, first);
+        while (!renewal) renewal = await linkedTo([signal], nextRound);
+        return renewal;
+      } finally {
+        all.abort();
+      }
+    });
   }
 
   async #send(labels: Record<string, string>, signal: AbortSignal): Promise<Renewal> {
