@@ -194,6 +194,17 @@ test('a stop does not wait for a pod that is pending, and a failed create keeps 
   expect((await earlier.exec('ls')).stdout).toBe('file\n');
 });
 
+test('the removal of a pod that has ended does not watch for an end that is past', async () => {
+  const world = new ClusterWorld();
+  const box = world.supervisor({ retention: { sleepMs: 0 } }).sandbox('key');
+  await box.exec('true');
+  await box.release();
+  await expect.poll(() => world.objects('pods')[0].status.phase, SLOWLY).toBe('Succeeded');
+  const binary = world.wrappedBinary('case "$*" in *watch=1*) exec sleep 600; esac');
+  expect(await world.box({}, { binary }).stop()).toMatchObject({ container: 'removed' });
+  expect(world.objects('pods')).toEqual([]);
+});
+
 test('a record of a newer format is left untouched and reported', async () => {
   const world = new ClusterWorld();
   const box = world.box({ workspace: 'memory' });

@@ -150,7 +150,9 @@ export class Api {
     try {
       const args = ['delete', this.address(resource, name), '--filename=-'];
       const answer = await this.#request<Objects[R]>(args, signal, { ...options, input });
-      return answer.metadata.deletionTimestamp ? answer : 'gone';
+      // A pod that had ended goes at once, though its answer is marked like one that is on its way.
+      const { deletionGracePeriodSeconds, finalizers } = answer.metadata;
+      return deletionGracePeriodSeconds || finalizers?.length ? answer : 'gone';
     } catch (error) {
       if (isAbsence(error, name)) return 'gone';
       if (isRefusal(error, 'Conflict')) return 'changed';

@@ -29,6 +29,8 @@ export interface Stored {
     resourceVersion: string;
     creationTimestamp: string;
     deletionTimestamp?: string;
+    deletionGracePeriodSeconds?: number;
+    finalizers?: string[];
     labels?: Labels;
     annotations?: Labels;
     managedFields?: { time?: string }[];
