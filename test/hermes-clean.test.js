@@ -3,7 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, lutimesSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { terminal, writeFiles } from './support/hermes.js';
+import { terminal } from './support/hermes.js';
+import { writeFiles } from './support/inside.js';
 import { installed, sandkeeper } from './support/installed.js';
 import { engines, World } from './support/world.js';
 

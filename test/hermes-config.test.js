@@ -5,7 +5,8 @@ import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { loadHermesConfig } from '../dist/hermes/index.js';
 import { createSupervisor } from '../dist/index.js';
-import { load, proxyFiles, sample, terminal, writeFiles } from './support/hermes.js';
+import { load, proxyFiles, sample, terminal } from './support/hermes.js';
+import { writeFiles } from './support/inside.js';
 import { failureOf, scratchFolder } from './support/world.js';
 
 const SECRET = 'dummy-secret-value';

@@ -6,7 +6,8 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { loadHermesConfig } from '../dist/hermes/index.js';
 import { createSupervisor } from '../dist/index.js';
-import { proxyFiles, sample, terminal, writeFiles } from './support/hermes.js';
+import { proxyFiles, sample, terminal } from './support/hermes.js';
+import { writeFiles } from './support/inside.js';
 import { engines, failureOf, PACKAGE_ROOT, scratchFolder, World } from './support/world.js';
 
 /** A hermes home for the world's profile and engine, and a sandbox made from its options as they come. */

@@ -1,3 +1,5 @@
+import { counted } from '../policy/describe.js';
+import { quote } from '../shell/quoting.js';
 import type { ContainerRow } from './hermes-clean-containers.js';
 import type { FolderRow } from './hermes-clean-folders.js';
 import { type Cell, type Colour, printLine, printTable } from './output.js';
@@ -27,8 +29,7 @@ const COLOURS: Record<Row['action'], Colour> = {
   failed: 'red',
 };
 
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
-const asWord = (text: string): string => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+const asWord = (text: string): string => (/^[\w./:-]+$/.test(text) ? text : quote(text));
 
 function lastCells(row: Row): Cell[] {
   const atLeast = 'complete' in row && !row.complete ? '>' : '';

@@ -2,13 +2,12 @@ import { existsSync, lstatSync, mkdirSync, renameSync, rmSync, statSync, utimesS
 import { dirname, join } from 'node:path';
 import { codeOf, messageOf, SandboxError } from '../errors.js';
 import { keyId } from '../policy/identity.js';
+import { ARRIVAL } from '../state/data.js';
 import { stateError } from '../state/files.js';
 import { openInstall } from '../state/install.js';
 import { Trash } from '../state/trash.js';
 import type { FolderRow } from './hermes-clean-folders.js';
 
-/** The trash's own note, in each folder that it holds. */
-const ARRIVAL = 'arrival.json';
 const KEY_PREFIX = 'hermes:';
 const OTHER_DISK = 'the trash is on another disk; give a --state-dir on this one';
 

@@ -3,12 +3,13 @@ import type { LifecycleReport, RestoreReport } from '../results.js';
 const CONTAINER = { removed: 'Sandbox removed', kept: 'Sandbox kept', absent: 'No sandbox was running' } as const;
 const DATA = { kept: ', files kept', trashed: ', files moved to the trash', none: '' } as const;
 
-const counted = (count: number, noun: string): string[] =>
-  count === 0 ? [] : [`${count} ${noun}${count === 1 ? '' : 's'}`];
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+
+const ifAny = (count: number, noun: string): string[] => (count === 0 ? [] : [counted(count, noun)]);
 
 /** A lifecycle call's report as a reply to the user: "Stopped 1 command and 2 jobs. Sandbox removed, files kept." */
 export function describeReport(report: LifecycleReport | RestoreReport): string {
-  const killed = [...counted(report.commandsKilled, 'command'), ...counted(report.jobsKilled, 'job')];
+  const killed = [...ifAny(report.commandsKilled, 'command'), ...ifAny(report.jobsKilled, 'job')];
   const stopped = killed.length > 0 ? `Stopped ${killed.join(' and ')}. ` : '';
   if ('restored' in report)
     return stopped + (report.restored ? 'Files restored from the trash.' : 'The trash held nothing to restore.');

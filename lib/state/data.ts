@@ -6,6 +6,7 @@ import { DATA_FOLDER_NAMES } from '../policy/layout.js';
 import type { DataLocation, Entry } from '../store.js';
 import { isUnreadable, namesIn, randomId, unlessMissing } from './files.js';
 
+/** The trash's own note, in each folder that it holds. */
 export const ARRIVAL = 'arrival.json';
 const OWN_FILES = ['token', ARRIVAL];
 

@@ -6,30 +6,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { createSupervisor, kubernetes } from '../../dist/index.js';
 import { asAdmin, auditedRequests, startCluster, stopCluster } from '../../fixtures/cluster.js';
+import { median, succeed, time } from '../bench/measure.js';
 
 const ROUNDS = 40;
 const COMMANDS_A_ROUND = 5;
 const SANDBOXES = 10;
 const TARGET = 0.05;
 
-const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+const runTrue = (box) => succeed(box, 'true');
 const report = (name, value) => console.log(`${name.padEnd(58)}${value}`);
-
-async function timed(task) {
-  const since = performance.now();
-  await task();
-  return performance.now() - since;
-}
-
-async function succeed(box) {
-  const result = await box.exec('true');
-  if (result.exitCode !== 0) throw new Error(`The command failed: ${JSON.stringify(result)}`);
-}
 
 /** As the API server's audit log counts them. */
 async function cost(cluster, task) {
   const before = auditedRequests(cluster).length;
-  const ms = await timed(task);
+  const ms = await time(task);
   return { ms, calls: auditedRequests(cluster).length - before };
 }
 
@@ -47,8 +37,8 @@ async function compareWarm({ binary, kubeconfig }, box, pod) {
   const args = [`--kubeconfig=${kubeconfig}`, 'exec', pod, '--', 'true'];
   const [ours, theirs] = [[], []];
   for (let round = 0; round < ROUNDS; round++) {
-    theirs.push(await timed(() => promisify(execFile)(binary, args)));
-    for (let count = 0; count < COMMANDS_A_ROUND; count++) ours.push(await timed(() => succeed(box)));
+    theirs.push(await time(() => promisify(execFile)(binary, args)));
+    for (let count = 0; count < COMMANDS_A_ROUND; count++) ours.push(await time(() => runTrue(box)));
   }
   const ratio = median(ours) / median(theirs);
   report('One kubectl exec', `${median(theirs).toFixed(1)} ms`);
@@ -79,12 +69,12 @@ function reportSizes(cluster) {
 async function measure(cluster, supervisor) {
   const boxes = Array.from({ length: SANDBOXES }, (_, index) => supervisor.sandbox(`chat-${index}`));
   const sample = boxes.slice(0, 5);
-  await reportCosts(cluster, 'First command, with a new pod and claim', boxes, succeed);
+  await reportCosts(cluster, 'First command, with a new pod and claim', boxes, runTrue);
   reportMemory();
   reportSizes(cluster);
   await compareWarm(cluster, boxes[0], (await supervisor.list())[0].container);
   await reportCosts(cluster, 'release()', sample, (box) => box.release());
-  await reportCosts(cluster, 'First command, attaching to a running pod', sample, succeed);
+  await reportCosts(cluster, 'First command, attaching to a running pod', sample, runTrue);
 
   // A use is recorded within 15 s, and only after that is a sandbox idle.
   await sleep(18_000);

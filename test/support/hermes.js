@@ -1,19 +1,9 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { loadHermesConfig } from '../../dist/hermes/index.js';
+import { writeFiles } from './inside.js';
 import { scratchFolder } from './world.js';
 
 export const sample = (name) => readFileSync(new URL(`../samples/hermes/${name}`, import.meta.url), 'utf8');
-
-/** Writes files, by their relative paths, into a folder. An undefined one is left out. */
-export function writeFiles(folder, files) {
-  for (const [name, content] of Object.entries(files)) {
-    if (content === undefined) continue;
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), content);
-  }
-  return folder;
-}
 
 /** A config.yaml whose second line is the first of these. */
 export const terminal = (...lines) => `terminal:\n${lines.map((line) => `  ${line}\n`).join('')}`;

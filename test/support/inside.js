@@ -27,8 +27,10 @@ export const warningsOf = (world) => world.eventsOf('warning').map(({ reason }) 
 /** The engine's own record of the world's one container. */
 export const storedConfig = (world) => JSON.parse(world.cli('container', 'inspect', world.containers()[0].id))[0];
 
+/** Writes files, by their relative paths, into a folder. An undefined one is left out. */
 export function writeFiles(folder, files) {
   for (const [path, content] of Object.entries(files)) {
+    if (content === undefined) continue;
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), content, { mode: 0o755 });
   }
