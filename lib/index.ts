@@ -21,6 +21,8 @@ export type {
   ExecStream,
   IsolatingOption,
   Labels,
+  Limits,
+  Resizing,
 } from './contract/backend.js';
 export { type FileErrorReason, SandboxError, type SandboxErrorCode } from './contract/errors.js';
 export type { SandboxEvent } from './contract/events.js';
@@ -39,10 +41,13 @@ export type {
   ProcessInfo,
   ReapAction,
   ReapReport,
+  Refusal,
   RestoreReport,
   SandboxInfo,
   SandboxInspection,
+  TrashEntry,
 } from './contract/results.js';
+export type * from './contract/settings.js';
 export type * from './contract/snapshots.js';
 export type {
   Egress,

@@ -15,7 +15,9 @@ import type {
   RestoreReport,
   SandboxInfo,
   SandboxInspection,
+  TrashEntry,
 } from './results.js';
+import type { KeySettings } from './settings.js';
 import type { Snapshot } from './snapshots.js';
 import type { EnvValues, Retention, SandboxOptions } from './spec.js';
 
@@ -26,6 +28,11 @@ export interface SupervisorOptions {
   backend?: Backend;
   sandbox?: SandboxOptions;
   retention?: Partial<Retention>;
+  /**
+   * `options`: `sandbox` and `retention` replace what a key remembers, except that an unsaid `network` or `image` stays.
+   * `record`: they change only what they name. `defaults`: nothing that a key remembers counts.
+   */
+  startFrom?: 'options' | 'record' | 'defaults';
   reaper?: { intervalMs?: number } | boolean;
   maxSandboxes?: number;
   /** Containers that are started ahead, with the settings in `sandbox`, for new keys to take. */
@@ -96,6 +103,8 @@ export interface Sandbox {
   readFile(path: string): Promise<Buffer>;
   /** Creates, wakes or attaches now, so that the next command need not wait for it. */
   prewarm(): Promise<void>;
+  /** The settings that this handle gives the key, with those that the key remembers. Defaults and secrets are left out. */
+  settings(): Promise<KeySettings>;
   /** Never creates or wakes a container, and does not count as use. */
   inspect(): Promise<SandboxInspection>;
   /** Kills running commands; with `everywhere`, those of other holders too. Jobs, processes and the container stay. */
@@ -108,8 +117,8 @@ export interface Sandbox {
   stop(): Promise<LifecycleReport>;
   /** `stop()`, and disk data moves to the trash. */
   reset(): Promise<LifecycleReport>;
-  /** Brings back what the last `reset()` moved to the trash. Refuses to overwrite newer data. */
-  restore(): Promise<RestoreReport>;
+  /** Brings back one entry of the trash: by default, the newest that holds something the user wrote. */
+  restore(options?: { id?: string }): Promise<RestoreReport>;
   /** Saves the workspace, the home, what was installed and the shells' state, from one instant. Kills nothing. */
   snapshot(options?: { name?: string }): Promise<Snapshot>;
   /** Oldest first. */
@@ -135,6 +144,8 @@ export interface Supervisor extends AsyncDisposable {
   /** `stop()` for every sandbox of the profile. */
   stopAll(): Promise<(LifecycleReport & { key: string })[]>;
   reap(options?: { dryRun?: boolean }): Promise<ReapReport>;
+  /** What is in the trash, for one key or for all. Newest first. */
+  trash(key?: string): Promise<TrashEntry[]>;
   /** Deletes a key's trash now and for good; without a key, the whole profile's. It works on a full disk. */
   emptyTrash(key?: string): Promise<ReapReport>;
   /** Kills running commands and releases everything, within `shutdownMs`. Never rejects. */

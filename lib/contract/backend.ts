@@ -86,6 +86,12 @@ export interface Capabilities {
   honours?: readonly IsolatingOption[];
 }
 
+/** The limits that can change while a container runs. 0 is no limit. */
+export type Limits = Pick<Spec, 'cpus' | 'memoryMb' | 'pids'>;
+
+/** `unsupported`: the container has the limits that it was created with, and always will. `later` says why not now. */
+export type Resizing = 'applied' | 'unsupported' | { later: string };
+
 /** One line of `sandkeeper doctor`. */
 export interface Diagnosis {
   check: string;
@@ -129,6 +135,13 @@ export interface Backend {
   execInTerminal?(name: string, script: string): Promise<number>;
   /** Starts a created or stopped container, or thaws a paused one. False if it can't run again. */
   resume(container: Container, signal: AbortSignal): Promise<boolean>;
+  /** Gives a running container these limits, and kills nothing to do so. It costs no call if the container has them. */
+  resize?(container: Container, limits: Limits, signal: AbortSignal): Promise<Resizing>;
+  /**
+   * The options that a container seems to have been created with, as far as the engine shows them, for a key whose
+   * record does not say. `env` and `labels` hold only the user's. Each is checked against the container's fingerprint.
+   */
+  describe?(container: Container, signal: AbortSignal): Promise<SandboxOptions>;
   /**
    * Removes containers, by id, with their anonymous volumes, and resolves once they are gone; one that was gone already
    * is a success. Without `force`, one that is running is left. Returns the reason for each id that is still there.

@@ -1,5 +1,13 @@
 import type { Lifetime } from './spec.js';
 
+/** A connection that the network rules did not let through. */
+export interface Refusal {
+  host: string;
+  port: number;
+  /** Says why, and which option would allow it. */
+  reason: string;
+}
+
 export interface ExecResult {
   outcome: 'exited' | 'timeout' | 'interrupted' | 'lost';
   /** Null unless the command exited. A command ended by a signal has 128 plus its number. */
@@ -14,6 +22,13 @@ export interface ExecResult {
   cwd: string;
   /** The first result after the sandbox was lost or replaced without the caller asking. */
   recreated: boolean;
+  /**
+   * With `recreated`, what the caller has now. `new`: a container of the bare image. `snapshot`: the files, installs and
+   * shell of a snapshot. `restarted`: the same container, without its processes and its `memory` workspace.
+   */
+  recreatedAs: 'new' | 'snapshot' | 'restarted' | null;
+  /** What the network rules refused while the command ran, each host and port once. */
+  refused: Refusal[];
   /** The sandbox's limit that was hit while the command ran, as the kernel shows it. */
   limit: 'memory' | 'pids' | 'disk' | null;
   /** From the call until the command began. `timeoutMs` doesn't count it. */
@@ -54,6 +69,21 @@ export interface JobLogs {
   nextOffset: number;
   /** Bytes past the offset asked for that had already been rotated away. */
   droppedBytes: number;
+  /** What the network rules have refused that no result or log has told of yet. Absent if there is nothing. */
+  refused?: Refusal[];
+}
+
+/** Data that waits in the trash. */
+export interface TrashEntry {
+  /** For `restore({ id })`. */
+  id: string;
+  key: string;
+  /** When it arrived, in milliseconds since the epoch; null if that can't be told. */
+  at: number | null;
+  /** Null where the backend can't measure it. */
+  bytes: number | null;
+  /** What moved it there. `unknown`: an older release did. */
+  reason: 'reset' | 'rollback' | 'restore' | 'retention' | 'unknown';
 }
 
 export interface ReapAction {

@@ -1,4 +1,6 @@
 import type { Holder } from './results.js';
+import type { Remembered } from './settings.js';
+import type { Retention } from './spec.js';
 
 export interface StoreContext {
   profile: string;
@@ -26,6 +28,10 @@ export interface KeyRecord {
   image: string;
   /** For `list()`. A store that drops it loses nothing else. */
   outdated?: readonly string[];
+  /** Undefined for a key that only 0.1.0 or 0.2.0 has used, as `retention` is. */
+  remembered?: Remembered;
+  /** What the key's last host said, without the defaults. Infinity is stored as null. */
+  retention?: Partial<Retention>;
 }
 
 /** All that a store knows about one key, which it knows by a hashed id of `a-z0-9`. */

@@ -78,3 +78,4 @@ export const execOptions = fields({
 export const logsOptions = fields({ offset: count });
 export const waitOptions = fields({ timeoutMs: duration, signal: abortSignal });
 export const reapOptions = fields({ dryRun: boolean });
+export const restoreOptions = fields({ id: text });

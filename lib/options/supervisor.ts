@@ -15,6 +15,7 @@ import {
   fields,
   isRecord,
   numberWhere,
+  oneOf,
   type Parser,
   required,
   satisfying,
@@ -40,7 +41,9 @@ export interface Settings {
   stateDir: string;
   backend: Backend | undefined;
   sandbox: GivenSpec;
-  retention: Retention;
+  /** Only what was said: `retentionFor` adds the key's own, and the defaults. */
+  retention: Partial<Retention>;
+  startFrom: NonNullable<SupervisorOptions['startFrom']>;
   /** Undefined when the reaper is off. */
   sweepIntervalMs: number | undefined;
   maxSandboxes: number;
@@ -73,6 +76,7 @@ const supervisorFields = {
   ),
   sandbox: sandboxOptions,
   retention: fields({ idleMs: duration, sleepMs: duration, removeMs: duration, dataMs: duration, trashMs: duration }),
+  startFrom: oneOf('options', 'record', 'defaults'),
   reaper: (value, path) => (typeof value === 'boolean' ? value && {} : fields({ intervalMs: timeout })(value, path)),
   maxSandboxes: numberWhere('a whole number above 0, or Infinity', (n) => n >= 1 && n === Math.floor(n)),
   pool: fields({
@@ -105,7 +109,8 @@ export function parseSettings(options: unknown): Settings {
     stateDir: resolveHostPath(given.stateDir ?? defaultStateDir()),
     backend: given.backend,
     sandbox: given.sandbox ?? {},
-    retention: { ...DEFAULT_RETENTION, ...given.retention },
+    retention: given.retention ?? {},
+    startFrom: given.startFrom ?? 'options',
     sweepIntervalMs: reaper ? (reaper.intervalMs ?? 10 * MINUTE) : undefined,
     maxSandboxes: given.maxSandboxes ?? 256,
     poolSize: given.pool ? required(given.pool.size, 'options.pool.size') : 0,

@@ -16,6 +16,7 @@ import type { Hold } from './key/hold.js';
 import type { Held } from './key/state.js';
 import type { KeyWorkers } from './key/workers.js';
 import { type ObservedKey, observeKeys } from './reaper/observe.js';
+import { retentionFor } from './retention.js';
 import { keySelector } from './teardown/remove.js';
 
 type Next = SandboxInfo['next'];
@@ -35,7 +36,7 @@ function nextFor(
   idleMs: number,
   now: number,
 ): Next {
-  const { retention } = context.settings;
+  const retention = retentionFor(context, recordOf(entry));
   const step = observed ? containerStep(observed, entry, retention, now) : dataStep(entry, retention);
   if (!step) {
     if (entry.holders.length === 0) return null;

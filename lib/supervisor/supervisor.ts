@@ -1,6 +1,6 @@
 import type { Supervisor, SupervisorOptions } from '../contract/api.js';
 import { messageOf, SandboxError } from '../contract/errors.js';
-import type { CloseReport, LifecycleReport, ReapReport, SandboxInfo } from '../contract/results.js';
+import type { CloseReport, LifecycleReport, ReapReport, SandboxInfo, TrashEntry } from '../contract/results.js';
 import type { SandboxOptions } from '../contract/spec.js';
 import { reapOptions } from '../options/call.js';
 import { overlay, sandboxOptions } from '../options/sandbox.js';
@@ -19,6 +19,7 @@ import { Pool } from './pool/pool.js';
 import { emptyTrash } from './reaper/empty-trash.js';
 import { Reaper } from './reaper/reaper.js';
 import { Sweep } from './reaper/sweep.js';
+import { listTrash } from './trash.js';
 
 /** Does no I/O, and changes nothing about the process, until its first use. */
 export function createSupervisor(options?: SupervisorOptions): Supervisor {
@@ -87,6 +88,12 @@ export class SandboxSupervisor implements Supervisor {
     const { dryRun = false } = reapOptions(options, 'options');
     this.#beginUse();
     return keepingAlive(dryRun ? new Sweep(this.#context).run(true) : this.#reaper.sweep('reap() was called'));
+  }
+
+  async trash(key?: string): Promise<TrashEntry[]> {
+    if (key !== undefined) anyName(key, 'key');
+    this.#beginUse();
+    return keepingAlive(listTrash(this.#context, key));
   }
 
   async emptyTrash(key?: string): Promise<ReapReport> {

@@ -4,7 +4,10 @@ import { join } from 'node:path';
 import { cached } from '../../fixtures/cache.js';
 import { PACKAGE_ROOT } from '../support/world.js';
 
-const COMMITS = { '0.1.0': '18922a51bd6b8afecd2749a09a8b179b9c567dc9' };
+const COMMITS = {
+  '0.1.0': '18922a51bd6b8afecd2749a09a8b179b9c567dc9',
+  '0.2.0': 'fd41edde3f2dd5d15ea91a4515abbec408de404f',
+};
 
 function build(commit, folder) {
   const archive = spawnSync('git', ['archive', commit], { cwd: PACKAGE_ROOT, maxBuffer: 1e9 });

@@ -1,15 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { Command } from 'commander';
-import type { Sandbox } from '../../contract/api.js';
 import type { SandboxOptions } from '../../contract/spec.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { invalid } from '../../options/schema.js';
 import { SandboxSupervisor } from '../../supervisor/supervisor.js';
-import { onAbort } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { parseDuration } from '../duration-flag.js';
+import { serve } from '../mcp-connection.js';
 import { closing } from '../options.js';
-import { printWarning } from '../output/print.js';
 import { addRetentionOptions } from '../retention.js';
 import { addSandboxOptions, givesSettings, optionsFor, type SandboxFlags } from '../sandbox-flags.js';
 import { stoppable } from '../stoppable.js';
@@ -22,26 +20,6 @@ interface McpFlags extends SandboxFlags {
 
 /** With no key nobody could find it again, so nothing of it may outlive this process, however that ends. */
 const THROWAWAY: SandboxOptions = { lifetime: 'session', workspace: 'memory' };
-
-/** Resolves when the client has gone. */
-async function serve(box: Sandbox, stopped: AbortSignal): Promise<void> {
-  const [{ createMcpServer }, { serveStdio, StdioServerTransport }] = await Promise.all([
-    import('../../adapters/mcp/index.js'),
-    import('@modelcontextprotocol/server/stdio'),
-  ]);
-  const transport = new StdioServerTransport();
-  const connection = serveStdio(() => createMcpServer(box), {
-    transport,
-    onerror: (error) => printWarning(error.message),
-  });
-  await new Promise<void>((resolve) => {
-    const { onclose } = transport;
-    transport.onclose = () => resolve(onclose?.());
-    onAbort(stopped, resolve);
-  });
-  await connection.close();
-  process.stdin.destroy();
-}
 
 async function mcp(flags: McpFlags): Promise<number> {
   if (flags.timeout === 0) throw invalid('--timeout must be above 0. For no limit, write "never".');

@@ -15,6 +15,7 @@ import { runTerminal } from '../../shell/terminal.js';
 import { installTrust } from '../../shell/trust.js';
 import type { Context } from '../context.js';
 import { type Link, type LinkOpener, OPEN_LINK } from '../link.js';
+import { retentionFor } from '../retention.js';
 import { prepareContainer, refuseEmptyMounts } from './prepare.js';
 
 /** What a container must answer with: its format, and which creation it came from. */
@@ -41,7 +42,7 @@ export async function connect(
     backend,
     name,
     container: typeof target === 'string' ? signatureOf('') : signatureIn(target),
-    grace: key === undefined ? OWNER_GRACE_SECONDS : graceSecondsOf(settings.retention),
+    grace: key === undefined ? OWNER_GRACE_SECONDS : graceSecondsOf(retentionFor(context, undefined)),
     pids,
     async onStall() {
       const container = await backend.find(options.name, context.signal);
@@ -57,7 +58,7 @@ export async function connect(
   return linkOver(connection, await pool.connect(signal), (newKey, newName) => {
     user.key = newKey;
     connection.name = newName;
-    Object.assign(options, { name: newName, grace: graceSecondsOf(settings.retention) });
+    Object.assign(options, { name: newName, grace: graceSecondsOf(retentionFor(context, undefined)) });
     void pool.anyChannel()?.ask(`set_grace ${options.grace}`);
   });
 }

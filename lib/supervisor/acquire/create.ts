@@ -29,9 +29,10 @@ export interface Circumstances {
 }
 
 /** On the books before the container exists, so that a crash at any later point leaves nothing unaccounted for. */
-export async function register({ store, signal }: Context, record: Omit<KeyRecord, 'idleMs'>): Promise<void> {
+export async function register({ store, signal, settings }: Context, record: Omit<KeyRecord, 'idleMs'>): Promise<void> {
   const id = keyId(record.key);
-  await Promise.all([store.hold(id, signal), store.write(id, { ...record, idleMs: 0 }, signal)]);
+  const { retention } = settings;
+  await Promise.all([store.hold(id, signal), store.write(id, { ...record, retention, idleMs: 0 }, signal)]);
 }
 
 /** Creates a container and connects to it, under the key's lock. Anything short of that is rolled back. */

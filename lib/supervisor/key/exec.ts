@@ -60,6 +60,8 @@ export async function execCommand(
     droppedBytes: stdout.droppedBytes + stderr.droppedBytes,
     cwd: ending?.endCwd ?? request.cwd ?? request.start,
     recreated: ending?.recreated ?? false,
+    recreatedAs: ending?.recreated ? 'new' : null,
+    refused: [],
     limit: ending?.limit ?? null,
     queuedMs: ending?.queuedMs ?? performance.now() - startedAt,
     durationMs: performance.now() - startedAt,

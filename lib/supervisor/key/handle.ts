@@ -9,6 +9,7 @@ import type {
   RestoreReport,
   SandboxInspection,
 } from '../../contract/results.js';
+import type { KeySettings } from '../../contract/settings.js';
 import type { Snapshot } from '../../contract/snapshots.js';
 import * as call from '../../options/call.js';
 import { interruptOptions, startOptions } from '../../options/process.js';
@@ -114,6 +115,10 @@ export class SandboxHandle implements Sandbox {
     );
   }
 
+  async settings(): Promise<KeySettings> {
+    return { mounts: [...this.#config.spec.mounts] };
+  }
+
   async inspect(): Promise<SandboxInspection> {
     return inspect(this.#reach);
   }
@@ -144,8 +149,9 @@ export class SandboxHandle implements Sandbox {
     return traceLifecycle(this.#reach, 'reset', () => this.#worker().stop('reset'));
   }
 
-  restore(): Promise<RestoreReport> {
-    return traceLifecycle(this.#reach, 'restore', () => this.#worker().restore(this.#config.spec.image));
+  async restore(options?: { id?: string }): Promise<RestoreReport> {
+    const { id } = call.restoreOptions(options, 'options');
+    return traceLifecycle(this.#reach, 'restore', () => this.#worker().restore({ id, image: this.#config.spec.image }));
   }
 
   snapshot(options?: { name?: string }): Promise<Snapshot> {

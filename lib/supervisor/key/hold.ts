@@ -3,6 +3,7 @@ import type { Lifetime } from '../../contract/spec.js';
 import { keyId, lifetimeOf } from '../../policy/identity.js';
 import { graceSecondsOf } from '../../policy/lifecycle.js';
 import type { Context } from '../context.js';
+import { retentionFor } from '../retention.js';
 import { LastUse } from './last-use.js';
 import { type FailedCleanup, type Held, type KeyState, restingState } from './state.js';
 
@@ -73,9 +74,9 @@ export class Hold {
 
   /** Leaves a persistent container running. */
   async letGo(held: Held, reason: string): Promise<void> {
-    const { settings, emit } = this.context;
+    const { emit } = this.context;
     this.state = { name: 'releasing', held };
-    const closing = held.link.close(graceSecondsOf(settings.retention, this.lastUse.idleMs));
+    const closing = held.link.close(graceSecondsOf(retentionFor(this.context, undefined), this.lastUse.idleMs));
     await this.recordUse();
     await Promise.all([closing, this.settle(undefined)]);
     emit({ type: 'released', key: this.key, container: held.container.name, reason });

@@ -2,6 +2,7 @@ import { unlessAborted } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { after } from '../../util/timing.js';
 import { hasRunningJob } from '../link.js';
+import { retentionFor } from '../retention.js';
 import { leave, retryFailedCleanup } from '../teardown/cleanup.js';
 import type { Hold } from './hold.js';
 
@@ -33,7 +34,7 @@ export class KeyTimer {
   /** A sandbox with no place under `maxSandboxes` was only looked at, and is let go at once. */
   arm(hasPlace: boolean): void {
     const hold = this.#hold;
-    const { idleMs } = hold.context.settings.retention;
+    const { idleMs } = retentionFor(hold.context, undefined);
     this.cancel();
     if (hold.state.name === 'held') this.#unreachableSince = undefined;
     if (hold.failed) {

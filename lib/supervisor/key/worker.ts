@@ -10,7 +10,7 @@ import { closeForwards } from '../ports/listeners.js';
 import { cleanUp, leave } from '../teardown/cleanup.js';
 import { eraseTrash, explainUnfinished } from '../teardown/destroy.js';
 import { describeData, describeKey } from '../teardown/report.js';
-import { restoreKey } from '../teardown/restore.js';
+import { type RestoreOrder, restoreKey } from '../teardown/restore.js';
 import { Hold } from './hold.js';
 import { type Call, InFlight, type Killer } from './in-flight.js';
 import type { Places } from './places.js';
@@ -188,12 +188,12 @@ export class KeyWorker {
     return this.#inFlight.aimAtCommands();
   }
 
-  restore(image: string): Promise<RestoreReport> {
+  restore(order: RestoreOrder): Promise<RestoreReport> {
     const { hold } = this;
     const earlier = this.#inFlight.ended();
     return this.#enqueue(async () => {
       await earlier;
-      return (await hold.change(() => restoreKey(hold, image))) ?? { ...(await describeKey(hold)), restored: false };
+      return (await hold.change(() => restoreKey(hold, order))) ?? { ...(await describeKey(hold)), restored: false };
     });
   }
 

@@ -7,6 +7,7 @@ import { isUp, LABEL, lifetimeOf } from '../../policy/identity.js';
 import { dueSteps, isDue, isFromNewerVersion, recordOf, type Step, trashStep } from '../../policy/retention.js';
 import { pause } from '../../util/timing.js';
 import type { Context } from '../context.js';
+import { retentionFor } from '../retention.js';
 import { sweepSnapshots } from '../snapshots/sweep.js';
 import { deleteTrashItem } from './empty-trash.js';
 import { type ObservedKey, observeKeys } from './observe.js';
@@ -39,7 +40,7 @@ export class Sweep {
   }
 
   async run(dryRun: boolean): Promise<ReapReport> {
-    const { store, signal, settings } = this.#context;
+    const { store, signal } = this.#context;
     const observations = await observeKeys(this.#context);
     await this.#removeUnfinishedCopies(observations, dryRun);
     for (const { key } of observations.filter(isFromNewerVersion)) {
@@ -57,7 +58,7 @@ export class Sweep {
     } else {
       for (let start = 0; start < due.length; start += BATCH) await this.#carryOut(due.slice(start, start + BATCH));
     }
-    const onArrival = trashStep({ ageMs: 0 }, settings.retention);
+    const onArrival = trashStep({ ageMs: 0 }, retentionFor(this.#context, undefined));
     if (onArrival && isDue(onArrival)) for (const key of wouldBeTrashed) this.#note(key, onArrival);
 
     await this.#attempt('', () => this.#removeLeftovers(observations, dryRun));
@@ -68,7 +69,7 @@ export class Sweep {
   }
 
   #stepsOf(observation: ObservedKey): Step[] {
-    return dueSteps(observation, this.#context.settings.retention, Date.now());
+    return dueSteps(observation, retentionFor(this.#context, recordOf(observation.entry)), Date.now());
   }
 
   async #carryOut(batch: readonly ObservedKey[]): Promise<void> {
@@ -172,9 +173,9 @@ export class Sweep {
   }
 
   async #emptyTrash(dryRun: boolean): Promise<void> {
-    const { store, signal, settings } = this.#context;
+    const { store, signal } = this.#context;
     for (const item of await store.listTrash(signal)) {
-      const step = trashStep(item, settings.retention);
+      const step = trashStep(item, retentionFor(this.#context, undefined));
       if (!step || !isDue(step)) continue;
       const key = item.key ?? item.id;
       await this.#attempt(key, async () => {

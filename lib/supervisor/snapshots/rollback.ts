@@ -1,6 +1,7 @@
 import type { LifecycleReport } from '../../contract/results.js';
 import * as check from '../../options/snapshots.js';
 import { workspaceOf } from '../../policy/identity.js';
+import { recordOf } from '../../policy/retention.js';
 import type { Hold } from '../key/hold.js';
 import type { Reach } from '../key/reach.js';
 import { closeForwards } from '../ports/listeners.js';
@@ -56,7 +57,7 @@ export async function rollback(reach: Reach, given: unknown): Promise<LifecycleR
       closeForwards(context, key);
       const isShared = entry.holders.some(({ id }) => id !== context.owner);
       const removed = await swapIn(archive, staged, isShared, () => vacate(hold, entry, reason, dying));
-      const record = { key, image: snapshot.image, idleMs: 0, expectsContainer: false };
+      const record = { ...recordOf(entry), key, image: snapshot.image, idleMs: 0, expectsContainer: false };
       // The rollback has happened. With the old record, the next result only says `recreated`.
       await store.write(archive.id, record, context.signal).catch(() => {});
       if (data === 'trashed') emit({ type: 'trashed', key, reason });

@@ -6,8 +6,15 @@ import { retryFailedCleanup } from './cleanup.js';
 import { newerFormat } from './errors.js';
 import { vacate } from './vacate.js';
 
+export interface RestoreOrder {
+  /** The entry of the trash. */
+  id: string | undefined;
+  /** For the record, if nothing else names the key's. */
+  image: string;
+}
+
 /** Undefined if the trash has nothing for the key. A container mounts the folders that it replaces, so it has to go. */
-export async function restoreKey(hold: Hold, image: string): Promise<RestoreReport | undefined> {
+export async function restoreKey(hold: Hold, { image }: RestoreOrder): Promise<RestoreReport | undefined> {
   await retryFailedCleanup(hold);
   const { context, key, id } = hold;
   const { store, signal, emit } = context;

@@ -63,7 +63,8 @@ export async function stopKey(context: Context, order: StopOrder): Promise<Lifec
 
 async function closeRecord({ store, signal }: Context, entry: Entry, isNothingLeft: boolean): Promise<void> {
   const record = recordOf(entry);
-  if (isNothingLeft && entry.record !== 'missing') await store.forget(entry.id, signal);
-  else if (record)
-    await store.write(entry.id, { key: record.key, image: record.image, idleMs: 0, expectsContainer: false }, signal);
+  // What the key remembers outlasts its files: the reaper or destroy() drops it.
+  if (record)
+    await store.write(entry.id, { ...record, outdated: undefined, idleMs: 0, expectsContainer: false }, signal);
+  else if (isNothingLeft && entry.record !== 'missing') await store.forget(entry.id, signal);
 }
