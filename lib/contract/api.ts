@@ -79,7 +79,8 @@ export interface Job {
   /** The first 1,000 characters of the command. */
   readonly command: string;
   status(): Promise<JobStatus>;
-  logs(options?: { offset?: number }): Promise<JobLogs>;
+  /** With `maxBytes`, a page of at most that size, which ends on a whole character. */
+  logs(options?: { offset?: number; maxBytes?: number }): Promise<JobLogs>;
   /** Its output as it comes. Ends with the job. */
   follow(options?: { offset?: number; signal?: AbortSignal }): AsyncIterable<JobLogs>;
   /** Resolves when the job ends; or with `running`, when the timeout or the signal comes first. */

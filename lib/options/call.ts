@@ -75,7 +75,10 @@ export const execOptions = fields({
   ),
 } satisfies Record<keyof ExecOptions, Parser<unknown>>);
 
-export const logsOptions = fields({ offset: count });
+export const logsOptions = fields({
+  offset: count,
+  maxBytes: numberWhere('a whole number, 4 or more', (value) => Number.isSafeInteger(value) && value >= 4),
+});
 export const waitOptions = fields({ timeoutMs: duration, signal: abortSignal });
 export const reapOptions = fields({ dryRun: boolean });
 export const restoreOptions = fields({ id: text });

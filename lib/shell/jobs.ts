@@ -83,6 +83,7 @@ export async function readLogs(
   id: string,
   offset: number,
   signal: AbortSignal,
+  maxBytes = Infinity,
 ): Promise<JobLogs> {
   const script = { program: JOB_CONTROL, args: ['logs', id, offset], maxOutputBytes: 16 * 1024 * 1024 };
   const printed = await ask(connection, `read the logs of job ${id}`, script, signal);
@@ -90,7 +91,8 @@ export async function readLogs(
   const [position, state] = printed.toString('latin1', 0, firstLine).split(' ');
   const start = Math.max(offset, Number(position) || 0);
   const logged = printed.subarray(firstLine + 1);
-  const bytes = state === 'running' ? withoutUnfinishedCharacter(logged) : logged;
+  const goesOn = state === 'running' || logged.length > maxBytes;
+  const bytes = goesOn ? withoutUnfinishedCharacter(logged.subarray(0, maxBytes)) : logged;
   return { output: bytes.toString(), nextOffset: start + bytes.length, droppedBytes: start - offset };
 }
 

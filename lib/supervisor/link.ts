@@ -35,7 +35,7 @@ export interface Link extends FileLink, ProcessLink, RelayLink {
   startJob(request: Request, signal: AbortSignal): Promise<JobSummary>;
   listJobs(signal: AbortSignal): Promise<(JobSummary & JobStatus)[]>;
   controlJob(verb: 'status' | 'kill', id: string, signal: AbortSignal): Promise<JobStatus>;
-  readLogs(id: string, offset: number, signal: AbortSignal): Promise<JobLogs>;
+  readLogs(id: string, offset: number, signal: AbortSignal, maxBytes?: number): Promise<JobLogs>;
   /** Gives the jobs a brief TERM. Undefined if the link ends first; the caller sets a deadline. */
   endJobs(): Promise<Casualties | undefined>;
 

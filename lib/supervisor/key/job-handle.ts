@@ -37,9 +37,9 @@ export class JobHandle implements Job {
     return this.#control('kill');
   }
 
-  async logs(options?: { offset?: number }): Promise<JobLogs> {
-    const { offset = 0 } = logsOptions(options, 'options');
-    const logs = await this.#look((link, signal) => link.readLogs(this.id, offset, signal));
+  async logs(options?: { offset?: number; maxBytes?: number }): Promise<JobLogs> {
+    const { offset = 0, maxBytes } = logsOptions(options, 'options');
+    const logs = await this.#look((link, signal) => link.readLogs(this.id, offset, signal, maxBytes));
     return logs ?? { output: '', nextOffset: offset, droppedBytes: 0 };
   }
 
