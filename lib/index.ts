@@ -61,12 +61,14 @@ export type {
   Spec,
 } from './contract/spec.js';
 export type {
+  DataContents,
   DataLocation,
   Entry as StoreEntry,
   KeyRecord,
   Store,
   StoreContext,
   TrashItem,
+  Trashing,
   Unlock,
 } from './contract/store.js';
 export { describeReport } from './policy/describe.js';

@@ -14,11 +14,12 @@ const FLAGS: Readonly<Record<keyof Retention, [flag: string, meaning: string]>> 
 
 const SETTINGS = Object.keys(FLAGS) as (keyof Retention)[];
 
-/** Retention lives in the host's code, so a command that goes by it has to be told. */
+/** Each flag overrules what a key remembers of its host's retention. */
 export function addRetentionOptions(command: Command, settings = SETTINGS): Command {
   for (const setting of settings) {
     const [flag, meaning] = FLAGS[setting];
-    const help = `${meaning} (${setting}; default: ${formatDuration(DEFAULT_RETENTION[setting])})`;
+    const ms = DEFAULT_RETENTION[setting];
+    const help = `${meaning} (${setting}; default: the key's, or ${ms === Infinity ? 'never' : formatDuration(ms)})`;
     command.option(`${flag} <duration>`, help, parseDuration);
   }
   return command;

@@ -1,7 +1,9 @@
 import type { Supervisor } from '../contract/api.js';
 import { parseSettings } from '../options/supervisor.js';
-import { keyOf, LABEL, readable } from '../policy/identity.js';
+import { keyId, keyOf, LABEL, readable } from '../policy/identity.js';
+import { createContext } from '../supervisor/context.js';
 import { nearWord } from '../util/spelling.js';
+import { keepingAlive } from '../util/timing.js';
 import type { Options } from './options.js';
 import { printWarning } from './output/print.js';
 import { managedContainers, storedProfiles } from './profiles.js';
@@ -25,10 +27,16 @@ async function likelyCause(key: string, keys: readonly string[], options: Option
   return `Check that ${flags} are the host's.${others.length > 0 ? ` Other profiles here: ${listed(others)}.` : ''}`;
 }
 
+/** A key with neither a container nor data is not listed, though it is the one that was meant. */
+async function isRemembered(key: string, options: Options): Promise<boolean> {
+  const { store, signal } = createContext(parseSettings(options));
+  return (await keepingAlive(store.read(keyId(key), signal, 'quick'))).record !== 'missing';
+}
+
 /** For a call that found nothing to act on, which would otherwise pass for a success while the sandbox runs on. */
 export async function warnIfUnknown(key: string, supervisor: Supervisor, options: Options): Promise<void> {
   const keys = (await supervisor.list()).map((sandbox) => sandbox.key);
-  if (keys.includes(key)) return;
+  if (keys.includes(key) || (await isRemembered(key, options))) return;
   const { profile, stateDir } = parseSettings(options);
   const place = options.backend.createStore ? '' : ` in ${stateDir}`;
   const cause = await likelyCause(key, keys, options);

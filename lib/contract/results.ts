@@ -44,8 +44,9 @@ export interface LifecycleReport {
   data: 'kept' | 'trashed' | 'none';
 }
 
+/** `data` is `trashed` if what the key had has moved to the trash, to make room. */
 export interface RestoreReport extends LifecycleReport {
-  /** False when the trash held nothing for the key. */
+  /** False when the trash held nothing of the user's for the key. */
   restored: boolean;
 }
 
@@ -80,7 +81,7 @@ export interface TrashEntry {
   key: string;
   /** When it arrived, in milliseconds since the epoch; null if that can't be told. */
   at: number | null;
-  /** Null where the backend can't measure it. */
+  /** What it takes on the disk, as far as this user may look. Null if it can't be measured, or not in time. */
   bytes: number | null;
   /** What moved it there. `unknown`: an older release did. */
   reason: 'reset' | 'rollback' | 'restore' | 'retention' | 'unknown';

@@ -1,4 +1,4 @@
-import type { Holder } from './results.js';
+import type { Holder, TrashEntry } from './results.js';
 import type { Remembered } from './settings.js';
 import type { Retention } from './spec.js';
 
@@ -39,15 +39,30 @@ export interface Entry {
   id: string;
   /** `newer`: written in a format that this version must not touch. */
   record: KeyRecord | 'missing' | 'damaged' | 'newer';
+  /** The record's last use can't be dated, as after a clock was set back. Its `idleMs` is then 0. */
+  isUndated?: boolean;
   /** Changes with every `write` of the record. */
   revision: string;
   /** Live holders only. */
   holders: Holder[];
-  /** `empty` is false when that can't be told. */
-  data: (DataLocation & { empty: boolean }) | undefined;
+  data: (DataLocation & DataContents) | undefined;
 }
 
-export interface TrashItem {
+/** What is known of a key's storage. Each is false when it can't be told. */
+export interface DataContents {
+  /** It holds only what the image gave it, and so may be deleted. */
+  empty: boolean;
+  /** No file of the user's was seen in it, though it may hold folders, or snapshots of nothing. No ground to delete it. */
+  bare?: boolean;
+}
+
+/** Why data goes to the trash. */
+export interface Trashing extends Pick<DataContents, 'bare'> {
+  reason: Exclude<TrashEntry['reason'], 'unknown'>;
+}
+
+/** `remembered` and `retention` are those of the key's record when the data arrived. */
+export interface TrashItem extends DataContents, Pick<KeyRecord, 'remembered' | 'retention'> {
   /** The id of the key that it came from. */
   id: string;
   key: string | undefined;
@@ -55,14 +70,18 @@ export interface TrashItem {
   location: string;
   /** Time since its arrival; undefined if that can't be told, and then it is never deleted. Infinity once half deleted. */
   ageMs: number | undefined;
-  empty: boolean;
   image: string | undefined;
+  /** Without one, it is deleted only by a `trashMs` that was said. */
+  reason?: Trashing['reason'];
 }
 
 export type Unlock = () => Promise<void>;
 
 /** What processes that share sandboxes must agree on, and an engine can't tell them; see docs/backends.md. */
 export interface Store {
+  /** It can't look inside its storage. The supervisor then looks through the key's container, to tell `trashData`. */
+  readonly isOpaque?: boolean;
+
   /** `scope` (at most 32 characters of `a-z0-9`) sets this install and profile apart. `salt` never leaves the process. */
   identity(): { scope: string; salt: string };
 
@@ -85,7 +104,7 @@ export interface Store {
   /** The key's storage, made if there is none. This and the next three are called under the key's lock. */
   prepareData(id: string, signal: AbortSignal): Promise<DataLocation>;
   /** False if there was no data. */
-  trashData(id: string, signal: AbortSignal): Promise<boolean>;
+  trashData(id: string, signal: AbortSignal, trashing: Trashing): Promise<boolean>;
   /** Deletes the key's storage only if it is empty, and says whether it is gone. */
   deleteEmptyData(id: string, signal: AbortSignal): Promise<boolean>;
   /** Called only when the key has no storage. */

@@ -32,9 +32,12 @@ export const DEFAULT_RETENTION: Retention = {
   idleMs: 5 * MINUTE,
   sleepMs: 60 * MINUTE,
   removeMs: 7 * DAY,
-  dataMs: 30 * DAY,
+  dataMs: Infinity,
   trashMs: 7 * DAY,
 };
+
+/** Where `dataMs` is unsaid, what holds nothing of the user's is kept this long. */
+export const DEFAULT_EMPTY_MS = 30 * DAY;
 
 export interface Settings {
   profile: string;

@@ -1,5 +1,5 @@
 import type { Remembered } from '../contract/settings.js';
-import type { KeyRecord } from '../contract/store.js';
+import type { Entry, KeyRecord, TrashItem, Trashing } from '../contract/store.js';
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -16,18 +16,38 @@ function readRetention(stored: Readonly<Record<string, unknown>>): KeyRecord['re
   return Object.fromEntries(durations);
 }
 
-/** A key's record from its stored fields, and the age of its last use if that can be told. */
-export function readRecord(
-  fields: Readonly<Record<string, unknown>>,
-  idleMs: number | undefined,
-): KeyRecord | 'damaged' {
-  const { key, image, expectsContainer, outdated, remembered, retention } = fields;
+type Fields = Readonly<Record<string, unknown>>;
+
+/** What the trash's note on some data says of the key that it came from. */
+export type Origin = Partial<Pick<TrashItem, 'key' | 'image' | 'remembered' | 'retention' | 'reason'>>;
+
+const REASONS: readonly Trashing['reason'][] = ['reset', 'rollback', 'restore', 'retention'];
+
+const readMemory = ({ remembered, retention }: Fields): Pick<KeyRecord, 'remembered' | 'retention'> => ({
+  ...(isRemembered(remembered) && { remembered }),
+  ...(isObject(retention) && { retention: readRetention(retention) }),
+});
+
+/** A key's record from its stored fields, and the age of its last use. A wrong clock must not cost a key its settings. */
+export function readRecord(fields: Fields, idleMs: number | undefined): Pick<Entry, 'record' | 'isUndated'> {
+  const { key, image, expectsContainer, outdated } = fields;
   const isSound = typeof key === 'string' && typeof image === 'string' && typeof expectsContainer === 'boolean';
-  if (!isSound || idleMs === undefined) return 'damaged';
-  return {
-    ...{ key, image, expectsContainer, idleMs },
+  if (!isSound) return { record: 'damaged' };
+  const record = {
+    ...{ key, image, expectsContainer, idleMs: idleMs ?? 0 },
     ...(Array.isArray(outdated) && { outdated: outdated.map(String) }),
-    ...(isRemembered(remembered) && { remembered }),
-    ...(isObject(retention) && { retention: readRetention(retention) }),
+    ...readMemory(fields),
+  };
+  return { record, ...(idleMs === undefined && { isUndated: true }) };
+}
+
+/** From the stored fields of such a note, or of a record. */
+export function readOrigin(fields: Fields): Origin & Pick<TrashItem, 'key' | 'image'> {
+  const { key, image } = fields;
+  return {
+    key: typeof key === 'string' ? key : undefined,
+    image: typeof image === 'string' ? image : undefined,
+    reason: REASONS.find((reason) => reason === fields.reason),
+    ...readMemory(fields),
   };
 }

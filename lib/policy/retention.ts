@@ -7,6 +7,11 @@ import { isNewerFormat, isUp, lifetimeOf } from './identity.js';
 
 const MIN_ORPHAN_GRACE_MS = 120_000;
 
+export interface KeyRetention extends Retention {
+  /** `dataMs` for what holds nothing of the user's: data as the image gave it, or a record alone. */
+  emptyMs: number;
+}
+
 export interface ObservedContainer {
   container: Container;
   /** Of a `turn` or `session` container. */
@@ -17,6 +22,8 @@ export interface ObservedContainer {
 export interface Observation {
   entry: Entry;
   containers: ObservedContainer[];
+  /** The key has trash that is not due. */
+  keepsTrash?: boolean;
 }
 
 /** Something that the reaper will do. It is due when `inMs` is 0 or less. */
@@ -24,6 +31,8 @@ export interface Step extends Omit<ReapAction, 'key'> {
   inMs: number;
   container?: Container;
 }
+
+const FORGET: Step = { action: 'forget', inMs: 0, reason: 'nothing of it is left' };
 
 export const isDue = (step: Step | undefined): boolean => step !== undefined && step.inMs <= 0;
 
@@ -36,10 +45,13 @@ export function isFromNewerVersion({ entry, containers }: Observation): boolean 
 }
 
 /** Without a sound record the last use counts as now, so that damage never brings a deletion forward. */
-function whenUnusedFor(name: keyof Retention, retention: Retention, entry: Entry): Pick<Step, 'inMs' | 'reason'> {
-  const limit = retention[name];
+function whenUnusedFor(name: keyof Retention, limit: number, entry: Entry): Pick<Step, 'inMs' | 'reason'> {
   return { inMs: limit - (recordOf(entry)?.idleMs ?? 0), reason: `unused for ${formatDuration(limit)} (${name})` };
 }
+
+/** A host that keeps containers for ever has not asked to lose one along with its record. */
+const isUnrecorded = (entry: Entry, { removeMs }: Retention): boolean =>
+  entry.record === 'missing' && entry.holders.length === 0 && removeMs !== Infinity;
 
 export function containerStep(
   { container, owner }: ObservedContainer,
@@ -51,10 +63,10 @@ export function containerStep(
   const isOwned = lifetimeOf(container) !== 'persistent';
   if (isOwned && owner === 'dead') return { ...remove, inMs: 0, reason: 'its owner is dead' };
   // An owner never starts a container of its own again, so one that is down is held by nobody.
-  const isOrphan = !isUp(container) && (isOwned || (entry.record === 'missing' && entry.holders.length === 0));
+  const isOrphan = !isUp(container) && (isOwned || isUnrecorded(entry, retention));
   if (!isOrphan) {
     const isHeld = (isOwned && owner === 'alive') || entry.holders.length > 0;
-    return isHeld ? undefined : { ...remove, ...whenUnusedFor('removeMs', retention, entry) };
+    return isHeld ? undefined : { ...remove, ...whenUnusedFor('removeMs', retention.removeMs, entry) };
   }
   if (container.changedAt === undefined) return undefined;
   const grace = Math.max(2 * retention.idleMs, MIN_ORPHAN_GRACE_MS);
@@ -62,15 +74,17 @@ export function containerStep(
   return { ...remove, inMs: container.changedAt + grace - now, reason };
 }
 
-export function dataStep(entry: Entry, retention: Retention): Step | undefined {
+export function dataStep(entry: Entry, { dataMs, emptyMs }: KeyRetention): Step | undefined {
   if (!entry.data || entry.holders.length > 0) return undefined;
-  return {
-    action: entry.data.empty ? 'delete-empty-data' : 'trash-data',
-    ...whenUnusedFor('dataMs', retention, entry),
-  };
+  return entry.data.empty
+    ? { action: 'delete-empty-data', ...whenUnusedFor('dataMs', emptyMs, entry) }
+    : { action: 'trash-data', ...whenUnusedFor('dataMs', dataMs, entry) };
 }
 
-export function trashStep({ ageMs }: Pick<TrashItem, 'ageMs'>, { trashMs }: Retention): Step | undefined {
+export function trashStep(
+  { ageMs }: Pick<TrashItem, 'ageMs'>,
+  { trashMs }: Pick<Retention, 'trashMs'>,
+): Step | undefined {
   if (ageMs === undefined) return undefined;
   if (ageMs === Infinity) return { action: 'delete-trash', inMs: 0, reason: 'its deletion was cut short' };
   return {
@@ -81,7 +95,7 @@ export function trashStep({ ageMs }: Pick<TrashItem, 'ageMs'>, { trashMs }: Rete
 }
 
 /** Everything that is due for one key, in order. Each step takes it that those before it succeeded. */
-export function dueSteps(observation: Observation, retention: Retention, now: number): Step[] {
+export function dueSteps(observation: Observation, retention: KeyRetention, now: number): Step[] {
   if (isFromNewerVersion(observation)) return [];
   const { entry, containers } = observation;
   const steps: Step[] = [];
@@ -98,16 +112,19 @@ export function dueSteps(observation: Observation, retention: Retention, now: nu
   const dataStays = entry.data !== undefined && !isDue(forData);
   const record = recordOf(entry);
 
-  if (staying.length === 0 && !dataStays) {
-    // While the record stands, the next command can say that its container was lost.
-    const isStillNews = record?.expectsContainer && record.idleMs < retention.dataMs;
-    if (entry.record !== 'missing' && !isStillNews)
-      steps.push({ action: 'forget', inMs: 0, reason: 'nothing of it is left' });
-  } else if (!record) {
-    // A stopped container with no record has a clock of its own, which a new record would stop.
-    const isOrphan = entry.record === 'missing' && !staying.every(isUp);
-    if (!isOrphan)
-      steps.push({ action: 'adopt', inMs: 0, reason: `its record is ${entry.record}; it counts as used now` });
+  const adopt = (why: string): Step => ({ action: 'adopt', inMs: 0, reason: `${why}; it counts as used now` });
+  const isAllGone = staying.length === 0 && !dataStays;
+
+  if (record) {
+    // The record holds the key's settings, which its files need for as long as they can be restored.
+    const keepsTrash = observation.keepsTrash || (forData?.action === 'trash-data' && retention.trashMs > 0);
+    if (isAllGone && !keepsTrash && record.idleMs >= retention.emptyMs) steps.push(FORGET);
+    else if (entry.isUndated) steps.push(adopt("its last use can't be dated"));
+  } else if (isAllGone) {
+    if (entry.record !== 'missing') steps.push(FORGET);
+  } else if (!isUnrecorded(entry, retention) || staying.every(isUp)) {
+    // Not for a stopped container with no record: it has a clock of its own, which a new record would stop.
+    steps.push(adopt(`its record is ${entry.record}`));
   }
   return steps;
 }

@@ -1,35 +1,13 @@
-import type { Dirent } from 'node:fs';
-import { lstat, mkdir, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../contract/errors.js';
 import type { DataLocation, Entry } from '../contract/store.js';
 import { DATA_FOLDER_NAMES, isDataFolderName } from '../policy/layout.js';
+import { contentsOf, isEmptyData, OWN_FILES } from './contents.js';
 import { isUnreadable, namesIn, randomId, unlessMissing } from './files.js';
-import { isUntouched, readSeeds, SEEDS, SEEDS_DRAFT } from './seeds.js';
 
-/** The trash's own note, in each folder that it holds. */
-export const ARRIVAL = 'arrival.json';
-const OWN_FILES = ['token', ARRIVAL, SEEDS, SEEDS_DRAFT];
-
-/** Whether the data holds nothing of the user's: no more than our own folders and notes, and the image's files. */
-export async function isEmptyData(source: string): Promise<boolean> {
-  // Anything else is someone's doing, a link in place of a folder included.
-  const isOurs = (entry: Dirent): boolean =>
-    entry.isDirectory() ? isDataFolderName(entry.name) : OWN_FILES.includes(entry.name);
-  try {
-    const [self, entries] = await Promise.all([lstat(source), readdir(source, { withFileTypes: true })]);
-    if (!self.isDirectory() || !entries.every(isOurs)) return false;
-    const seals = entries.some(({ name }) => name === SEEDS) ? await readSeeds(source) : {};
-    // The workspace first: it is the likeliest to have changed.
-    const folders = entries.map(({ name }) => name).filter(isDataFolderName);
-    for (const name of folders.sort().reverse()) {
-      if (!(await isUntouched(join(source, name), seals[name] ?? []))) return false;
-    }
-    return true;
-  } catch (error) {
-    return codeOf(error) === 'ENOENT';
-  }
-}
+/** How much is found out about data: nothing, whether it is empty, or whether it is bare too. */
+export type Depth = 'quick' | 'emptiness' | 'whole';
 
 /** A folder for each key. The sandbox gets only the folders inside it, so it can't swap or rename them. */
 export class DataFolders {
@@ -48,9 +26,11 @@ export class DataFolders {
   }
 
   /** To tell that data is empty may take a walk of all that the image seeded it with. */
-  async describe(id: string, depth?: 'quick'): Promise<Entry['data']> {
+  async describe(id: string, depth: Depth): Promise<Entry['data']> {
     const location = await this.#locate(this.pathOf(id));
-    return location && { ...location, empty: depth !== 'quick' && (await isEmptyData(location.source)) };
+    if (!location) return undefined;
+    if (depth === 'whole') return { ...location, ...(await contentsOf(location.source)) };
+    return { ...location, empty: depth !== 'quick' && (await isEmptyData(location.source)) };
   }
 
   /** `draft` is an unused path on the same disk. */

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Entry, KeyRecord, Store, StoreContext, TrashItem, Unlock } from '../contract/store.js';
+import type { Entry, KeyRecord, Store, StoreContext, TrashItem, Trashing, Unlock } from '../contract/store.js';
 import { throwIfShortage } from '../host/shortage.js';
-import { readRecord } from '../policy/record.js';
+import { type Origin, readOrigin, readRecord } from '../policy/record.js';
 import { type Claim, Claims } from './claims.js';
-import { DataFolders } from './data.js';
+import { DataFolders, type Depth } from './data.js';
 import {
   type Document,
   decodeDocument,
@@ -41,9 +41,7 @@ interface Parts {
   snapshots: SnapshotFolders;
 }
 
-function toRecord(document: Document): Entry['record'] {
-  return typeof document === 'object' ? readRecord(document, ageOf(document.usedAt)) : document;
-}
+const originOf = (record: Document): Origin => (typeof record === 'object' ? readOrigin(record) : {});
 
 /** The state directory. docs/formats.md has its layout. */
 export class FileStore implements PoolStore, SnapshotStore {
@@ -76,7 +74,7 @@ export class FileStore implements PoolStore, SnapshotStore {
   }
 
   read(id: string, _signal?: AbortSignal, depth?: 'quick'): Promise<Entry> {
-    return this.#use(async ({ holders }) => this.#entry(id, await holders.live(id), depth));
+    return this.#use(async ({ holders }) => this.#entry(id, await holders.live(id), depth ?? 'whole'));
   }
 
   readAll(): Promise<Entry[]> {
@@ -93,7 +91,9 @@ export class FileStore implements PoolStore, SnapshotStore {
       const entries: Entry[] = [];
       for (let start = 0; start < ids.length; start += READ_AT_ONCE) {
         entries.push(
-          ...(await Promise.all(ids.slice(start, start + READ_AT_ONCE).map((id) => this.#entry(id, claims)))),
+          ...(await Promise.all(
+            ids.slice(start, start + READ_AT_ONCE).map((id) => this.#entry(id, claims, 'emptiness')),
+          )),
         );
       }
       return entries;
@@ -126,21 +126,13 @@ export class FileStore implements PoolStore, SnapshotStore {
     return this.#use(async ({ data }) => data.prepare(id, await this.#draft(signal)));
   }
 
-  trashData(id: string): Promise<boolean> {
-    return this.#use(async () => this.#trashDataSync(id));
+  trashData(id: string, _signal: AbortSignal, { reason }: Trashing): Promise<boolean> {
+    return this.#use(async () => this.#trashDataSync(id, reason));
   }
 
   deleteEmptyData(id: string, signal: AbortSignal): Promise<boolean> {
     return this.#use(({ data, trash }) =>
-      data.deleteIfEmpty(id, async (source) => {
-        const record = toRecord(await readDocument(this.#recordPath(id)));
-        await trash.discard(
-          source,
-          id,
-          typeof record === 'object' ? { key: record.key, image: record.image } : {},
-          signal,
-        );
-      }),
+      data.deleteIfEmpty(id, (source) => trash.discard(source, id, originOf(this.#recordSync(id)), signal)),
     );
   }
 
@@ -149,7 +141,7 @@ export class FileStore implements PoolStore, SnapshotStore {
   }
 
   listTrash(): Promise<TrashItem[]> {
-    return this.#use(({ trash }) => trash.list());
+    return this.#use(({ trash }) => trash.list((id) => originOf(this.#recordSync(id))));
   }
 
   deleteTrash(item: TrashItem, scrub: (path: string) => Promise<void>, signal: AbortSignal): Promise<void> {
@@ -197,7 +189,7 @@ export class FileStore implements PoolStore, SnapshotStore {
     const parts = this.#opened;
     if (!parts) return;
     const steps = [
-      ...resetIds.map((id) => () => this.#trashDataSync(id)),
+      ...resetIds.map((id) => () => this.#trashDataSync(id, 'reset')),
       () => parts.holders.removeAllSync(),
       () => parts.lockClaims.removeAllSync(),
       () => parts.owners.end(!isClean),
@@ -220,7 +212,7 @@ export class FileStore implements PoolStore, SnapshotStore {
       const folders = { data: new DataFolders(install.root), trash: new Trash(install.root) };
       const common = { root: install.root, ...folders, draft: (signal: AbortSignal) => this.#draft(signal) };
       const spares = new Spares(common);
-      const snapshots = new SnapshotFolders({ ...common, trashData: (id) => this.#trashDataSync(id) });
+      const snapshots = new SnapshotFolders({ ...common, trashData: (id) => this.#trashDataSync(id, 'rollback') });
       const locks = new Locks(lockClaims);
       this.#opened = { install, owners, holders, lockClaims, locks, ...folders, spares, snapshots };
       return this.#opened;
@@ -243,7 +235,7 @@ export class FileStore implements PoolStore, SnapshotStore {
     }
   }
 
-  async #entry(id: string, claims: readonly Claim[], depth?: 'quick'): Promise<Entry> {
+  async #entry(id: string, claims: readonly Claim[], depth: Depth): Promise<Entry> {
     const [document, data] = await Promise.all([
       readDocument(this.#recordPath(id)),
       this.#parts.data.describe(id, depth),
@@ -251,21 +243,23 @@ export class FileStore implements PoolStore, SnapshotStore {
     const holders = claims
       .filter((claim) => claim.id === id)
       .map(({ owner }) => ({ id: owner, pid: Number.parseInt(owner, 10) }));
-    const revision = typeof document === 'object' ? String(document.revision) : document;
-    return { id, record: toRecord(document), revision, holders, data };
+    if (typeof document !== 'object') return { id, record: document, revision: document, holders, data };
+    return { id, ...readRecord(document, ageOf(document.usedAt)), revision: String(document.revision), holders, data };
   }
 
-  #trashDataSync(id: string): boolean {
+  #trashDataSync(id: string, reason: Trashing['reason']): boolean {
     const { data, trash } = this.#parts;
-    let record: Entry['record'] = 'missing';
+    const record = this.#recordSync(id);
+    return record !== 'newer' && trash.add(data.pathOf(id), id, { ...originOf(record), reason });
+  }
+
+  #recordSync(id: string): Document {
     try {
-      record = toRecord(decodeDocument(readFileSync(this.#recordPath(id), 'utf8')));
+      return decodeDocument(readFileSync(this.#recordPath(id), 'utf8'));
     } catch (error) {
       throwIfShortage(error);
+      return 'missing';
     }
-    if (record === 'newer') return false;
-    const origin = typeof record === 'object' ? { key: record.key, image: record.image } : {};
-    return trash.add(data.pathOf(id), id, origin, this.#recordPath(id));
   }
 
   #recordPath(id: string): string {

@@ -2,7 +2,7 @@ import { statfs } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { messageOf, SandboxError } from '../contract/errors.js';
 import { type DiskUse, formatDiskUse, measureDiskUse } from '../host/disk-use.js';
-import { ARRIVAL } from './data.js';
+import { ARRIVAL } from './contents.js';
 import { isDiskFull, namesIn, readDocument } from './files.js';
 
 /** stop() may be waiting for the answer. */
@@ -48,8 +48,8 @@ async function quotedField(path: string, field: string): Promise<string | undefi
 }
 
 async function describe({ root, path, isTrash, use }: Folder, ownRoot: string | undefined): Promise<string> {
-  const note = isTrash ? join(path, ARRIVAL) : join(root, 'records', `${basename(path)}.json`);
-  const key = await quotedField(note, 'key');
+  const record = join(root, 'records', `${basename(path).split('.')[0]}.json`);
+  const key = (await quotedField(record, 'key')) ?? (await quotedField(join(path, ARRIVAL), 'key'));
   const profile = root !== ownRoot && (await quotedField(join(root, 'profile.json'), 'name'));
   const whose = key ? `the ${isTrash ? 'trash' : 'data'} of ${key}` : path;
   return `${whose}${profile ? ` in the profile ${profile}` : ''} (${formatDiskUse(use)} in ${use.files} files)`;

@@ -94,6 +94,18 @@ export async function isUntouched(root: string, seal: Seal): Promise<boolean> {
   }
 }
 
+const MOST_BARE_FOLDERS = 64;
+
+/** As an engine leaves them on the way to a mount. */
+export async function holdsOnlyFolders(root: string): Promise<boolean> {
+  for (let parents = TOP, left = MOST_BARE_FOLDERS; parents.length > 0; left -= parents.length) {
+    const level = await readLevel(root, parents, left);
+    if (!level?.every(({ kind }) => kind === 'directory')) return false;
+    parents = level;
+  }
+  return true;
+}
+
 const isSeal = (value: unknown): value is Seal =>
   Array.isArray(value) && value.every((level) => isRecord(level) && typeof level.count === 'number');
 

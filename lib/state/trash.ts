@@ -2,30 +2,23 @@ import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:f
 import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { TrashItem } from '../contract/store.js';
-import { ARRIVAL, isEmptyData } from './data.js';
+import { type Origin, readOrigin } from '../policy/record.js';
+import { ARRIVAL, contentsOf } from './contents.js';
 import { deleteFolder, type Scrub } from './delete-folder.js';
 import { encodeDocument, namesIn, randomId, readDocument, unlessMissing } from './files.js';
 import { ageOf, stamp } from './stamp.js';
 
 const DELETING = '.deleting';
 
-export interface Origin {
-  key?: string | undefined;
-  image?: string | undefined;
-}
-
-const textOrNothing = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
-
 /** A note that can't be written, on a full disk say, only means that the count starts later. */
-function noteArrival(folder: string, origin: Origin): boolean {
+function noteArrival(folder: string, origin: Origin): void {
   const draft = join(folder, `${ARRIVAL}.${randomId()}`);
   try {
     writeFileSync(draft, encodeDocument({ ...origin, at: stamp() }), { mode: 0o600 });
     renameSync(draft, join(folder, ARRIVAL));
-    return true;
   } catch {
-    rmSync(draft, { force: true });
-    return false;
+    // Restored data still has the note of its last stay, whose time would bring the deletion forward.
+    for (const path of [draft, join(folder, ARRIVAL)]) rmSync(path, { force: true });
   }
 }
 
@@ -38,9 +31,9 @@ export class Trash {
   }
 
   /** Synchronous, so that an exit handler can finish a reset. */
-  add(source: string, id: string, origin: Origin, record?: string): boolean {
+  add(source: string, id: string, origin: Origin): boolean {
     if (!existsSync(source)) return false;
-    this.#moveIn(source, id, origin, '', record);
+    this.#moveIn(source, id, origin, '');
     return true;
   }
 
@@ -50,28 +43,28 @@ export class Trash {
     await this.delete({ location }, async () => {}, signal).catch(() => {});
   }
 
-  #moveIn(source: string, id: string, origin: Origin, suffix: string, record?: string): string {
+  #moveIn(source: string, id: string, origin: Origin, suffix: string): string {
     const location = join(this.#folder, `${id}.${Date.now().toString(36)}${randomId()}${suffix}`);
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
-    // The key's record names the key and the image as well, and moving it takes no space.
-    if (!noteArrival(source, origin) && record && existsSync(record)) renameSync(record, join(source, ARRIVAL));
+    noteArrival(source, origin);
     renameSync(source, location);
     return location;
   }
 
-  async list(): Promise<TrashItem[]> {
+  /** `originOf` stands in for a note that is lost. */
+  async list(originOf: (id: string) => Origin = () => ({})): Promise<TrashItem[]> {
     const items: TrashItem[] = [];
     for (const name of (await namesIn(this.#folder)).sort().reverse()) {
       const id = /^([0-9a-f]{32})\./.exec(name)?.[1];
-      if (id) items.push(await this.#describe(id, join(this.#folder, name)));
+      if (id) items.push(await this.#describe(id, join(this.#folder, name), originOf));
     }
     return items.sort((a, b) => (a.ageMs ?? 0) - (b.ageMs ?? 0) || 0);
   }
 
-  async #describe(id: string, location: string): Promise<TrashItem> {
+  async #describe(id: string, location: string, originOf: (id: string) => Origin): Promise<TrashItem> {
     const note = await readDocument(join(location, ARRIVAL));
-    const fields = typeof note === 'object' ? note : {};
-    const origin = { key: textOrNothing(fields.key), image: textOrNothing(fields.image) };
+    const fields: Record<string, unknown> = typeof note === 'object' ? note : originOf(id);
+    const origin = readOrigin(fields);
     let ageMs = location.endsWith(DELETING) ? Infinity : ageOf(fields.at);
     if (ageMs === undefined && note !== 'newer') {
       try {
@@ -79,7 +72,7 @@ export class Trash {
         ageMs = 0;
       } catch {}
     }
-    return { id, ...origin, location, ageMs, empty: await isEmptyData(location) };
+    return { id, ...origin, location, ageMs, ...(await contentsOf(location)) };
   }
 
   async delete(item: Pick<TrashItem, 'location'>, scrub: Scrub, signal: AbortSignal): Promise<void> {

@@ -4,10 +4,12 @@ import { DEFAULT_RETENTION } from '../../dist/options/supervisor.js';
 import { graceSecondsOf } from '../../dist/policy/lifecycle.js';
 import { dueSteps, trashStep } from '../../dist/policy/retention.js';
 import { ageOf } from '../../dist/state/stamp.js';
+import { retentionFor, trashMsFor } from '../../dist/supervisor/retention.js';
 import { DAY, HOUR, MINUTE } from '../support/retention.js';
 
 const NOW = 1_700_000_000_000;
 const DATA = { token: 't', source: '/data', empty: false };
+const EMPTY = { ...DATA, empty: true };
 const HOLDERS = [{ id: '1-a', pid: 1 }];
 
 const used = (idleMs, expectsContainer = false) => ({ key: 'key', image: 'image', idleMs, expectsContainer });
@@ -20,9 +22,11 @@ function seen(state, { lifetime = 'persistent', owner = 'unknown', ageMs = 100 *
   };
 }
 
-function actions({ containers = [], retention, ...entry }) {
-  const observation = { containers, entry: { id: 'id', revision: '1', holders: [], ...entry } };
-  return dueSteps(observation, { ...DEFAULT_RETENTION, ...retention }, NOW).map(({ action }) => action);
+function actions({ containers = [], retention = {}, startFrom = 'options', keepsTrash, ...entry }) {
+  const observation = { containers, keepsTrash, entry: { id: 'id', revision: '1', holders: [], ...entry } };
+  return dueSteps(observation, retentionFor({ settings: { startFrom, retention } }, entry.record), NOW).map(
+    ({ action }) => action,
+  );
 }
 
 const REMOVE = 'remove-container';
@@ -32,11 +36,25 @@ describe('the retention policy', () => {
   test.each([
     ['an old container that was used lately', { record: used(7 * DAY - 1), containers: [seen('stopped')] }, []],
     ['a container at removeMs', { record: used(7 * DAY), data: DATA, containers: [seen('running')] }, [REMOVE]],
-    ['a container and its data at dataMs', { record: used(30 * DAY), data: DATA, containers: [seen('paused')] }, [REMOVE, 'trash-data', 'forget']],
-    ['data just short of dataMs', { record: used(30 * DAY - 1), data: DATA }, []],
-    ['empty data at dataMs', { record: used(30 * DAY), data: { ...DATA, empty: true } }, ['delete-empty-data', 'forget']],
+    ['a container and its data at dataMs', { record: used(30 * DAY), data: DATA, containers: [seen('paused')], retention: { dataMs: 30 * DAY } }, [REMOVE, 'trash-data']],
+    ['data that leaves no trash', { record: used(DAY), data: DATA, retention: { dataMs: DAY, trashMs: 0 } }, ['trash-data', 'forget']],
+    ["a user's data, however old", { record: used(9999 * DAY), data: DATA }, []],
+    ['data just short of dataMs', { record: used(30 * DAY - 1), data: DATA, retention: { dataMs: 30 * DAY } }, []],
+    ['empty data at 30 days', { record: used(30 * DAY), data: EMPTY }, ['delete-empty-data', 'forget']],
+    ['empty data that is to stay', { record: used(99 * DAY), data: EMPTY, retention: { dataMs: Infinity } }, []],
     ['data under a container that stays', { record: used(99 * DAY), data: DATA, containers: [seen('stopped')], retention: { removeMs: Infinity } }, []],
-    ['a record of nothing', { record: used(0) }, ['forget']],
+    ['a record of nothing, short of 30 days', { record: used(30 * DAY - 1) }, []],
+    ['a record of nothing at 30 days', { record: used(30 * DAY) }, ['forget']],
+    ['a record of nothing at its own dataMs', { record: { ...used(DAY), retention: { dataMs: DAY } } }, ['forget']],
+    ['a record of trash', { record: used(99 * DAY), keepsTrash: true }, []],
+    ["a record that can't be dated", { record: used(0), isUndated: true }, ['adopt']],
+    ['a longer retention of its own', { record: { ...used(99 * DAY), retention: { removeMs: Infinity } }, containers: [seen('stopped')] }, []],
+    ['that, forgotten', { startFrom: 'defaults', record: { ...used(99 * DAY), retention: { removeMs: Infinity } }, containers: [seen('stopped')] }, [REMOVE, 'forget']],
+    ['a recorded default', { startFrom: 'record', record: { ...used(7 * DAY), retention: {} }, containers: [seen('stopped')] }, [REMOVE]],
+    ['a container of unknown retention', { startFrom: 'record', record: used(99 * DAY), containers: [seen('stopped')] }, []],
+    ['empty data of unknown retention', { startFrom: 'record', record: used(99 * DAY), data: EMPTY }, []],
+    ['an orphan of unknown retention', { startFrom: 'record', record: 'missing', containers: [seen('stopped')] }, ['adopt']],
+    ['unknown retention and a flag', { startFrom: 'record', record: used(DAY), data: DATA, containers: [seen('stopped')], retention: { removeMs: 0 } }, [REMOVE]],
     ['a record of a loss that nobody has been told of', { record: used(DAY, true) }, []],
     ['a damaged record of nothing', { record: 'damaged' }, ['forget']],
     ['a damaged record of a stopped container', { record: 'damaged', containers: [seen('stopped')] }, ['adopt']],
@@ -59,6 +77,20 @@ describe('the retention policy', () => {
     expect(trashStep({ ageMs: 6 * DAY }, DEFAULT_RETENTION)).toMatchObject({ inMs: DAY });
     expect(trashStep({ ageMs: undefined }, { trashMs: 0 })).toBeUndefined();
     expect(trashStep({ ageMs: Infinity }, { trashMs: Infinity })).toMatchObject({ inMs: 0 });
+  });
+
+  const RESET = { reason: 'reset', retention: {} };
+  // biome-ignore format: a table
+  test.each([
+    ['by default', 'record', {}, RESET, undefined, 7 * DAY],
+    ['as its entry says', 'options', {}, { ...RESET, retention: { trashMs: 90 * DAY } }, { retention: {} }, 90 * DAY],
+    ["as its key's host has said since", 'record', {}, { ...RESET, retention: { trashMs: 1 } }, { retention: { trashMs: DAY } }, DAY],
+    ['as the sweeper is told', 'record', { trashMs: 0 }, {}, undefined, 0],
+    ["for ever where its host's retention is unknown", 'record', {}, { reason: 'reset' }, { retention: {} }, Infinity],
+    ['for ever where an older release may have put it there unasked', 'options', {}, {}, { retention: {} }, Infinity],
+    ['by default when told to forget', 'defaults', {}, { retention: { trashMs: Infinity } }, undefined, 7 * DAY],
+  ])('keeps trash %s', (_, startFrom, retention, item, record, expected) => {
+    expect(trashMsFor({ settings: { startFrom, retention } }, item, record)).toBe(expected);
   });
 
   test('tells a container what is left of sleepMs', () => {

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { keyId } from '../../dist/policy/identity.js';
-import { actionsOf, leaveSandbox, readJson, storedFiles, ZERO_RETENTION } from '../support/retention.js';
+import { actionsOf, DAY, leaveSandbox, readJson, storedFiles, ZERO_RETENTION } from '../support/retention.js';
 import { mainEngine, PACKAGE_ROOT, World } from '../support/world.js';
 
 describe.each([mainEngine])('on $name', (engine) => {
@@ -65,11 +65,9 @@ describe.each([mainEngine])('on $name', (engine) => {
     const [row, ...others] = await supervisor.list();
     expect([row, others]).toMatchObject([{ key, state: 'absent' }, []]);
     expect(row.lastUsedAt).toBeCloseTo(1_700_000_000_000, -6);
-    expect(actionsOf(await supervisor.reap({ dryRun: true }))).toEqual([
-      `${key} forget`,
-      `${key} trash-data`,
-      'trashed delete-trash',
-    ]);
+    expect((await supervisor.reap()).actions).toEqual([]);
+    const told = world.supervisor({ retention: { dataMs: 30 * DAY, trashMs: 7 * DAY } });
+    expect(actionsOf(await told.reap({ dryRun: true }))).toEqual([`${key} trash-data`, 'trashed delete-trash']);
 
     expect(await supervisor.sandbox(key).exec('cat notes ~/notes')).toMatchObject({
       stdout: 'work\nhome\n',
@@ -84,7 +82,9 @@ describe.each([mainEngine])('on $name', (engine) => {
       },
     ]);
 
-    await supervisor.sandbox('trashed').restore();
+    const entries = await supervisor.trash();
+    expect(entries).toMatchObject([{ key: 'trashed', reason: 'unknown' }]);
+    await supervisor.sandbox('trashed').restore({ id: entries[0].id });
     expect((await supervisor.sandbox('trashed').readFile('notes')).toString()).toBe('old\n');
   });
 });

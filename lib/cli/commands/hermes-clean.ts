@@ -14,20 +14,21 @@ import { HermesTrash } from '../../hermes/clean/trash.js';
 import type { HermesHome } from '../../hermes/config/home.js';
 import { resolveHostPath } from '../../options/mounts.js';
 import { invalid, text } from '../../options/schema.js';
-import { anyName, DEFAULT_RETENTION } from '../../options/supervisor.js';
+import { anyName } from '../../options/supervisor.js';
 import { keepingAlive } from '../../util/timing.js';
 import { parseDuration } from '../duration-flag.js';
 import { type CommonFlags, jsonOption } from '../options.js';
 import { type CleanReport, printReport } from '../output/clean-report.js';
 import { printJson, printLine, printWarning } from '../output/print.js';
-import { addRetentionOptions, retentionFrom } from '../retention.js';
 
 const MIN_AGE_MS = 120_000;
+const TRASH_AFTER_MS = 30 * 24 * 3_600_000;
 
 interface Flags extends CommonFlags {
   yes?: boolean;
   running?: boolean;
   olderThan?: number;
+  trashAfter?: number;
   restore?: string;
   json?: boolean;
 }
@@ -57,7 +58,7 @@ async function clean(flags: Flags, { home, profile, stateDir, root }: Target): P
   const client = clientFor(flags, home);
   const applied = flags.yes === true;
   const olderThanMs = flags.olderThan ?? Math.max(2 * home.idleMs, MIN_AGE_MS);
-  const { dataMs = DEFAULT_RETENTION.dataMs } = retentionFrom(flags);
+  const dataMs = flags.trashAfter ?? TRASH_AFTER_MS;
   const configured = await configuredMounters(home);
   const { image } = home;
 
@@ -126,7 +127,7 @@ export function addHermesClean(program: Command): void {
         'trashAfter',
       ]),
     )
+    .option('--trash-after <duration>', 'unused folders move to the trash (default: 30d)', parseDuration)
     .addOption(jsonOption())
     .action((): Promise<void> => keepingAlive(run(command.optsWithGlobals<Flags>())));
-  addRetentionOptions(command, ['dataMs']);
 }

@@ -6,13 +6,15 @@ import { warnIfUnknown } from '../unknown-key.js';
 
 interface Flags extends CommonFlags {
   all?: boolean;
+  id?: string;
   json?: boolean;
 }
 
 async function callOn(key: string, call: 'stop' | 'reset' | 'restore' | 'destroy', flags: Flags): Promise<void> {
   const options = await loadOptions(flags);
   await withSupervisor(options, async (supervisor) => {
-    const report = await supervisor.sandbox(key)[call]();
+    const box = supervisor.sandbox(key);
+    const report = await (call === 'restore' ? box.restore({ id: flags.id }) : box[call]());
     if (flags.json) printJson({ key, ...report });
     else printLine(describeReport(report));
     if ('restored' in report && !report.restored) process.exitCode = 1;
@@ -39,7 +41,9 @@ export function addLifecycle(program: Command): void {
   const stop: Command = program
     .command('stop')
     .summary('remove a container, and keep its files')
-    .description("Kill a sandbox's commands and jobs and remove its container, whoever holds it. Its files stay.")
+    .description(
+      "Kill a sandbox's commands and jobs and remove its container, whoever holds it. Its workspace and home stay, unless they are in memory. What was installed elsewhere goes.",
+    )
     .argument('[key]', 'the sandbox')
     .option('--all', 'every sandbox of the profile')
     .addOption(jsonOption())
@@ -50,9 +54,9 @@ export function addLifecycle(program: Command): void {
     });
 
   const others = [
-    ['reset', 'stop a sandbox, and move its files to the trash'],
-    ['restore', 'bring back the files of the last reset'],
-    ['destroy', 'stop a sandbox, and delete its files, trash and snapshots for good'],
+    ['reset', 'stop a sandbox, and move its workspace, home and snapshots to the trash'],
+    ['restore', 'bring back files from the trash'],
+    ['destroy', 'stop a sandbox, and delete its files, trash, snapshots and settings for good'],
   ] as const;
   for (const [call, description] of others) {
     const command = program
@@ -61,5 +65,7 @@ export function addLifecycle(program: Command): void {
       .argument('<key>', 'the sandbox')
       .addOption(jsonOption())
       .action((key: string) => callOn(key, call, command.optsWithGlobals()));
+    if (call === 'restore')
+      command.option('--id <id>', 'an entry that `trash` lists (default: the newest with files of yours)');
   }
 }

@@ -87,9 +87,7 @@ export function addLs(program: Command): void {
   const command = program
     .command('ls')
     .summary('list the sandboxes')
-    .description(
-      "List the sandboxes, and what happens to each if nobody uses it. Give the host's retention to see its times.",
-    )
+    .description('List the sandboxes, and what happens to each if nobody uses it.')
     .option('--all-profiles', 'every profile of the state directory')
     .addOption(jsonOption())
     .action(() => ls(command.optsWithGlobals()));

@@ -41,7 +41,7 @@ export function addEmptyTrash(program: Command): void {
   const command: Command = program
     .command('empty-trash')
     .summary("delete a key's trash now")
-    .description('Delete the files that resets have moved to the trash, for good. It works on a full disk.')
+    .description('Delete what is in the trash, for good. It works on a full disk.')
     .argument('[key]', 'the sandbox')
     .option('--all', 'the trash of every key of the profile')
     .addOption(jsonOption())
@@ -56,7 +56,10 @@ export function addReap(program: Command): void {
   const command = program
     .command('reap')
     .summary('remove what nobody has used for too long')
-    .description("Sweep once. If the host's retention is not the default, give the same here.")
+    .description(
+      'Sweep once, by the retention that each key remembers of its host. A key that remembers none loses only what a flag asks for.',
+    )
+    .option('--forget', 'go by the defaults and the flags, whatever a key remembers')
     .option('--dry-run', 'show what is due, and change nothing')
     .addOption(jsonOption())
     .action(() => reap(command.optsWithGlobals()));

@@ -2,7 +2,7 @@ import { existsSync, lstatSync, mkdirSync, renameSync, rmSync, statSync, utimesS
 import { dirname, join } from 'node:path';
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
 import { keyId } from '../../policy/identity.js';
-import { ARRIVAL } from '../../state/data.js';
+import { ARRIVAL } from '../../state/contents.js';
 import { stateError } from '../../state/files.js';
 import { openInstall } from '../../state/install.js';
 import { Trash } from '../../state/trash.js';
@@ -72,7 +72,7 @@ export class HermesTrash {
     const trash = this.#open();
     const { atime, mtime } = lstatSync(path);
     try {
-      trash.add(path, keyId(key), { key, image });
+      trash.add(path, keyId(key), { key, image, reason: 'retention' });
     } catch (error) {
       // The note is written before the move, and would make the folder count as just used.
       try {

@@ -157,7 +157,8 @@ export class KeyWorker {
       await hold.held?.link.writes?.end();
       const isUp = hold.lifetime === 'persistent' && (await hold.held?.link.ping());
       const removed = await hold.change(() => leave(hold, call, { reason: `${call}() was called`, isAsked: true }));
-      return removed ? { ...removed, data: await describeData(hold) } : describeKey(hold, isUp);
+      if (!removed) return describeKey(hold, isUp);
+      return removed.data === 'none' ? removed : { ...removed, data: await describeData(hold) };
     });
     return report ?? keepingAlive(this.#track(earlier.then(() => describeKey(hold))));
   }

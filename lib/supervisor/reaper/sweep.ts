@@ -1,13 +1,13 @@
 import type { Container } from '../../contract/backend.js';
 import { messageOf } from '../../contract/errors.js';
 import type { ReapAction, ReapReport } from '../../contract/results.js';
-import type { Unlock } from '../../contract/store.js';
+import type { KeyRecord, TrashItem, Unlock } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { isUp, LABEL, lifetimeOf } from '../../policy/identity.js';
 import { dueSteps, isDue, isFromNewerVersion, recordOf, type Step, trashStep } from '../../policy/retention.js';
 import { pause } from '../../util/timing.js';
 import type { Context } from '../context.js';
-import { retentionFor } from '../retention.js';
+import { retentionFor, trashMsFor } from '../retention.js';
 import { sweepSnapshots } from '../snapshots/sweep.js';
 import { deleteTrashItem } from './empty-trash.js';
 import { type ObservedKey, observeKeys } from './observe.js';
@@ -20,6 +20,7 @@ const LOCK_TRIES = 4;
 interface Task {
   key: string;
   id: string;
+  record: KeyRecord | undefined;
   steps: Step[];
   hasPersistentContainer: boolean;
   unlock?: Unlock | undefined;
@@ -33,6 +34,8 @@ export class Sweep {
   readonly #report: ReapReport = { actions: [], errors: [] };
   readonly #image: string;
   #hasLeftContainers = false;
+  /** By key id. */
+  #records = new Map<string, KeyRecord | undefined>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -46,20 +49,11 @@ export class Sweep {
     for (const { key } of observations.filter(isFromNewerVersion)) {
       this.#report.errors.push({ key, reason: 'It was stored by a newer sandkeeper, and is left untouched.' });
     }
+    this.#records = new Map(observations.map(({ entry }) => [entry.id, recordOf(entry)]));
+    await this.#observeTrash(observations);
     const due = observations.filter((observation) => this.#stepsOf(observation).length > 0);
-    const wouldBeTrashed: string[] = [];
-    if (dryRun) {
-      for (const observation of due) {
-        for (const step of this.#stepsOf(observation)) {
-          this.#note(observation.key, step);
-          if (step.action === 'trash-data') wouldBeTrashed.push(observation.key);
-        }
-      }
-    } else {
-      for (let start = 0; start < due.length; start += BATCH) await this.#carryOut(due.slice(start, start + BATCH));
-    }
-    const onArrival = trashStep({ ageMs: 0 }, retentionFor(this.#context, undefined));
-    if (onArrival && isDue(onArrival)) for (const key of wouldBeTrashed) this.#note(key, onArrival);
+    if (dryRun) this.#notePlans(due);
+    else for (let start = 0; start < due.length; start += BATCH) await this.#carryOut(due.slice(start, start + BATCH));
 
     await this.#attempt('', () => this.#removeLeftovers(observations, dryRun));
     await this.#attempt('', () => this.#emptyTrash(dryRun));
@@ -70,6 +64,30 @@ export class Sweep {
 
   #stepsOf(observation: ObservedKey): Step[] {
     return dueSteps(observation, retentionFor(this.#context, recordOf(observation.entry)), Date.now());
+  }
+
+  #trashStepOf(item: TrashItem): Step | undefined {
+    return trashStep(item, { trashMs: trashMsFor(this.#context, item, this.#records.get(item.id)) });
+  }
+
+  /** Trash keeps its key's record, so it is looked at only if a record is about to go. */
+  async #observeTrash(observations: readonly ObservedKey[]): Promise<void> {
+    const { store, signal } = this.#context;
+    const fading = observations.filter((it) => this.#stepsOf(it).some(({ action }) => action === 'forget'));
+    if (fading.length === 0) return;
+    // A failure is reported when the trash's own turn comes.
+    const items = await store.listTrash(signal).catch(() => undefined);
+    const staying = new Set(items?.filter((item) => !isDue(this.#trashStepOf(item))).map(({ id }) => id));
+    for (const observation of fading) observation.keepsTrash = !items || staying.has(observation.entry.id);
+  }
+
+  #notePlans(due: readonly ObservedKey[]): void {
+    for (const observation of due) for (const step of this.#stepsOf(observation)) this.#note(observation.key, step);
+    for (const observation of due) {
+      if (!this.#stepsOf(observation).some(({ action }) => action === 'trash-data')) continue;
+      const onArrival = trashStep({ ageMs: 0 }, retentionFor(this.#context, recordOf(observation.entry)));
+      if (onArrival && isDue(onArrival)) this.#note(observation.key, onArrival);
+    }
   }
 
   async #carryOut(batch: readonly ObservedKey[]): Promise<void> {
@@ -91,6 +109,7 @@ export class Sweep {
     const task: Task = {
       key,
       id: entry.id,
+      record: recordOf(entry),
       steps: this.#stepsOf(observation).filter(({ container }) => container && isOwned(container)),
       hasPersistentContainer: observation.containers.some(({ container }) => !isOwned(container)),
     };
@@ -145,11 +164,12 @@ export class Sweep {
       else if (action === 'adopt')
         await store.write(
           id,
-          { key, image: this.#image, idleMs: 0, expectsContainer: task.hasPersistentContainer },
+          { key, image: this.#image, expectsContainer: task.hasPersistentContainer, ...task.record, idleMs: 0 },
           signal,
         );
       else if (action === 'delete-empty-data' && !(await store.deleteEmptyData(id, signal))) return;
-      else if (action === 'trash-data' && (await store.trashData(id, signal))) emit({ type: 'trashed', key, reason });
+      else if (action === 'trash-data' && (await store.trashData(id, signal, { reason: 'retention' })))
+        emit({ type: 'trashed', key, reason });
       this.#note(key, step);
     }
   }
@@ -175,7 +195,7 @@ export class Sweep {
   async #emptyTrash(dryRun: boolean): Promise<void> {
     const { store, signal } = this.#context;
     for (const item of await store.listTrash(signal)) {
-      const step = trashStep(item, retentionFor(this.#context, undefined));
+      const step = this.#trashStepOf(item);
       if (!step || !isDue(step)) continue;
       const key = item.key ?? item.id;
       await this.#attempt(key, async () => {

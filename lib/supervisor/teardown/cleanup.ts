@@ -68,7 +68,11 @@ export async function retryFailedCleanup(hold: Hold): Promise<void> {
 }
 
 async function removeOwn(hold: Hold, { reason, dying }: Cause): Promise<LifecycleReport> {
-  const { spared: _, ...report } = await removeSandbox(hold.context, { key: hold.key, reason, held: hold.held, dying });
+  const {
+    spared: _,
+    workspace,
+    ...report
+  } = await removeSandbox(hold.context, { key: hold.key, reason, held: hold.held, dying });
   await hold.recordUse();
-  return { ...report, data: 'kept' };
+  return { ...report, data: workspace === 'memory' ? 'none' : 'kept' };
 }

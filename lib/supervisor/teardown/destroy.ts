@@ -1,6 +1,8 @@
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
 import type { DestroyReport, LifecycleReport } from '../../contract/results.js';
+import { recordOf } from '../../policy/retention.js';
 import type { Hold } from '../key/hold.js';
+import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
 import { emptyTrash } from '../reaper/empty-trash.js';
 
 /** The retry of a failed removal is a reset's, which leaves the data in the trash. */
@@ -10,13 +12,29 @@ export function explainUnfinished(error: unknown): never {
   throw new SandboxError('TEARDOWN_FAILED', message, { cause: error });
 }
 
+/** Not if another process has used the key since its reset. */
+async function forget({ context: { store, signal }, id }: Hold): Promise<void> {
+  const unlock = await lockKey(store, id, DATA_LOCK_MS, signal);
+  try {
+    const entry = await store.read(id, signal, 'quick');
+    const record = recordOf(entry);
+    if (record && !record.expectsContainer && !entry.data && entry.holders.length === 0) await store.forget(id, signal);
+  } finally {
+    await unlock();
+  }
+}
+
 /** What `destroy()` adds to a reset. */
-export async function eraseTrash({ context, key }: Hold, reset: LifecycleReport): Promise<DestroyReport> {
-  const { actions, errors } = await emptyTrash(context, key);
-  const [failure] = errors;
-  if (!failure) return { ...reset, data: actions.length > 0 ? 'deleted' : 'none' };
-  throw new SandboxError(
-    'TEARDOWN_FAILED',
-    `The sandbox ${JSON.stringify(key)} was removed, but not all of its data is deleted. ${failure.reason} Then call destroy() again.`,
-  );
+export async function eraseTrash(hold: Hold, reset: LifecycleReport): Promise<DestroyReport> {
+  const unfinished = (reason: string): SandboxError =>
+    new SandboxError(
+      'TEARDOWN_FAILED',
+      `The sandbox ${JSON.stringify(hold.key)} was removed, but not all of its data is deleted. ${reason} Then call destroy() again.`,
+    );
+  const { actions, errors } = await emptyTrash(hold.context, hold.key);
+  if (errors[0]) throw unfinished(errors[0].reason);
+  await forget(hold).catch((error) => {
+    throw unfinished(messageOf(error));
+  });
+  return { ...reset, data: actions.length > 0 ? 'deleted' : 'none' };
 }

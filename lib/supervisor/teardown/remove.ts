@@ -1,7 +1,8 @@
 import type { Container, Labels } from '../../contract/backend.js';
 import type { LifecycleReport } from '../../contract/results.js';
+import type { Spec } from '../../contract/spec.js';
 import type { Entry } from '../../contract/store.js';
-import { isNewerFormat, keyId, LABEL, lifetimeOf } from '../../policy/identity.js';
+import { isNewerFormat, keyId, LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import { within } from '../../util/timing.js';
 import type { Context } from '../context.js';
 import type { Held } from '../key/state.js';
@@ -13,6 +14,11 @@ const LAST_WORDS_MS = 2000;
 
 export function keySelector({ store }: Context, id: string): Labels {
   return { [LABEL.scope]: store.identity().scope, [LABEL.id]: id };
+}
+
+function workspaceAmong(containers: readonly Container[]): Spec['workspace'] | undefined {
+  const workspaces = containers.map(workspaceOf);
+  return workspaces.includes('disk') ? 'disk' : workspaces[0];
 }
 
 export async function removeContainers(
@@ -41,6 +47,8 @@ export interface Removal {
 export interface Removed extends Omit<LifecycleReport, 'data'> {
   /** The key still has a container, which did not pass. */
   spared: boolean;
+  /** Where the removed containers had their files; undefined if there were none. */
+  workspace: Spec['workspace'] | undefined;
 }
 
 /** Gives jobs a brief TERM, then removes containers, on a cleanup worker. `commandsKilled` counts other processes' only. */
@@ -73,6 +81,7 @@ export async function removeSandbox(context: Context, removal: Removal): Promise
         jobsKilled: jobs.length,
         container: targets.length > 0 ? 'removed' : 'absent',
         spared: targets.length < found.length,
+        workspace: workspaceAmong(targets),
       };
     });
   } catch (error) {

@@ -1,4 +1,7 @@
 import type { LifecycleReport } from '../../contract/results.js';
+import type { Spec } from '../../contract/spec.js';
+import type { Entry } from '../../contract/store.js';
+import { recordOf } from '../../policy/retention.js';
 import type { Hold } from '../key/hold.js';
 import { keySelector } from './remove.js';
 
@@ -11,5 +14,13 @@ export async function describeKey(hold: Hold, isKnownUp?: boolean): Promise<Life
 }
 
 export async function describeData({ context, id }: Hold): Promise<'kept' | 'none'> {
-  return (await context.store.read(id, context.signal, 'quick')).data ? 'kept' : 'none';
+  return dataOf(await context.store.read(id, context.signal, 'quick'));
+}
+
+/** A key whose workspace is in memory may have storage too, for its snapshots. That does not keep its files. */
+export function dataOf(
+  entry: Entry | undefined,
+  workspace: Spec['workspace'] | undefined = entry && recordOf(entry)?.remembered?.settings.workspace,
+): 'kept' | 'none' {
+  return workspace === 'memory' || (entry && !entry.data) ? 'none' : 'kept';
 }

@@ -8,7 +8,9 @@ import { isFullDiskError } from '../../state/full-disk.js';
 import type { Context } from '../context.js';
 import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
 import { newerFormat, teardownFailure } from './errors.js';
+import { looksBare } from './look-inside.js';
 import { type Removal, removeSandbox } from './remove.js';
+import { dataOf } from './report.js';
 
 /** After this a stop goes ahead without the lock: the user's word does not wait on a process that hangs. */
 const STOP_LOCK_MS = 3000;
@@ -34,8 +36,9 @@ export async function stopKey(context: Context, order: StopOrder): Promise<Lifec
   try {
     const entry = await store.read(id, signal, 'quick').catch(tolerate);
     if (entry?.record === 'newer') throw newerFormat(key);
-    const { spared, ...report } = await removeSandbox(context, { ...order, others: { entry, passes } });
-    const kept = entry && !entry.data ? 'none' : 'kept';
+    const bare = trash && entry?.data !== undefined && (await looksBare(context, id));
+    const { spared, workspace, ...report } = await removeSandbox(context, { ...order, others: { entry, passes } });
+    const kept = dataOf(entry, workspace);
     if (spared) {
       if (trash)
         emit({ type: 'warning', key, reason: 'A reset that had failed was dropped: the sandbox has been used since.' });
@@ -43,7 +46,7 @@ export async function stopKey(context: Context, order: StopOrder): Promise<Lifec
     }
     // A full disk has no room for the lock, and a reset is the way to free it.
     if (trash && storeError && !(entry && isFullDiskError(storeError))) throw storeError;
-    const trashed = trash && (await store.trashData(id, signal));
+    const trashed = trash && (await store.trashData(id, signal, { reason: 'reset', bare }));
     if (trashed) emit({ type: 'trashed', key, reason: order.reason });
     // Without the lock, the record may be that of a create in flight.
     if (entry && unlock) await closeRecord(context, entry, trashed || !entry.data).catch(tolerate);
@@ -53,7 +56,7 @@ export async function stopKey(context: Context, order: StopOrder): Promise<Lifec
         key,
         reason: `The sandbox was stopped, but its record is stale. ${messageOf(storeError)}`,
       });
-    return { ...report, data: trashed ? 'trashed' : kept };
+    return { ...report, data: trashed && kept === 'kept' ? 'trashed' : kept };
   } catch (error) {
     throw teardownFailure(key, error);
   } finally {

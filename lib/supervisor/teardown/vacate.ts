@@ -14,13 +14,17 @@ export async function vacate(
   await held?.link.writes?.end();
   hold.state = { name: 'removing', held, failed: undefined };
   const others = { entry, passes: () => true };
-  const { spared: _, ...report } = await removeSandbox(context, { key, reason, held, others, dying }).catch(
-    async (error) => {
-      await hold.settle(held);
-      throw error;
-    },
-  );
+  const { commandsKilled, jobsKilled, container } = await removeSandbox(context, {
+    key,
+    reason,
+    held,
+    others,
+    dying,
+  }).catch(async (error) => {
+    await hold.settle(held);
+    throw error;
+  });
   context.history.removedOnRequest(hold.id);
   await hold.settle(undefined);
-  return report;
+  return { commandsKilled, jobsKilled, container };
 }

@@ -36,7 +36,7 @@ describe.each([mainEngine])('on $name', (engine) => {
     expect(rows).toMatchObject([
       { key: 'held', state: 'running', holders: [{ pid: process.pid }], disk: { complete: true } },
       { key: 'left', state: 'running', holders: [], next: { action: 'sleep' } },
-      { key: 'stopped', state: 'absent', container: null, next: { action: 'trash-data' } },
+      { key: 'stopped', state: 'absent', container: null, next: null },
     ]);
     expect(Math.round(rows[0].disk.bytes / 1024 ** 2)).toBe(2);
 

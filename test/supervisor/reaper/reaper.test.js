@@ -51,7 +51,7 @@ describe.each(engines)('on $name', (engine) => {
   describe('what nobody uses', () => {
     test('goes in steps: the container, then the data to the trash, then the trash', async () => {
       const world = new World(engine);
-      await leaveSandbox(world);
+      await leaveSandbox(world, { retention: { dataMs: 30 * DAY } });
       ageRecord(world, 7 * DAY - 10 * MINUTE);
       expect(await reap(world)).toEqual(NOTHING);
 
@@ -62,13 +62,13 @@ describe.each(engines)('on $name', (engine) => {
       expect([world.containers(), storedFiles(world, 'data')]).toEqual([[], ['kept\n']]);
 
       ageRecord(world, 23 * DAY);
-      expect(actionsOf(await reap(world))).toEqual(['key forget', 'key trash-data']);
+      expect(actionsOf(await reap(world))).toEqual(['key trash-data']);
       ageTrash(world, 7 * DAY - 10 * MINUTE);
       expect(await reap(world)).toEqual(NOTHING);
       expect([world.stored('data'), storedFiles(world, 'trash')]).toEqual([[], ['kept\n']]);
 
       ageTrash(world, 10 * MINUTE);
-      expect(actionsOf(await reap(world))).toEqual(['key delete-trash']);
+      expect(actionsOf(await reap(world))).toEqual(['key delete-trash', 'key forget']);
       expect(KINDS.flatMap((kind) => world.stored(kind))).toEqual([]);
     });
 
@@ -364,7 +364,7 @@ describe.each(engines)('on $name', (engine) => {
       ]);
       expect([world.containers(), storedFiles(world, 'trash').length]).toEqual([[], 3]);
 
-      reports.push(...(await twice({ trashMs: 0 })));
+      reports.push(...(await twice({ dataMs: 0, trashMs: 0 })));
       expect(reports.flatMap(({ errors }) => errors)).toEqual([]);
       expect(KINDS.flatMap((kind) => world.stored(kind))).toEqual([]);
     });

@@ -50,10 +50,11 @@ describe.each(engines)('on $name', (engine) => {
 
   test('what the reaper trashed can be restored, and starts a full term', async () => {
     const world = new World(engine);
-    await leaveSandbox(world);
+    await leaveSandbox(world, { retention: { dataMs: 30 * DAY } });
     ageRecord(world, 31 * DAY);
     const supervisor = world.supervisor();
     expect(actionsOf(await supervisor.reap())).toContain('key trash-data');
+    expect(await supervisor.trash()).toMatchObject([{ key: 'key', reason: 'retention' }]);
     expect(await supervisor.sandbox('key').restore()).toMatchObject({ restored: true });
     expect((await supervisor.reap()).actions).toEqual([]);
     expect(storedFiles(world, 'data')).toEqual(['kept\n']);
@@ -66,7 +67,7 @@ describe.each(engines)('on $name', (engine) => {
     await box.exec('echo old >file');
     await box.reset();
     renameSync(world.stored('trash')[0], `${world.stored('trash')[0]}.deleting`);
-    expect(await box.restore()).toMatchObject({ restored: false });
+    expect([await box.restore(), await supervisor.trash()]).toMatchObject([{ restored: false }, []]);
     expect(actionsOf(await supervisor.reap())).toEqual(['key delete-trash']);
     expect(world.stored('trash')).toEqual([]);
   });

@@ -23,7 +23,7 @@ export function snapshotFolders(shared, store) {
     async finishSwap(id) {
       const { snapshots, incoming: staged } = dataOf(id);
       Object.assign(dataOf(id), { snapshots: [], incoming: undefined });
-      await store.trashData(id);
+      await store.trashData(id, undefined, { reason: 'rollback' });
       shared.data.set(id, { ...staged, snapshots });
     },
     pending: async (id) => dataOf(id)?.pending,

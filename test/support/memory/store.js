@@ -89,9 +89,11 @@ export class MemoryStore {
     return { token: data.get(id).token, source: data.get(id).token };
   }
 
-  async trashData(id) {
+  async trashData(id, _signal, { reason }) {
     const { data, trash, records } = this.#shared;
-    if (data.has(id)) trash.unshift({ ...data.get(id), id, key: records.get(id)?.record.key, at: Date.now() });
+    const { key, remembered, retention } = records.get(id)?.record ?? {};
+    if (data.has(id))
+      trash.unshift({ ...data.get(id), id, origin: { key, remembered, retention, reason }, at: Date.now() });
     return data.delete(id);
   }
 
@@ -108,8 +110,8 @@ export class MemoryStore {
   }
 
   async listTrash() {
-    return this.#shared.trash.map(({ id, key, token, at, ...data }) => {
-      return { id, key, location: token, ageMs: Date.now() - at, empty: isEmpty(data), image: undefined };
+    return this.#shared.trash.map(({ id, origin, token, at, ...data }) => {
+      return { id, ...origin, location: token, ageMs: Date.now() - at, empty: isEmpty(data), image: undefined };
     });
   }
 

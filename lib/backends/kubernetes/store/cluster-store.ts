@@ -5,9 +5,11 @@ import type {
   Store,
   StoreContext,
   TrashItem,
+  Trashing,
   Unlock,
 } from '../../../contract/store.js';
 import { digest, LABEL } from '../../../policy/identity.js';
+import { readOrigin } from '../../../policy/record.js';
 import type { Cluster } from '../cluster.js';
 import { isNewer, type Lease, labelOf, ROLE, selectorOf } from '../objects.js';
 import { Locks } from './locks.js';
@@ -22,6 +24,8 @@ const SWEEP_LOCK = 'sweep';
 
 /** Leases and claims in the namespace, so that replicas with no shared disk agree. docs/kubernetes.md lists them. */
 export class ClusterStore implements Store {
+  readonly isOpaque = true;
+
   readonly #cluster: Cluster;
   readonly #scope: string;
   readonly #presence: Presence;
@@ -107,8 +111,8 @@ export class ClusterStore implements Store {
     return this.#volumes.prepare(id, { key: record && noteOf(record).key }, signal);
   }
 
-  trashData(id: string, signal: AbortSignal): Promise<boolean> {
-    return this.#volumes.trash(id, signal);
+  async trashData(id: string, signal: AbortSignal, trashing: Trashing): Promise<boolean> {
+    return this.#volumes.trash(id, readOrigin(await this.#records.fieldsOf(id, signal)), trashing, signal);
   }
 
   deleteEmptyData(id: string, signal: AbortSignal): Promise<boolean> {
@@ -166,7 +170,7 @@ export class ClusterStore implements Store {
     };
     for (const lease of others.filter((other) => labelOf(other, ROLE) === 'record')) {
       const entry = entryOf(labelOf(lease, LABEL.id));
-      entry.record = toRecord(lease, await this.#cluster.clock.now(signal));
+      Object.assign(entry, toRecord(lease, await this.#cluster.clock.now(signal)));
       entry.revision = lease.metadata.resourceVersion;
     }
     for (const volume of volumes) {

@@ -25,9 +25,8 @@ export function ageOf(time: unknown, now: number): number | undefined {
   return typeof time === 'number' && now - time > -FUTURE_SLACK_MS ? Math.max(now - time, 0) : undefined;
 }
 
-export function toRecord(lease: Lease | undefined, now: number): Entry['record'] {
-  if (!lease) return 'missing';
-  if (isNewer(lease)) return 'newer';
+export function toRecord(lease: Lease, now: number): Pick<Entry, 'record' | 'isUndated'> {
+  if (isNewer(lease)) return { record: 'newer' };
   const note = noteOf(lease);
   return readRecord(note, ageOf(note.usedAt, now));
 }
@@ -51,6 +50,12 @@ export class Records {
 
   recent(id: string): Lease | undefined {
     return this.#recent.get(id);
+  }
+
+  /** The stored fields of the key's record, as last seen. */
+  async fieldsOf(id: string, signal: AbortSignal): Promise<Record<string, unknown>> {
+    const lease = this.recent(id) ?? (await this.#cluster.api.get('leases', this.nameOf(id), signal));
+    return lease ? noteOf(lease) : {};
   }
 
   remember(id: string, lease: Lease | undefined): void {

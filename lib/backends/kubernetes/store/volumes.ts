@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { Labels } from '../../../contract/backend.js';
 import { SandboxError } from '../../../contract/errors.js';
-import type { DataLocation, Entry, TrashItem } from '../../../contract/store.js';
+import type { DataLocation, Entry, TrashItem, Trashing } from '../../../contract/store.js';
 import { KNOWN_FORMATS } from '../../../policy/format.js';
 import { LABEL } from '../../../policy/identity.js';
+import { type Origin, readOrigin } from '../../../policy/record.js';
 import type { Cluster } from '../cluster.js';
 import { type CallOptions, isAbsence, isRefusal } from '../connection/request.js';
 import { isNewer, labelOf, type Objects, ownLabels, ROLE, selectorOf } from '../objects.js';
@@ -11,11 +12,16 @@ import { ageOf, NOTE, noteOf } from './records.js';
 
 const CLAIMS = 'persistentvolumeclaims';
 const TRASHED_AT = 'sandkeeper.trashed-at';
+const TRASHED_BY = 'sandkeeper.trashed-by';
 
 export type Volume = Objects[typeof CLAIMS];
 
 const locationOf = ({ metadata }: Volume): DataLocation => ({ token: metadata.uid, source: metadata.name });
-const trashLabels = (now: number): Labels => ({ [ROLE]: 'trash', [TRASHED_AT]: String(now) });
+const trashLabels = (now: number, reason: Trashing['reason']): Labels => ({
+  [ROLE]: 'trash',
+  [TRASHED_AT]: String(now),
+  [TRASHED_BY]: reason,
+});
 const trashedAt = (volume: Volume): number => Number(labelOf(volume, TRASHED_AT) || Number.NaN);
 
 /** Disk data: a PersistentVolumeClaim for each key. A claim can't be renamed, so a label says whether it is in the trash. */
@@ -85,11 +91,17 @@ export class Volumes {
     return true;
   }
 
-  async trash(id: string, signal: AbortSignal): Promise<boolean> {
+  async trash(id: string, origin: Origin, { reason, bare }: Trashing, signal: AbortSignal): Promise<boolean> {
     const { api, clock } = this.#cluster;
-    const patch = { metadata: { labels: trashLabels(await clock.now(signal)) } };
+    const labels = trashLabels(await clock.now(signal), reason);
     const volumes = await api.list(CLAIMS, { labelSelector: this.#dataSelector([id]) }, signal);
     for (const { metadata } of volumes) {
+      const note = {
+        ...origin,
+        key: origin.key ?? noteOf({ metadata }).key,
+        bareAt: bare ? labels[TRASHED_AT] : undefined,
+      };
+      const patch = { metadata: { labels, annotations: { [NOTE]: JSON.stringify(note) } } };
       await api.patch(CLAIMS, metadata.name, patch, signal, this.#fenced(id)).catch((error) => {
         if (!isAbsence(error, metadata.name)) throw error;
       });
@@ -100,7 +112,7 @@ export class Volumes {
   trashSync(ids: readonly string[], timeoutMs: number): void {
     if (ids.length === 0) return;
     const { kubectl, clock } = this.#cluster;
-    const labels = Object.entries(trashLabels(clock.estimate)).map((pair) => pair.join('='));
+    const labels = Object.entries(trashLabels(clock.estimate, 'reset')).map((pair) => pair.join('='));
     kubectl.querySync(['label', CLAIMS, `--selector=${this.#dataSelector(ids)}`, '--overwrite', ...labels], timeoutMs);
   }
 
@@ -110,20 +122,21 @@ export class Volumes {
     return volumes
       .sort((a, b) => trashedAt(b) - trashedAt(a) || 0)
       .map((volume) => {
-        const { key } = noteOf(volume);
+        const note = noteOf(volume);
         return {
           id: labelOf(volume, LABEL.id) ?? '',
-          key: typeof key === 'string' ? key : undefined,
+          ...readOrigin({ ...note, reason: labelOf(volume, TRASHED_BY) }),
           location: volume.metadata.name,
           ageMs: isNewer(volume) ? undefined : ageOf(trashedAt(volume), now),
           empty: this.#isEmpty(volume),
-          image: undefined,
+          // The note may be that of an earlier stay in the trash.
+          bare: Number(note.bareAt) === trashedAt(volume),
         };
       });
   }
 
   async restore({ id, location }: TrashItem, signal: AbortSignal): Promise<void> {
-    const patch = { metadata: { labels: { [ROLE]: 'data', [TRASHED_AT]: null } } };
+    const patch = { metadata: { labels: { [ROLE]: 'data', [TRASHED_AT]: null, [TRASHED_BY]: null } } };
     const { metadata } = await this.#cluster.api.patch(CLAIMS, location, patch, signal, this.#fenced(id));
     if (metadata.deletionTimestamp)
       throw new SandboxError('FILE_ERROR', `The claim ${location} is being deleted, and can't be restored any more.`);

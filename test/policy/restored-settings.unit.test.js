@@ -1,0 +1,23 @@
+import { expect, test } from 'vitest';
+import { restoredSettings } from '../../dist/policy/restored-settings.js';
+
+const rules = (allow, deny = []) => ({ allow, deny, credentials: [] });
+
+// biome-ignore format: a table
+test.each([
+  ['a network that was closed', { network: true }, { network: false }, { network: false }],
+  ['a network that is closed now', { network: false }, { network: true }, { network: false }],
+  ['rules over the default', {}, { network: rules(['a']) }, { network: rules(['a']) }],
+  ['the default over an open network', { network: true }, {}, {}],
+  ['what both sets of rules allow', { network: rules(['a', 'b'], ['x']) }, { network: rules(['b', 'c'], ['y']) }, { network: rules(['b'], ['x', 'y']) }],
+  ['the lower of each limit', { cpus: 1, memoryMb: 0 }, { cpus: 2, memoryMb: 64, pids: 0 }, { cpus: 1, memoryMb: 64 }],
+  ['the user and image, unless others were said since', { image: 'new' }, { image: 'old', user: '1:1' }, { image: 'new', user: '1:1' }],
+  ['no mount or variable that was dropped since', {}, { mounts: [{ source: '/a' }], forwardEnv: ['A'] }, {}],
+])('a restored key gets %s', (_, now, then, settings) => {
+  expect(restoredSettings({ settings: now }, { settings: then })).toEqual({ settings });
+});
+
+test('a restored key with no record gets all that it had', () => {
+  const then = { settings: { network: true, forwardEnv: ['A'] } };
+  expect(restoredSettings(undefined, then)).toEqual(then);
+});
