@@ -19,6 +19,7 @@ export type {
   CreateRequest,
   Diagnosis,
   ExecStream,
+  Fits,
   IsolatingOption,
   Labels,
   Limits,

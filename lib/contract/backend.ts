@@ -92,6 +92,9 @@ export type Limits = Pick<Spec, 'cpus' | 'memoryMb' | 'pids'>;
 /** `unsupported`: the container has the limits that it was created with, and always will. `later` says why not now. */
 export type Resizing = 'applied' | 'unsupported' | { later: string };
 
+/** Whether the one option in `guess` has the value that the container's fingerprint was made of. Never throws. */
+export type Fits = (guess: SandboxOptions) => boolean;
+
 /** One line of `sandkeeper doctor`. */
 export interface Diagnosis {
   check: string;
@@ -140,8 +143,9 @@ export interface Backend {
   /**
    * The options that a container seems to have been created with, as far as the engine shows them, for a key whose
    * record does not say. `env` and `labels` hold only the user's. Each is checked against the container's fingerprint.
+   * Where the engine leaves several readings open, `fits` tells the right one; without it, the likeliest is given.
    */
-  describe?(container: Container, signal: AbortSignal): Promise<SandboxOptions>;
+  describe?(container: Container, signal: AbortSignal, fits?: Fits): Promise<SandboxOptions>;
   /**
    * Removes containers, by id, with their anonymous volumes, and resolves once they are gone; one that was gone already
    * is a success. Without `force`, one that is running is left. Returns the reason for each id that is still there.

@@ -18,6 +18,8 @@ export interface Image {
   /** `os/arch/variant`; a part that the image does not state is empty. */
   platform: string;
   labels: Labels;
+  /** Each as `NAME=value`. */
+  env: string[];
   home: string | undefined;
   nodeOptions: string | undefined;
 }
@@ -50,6 +52,7 @@ function toImage({ Id, Config, Os, Architecture, Variant }: InspectedImage): Ima
     workdir: Config?.WorkingDir || '/',
     platform: [Os, Architecture, Variant].join('/'),
     labels: Config?.Labels ?? {},
+    env: Config?.Env ?? [],
     nodeOptions: variable('NODE_OPTIONS'),
   };
 }

@@ -9,6 +9,7 @@ import { removeLeftoverHelpers } from './contents/helper.js';
 import { scrub } from './contents/scrub.js';
 import { create, type Engine } from './create.js';
 import { watchForDeath } from './death-watch.js';
+import { describe } from './describe/index.js';
 import { diagnose } from './diagnose.js';
 import { choosesNetwork, egressClashes } from './egress-clashes.js';
 import { parseExtraArgs } from './extra-args.js';
@@ -64,6 +65,7 @@ export function createBackend(
     execInTerminal: async (container, script) =>
       runInTerminal(execCommand(client, ['--tty', `--env=TERM=${process.env.TERM ?? 'xterm'}`], container, script)),
     resume: (container, signal) => resume(route, container, signal),
+    describe: (container, signal, fits) => describe(engine, container, signal, fits),
     remove: (containers, force, signal) => route.remove(containers, force, signal),
     removeSync: (selectors, timeoutMs, isStranger) =>
       removeSync(client, engine.creating, selectors, timeoutMs, isStranger),

@@ -3,7 +3,7 @@ import { HOST_ALIAS, withNodeOptions } from '../../policy/egress.js';
 import { ALIAS_HOST } from '../../shell/scripts.generated.js';
 import type { Launch } from './launch.js';
 
-const PODMAN_ALIAS = 'host.containers.internal';
+export const PODMAN_ALIAS = 'host.containers.internal';
 
 /** Podman can be relied on to know `host-gateway` only from 5.3 on. Before that, it has its own name for the host. */
 function lacksGateway({ request, facts }: Launch): boolean {

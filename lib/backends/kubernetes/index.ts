@@ -2,6 +2,7 @@ import type { Backend } from '../../contract/backend.js';
 import { runInTerminal } from '../../host/subprocess.js';
 import { type Creating, openCluster } from './cluster.js';
 import { create } from './create.js';
+import { describe } from './describe.js';
 import { diagnose } from './diagnose.js';
 import { type KubernetesOptions, parseOptions } from './options.js';
 import { find, list } from './pods.js';
@@ -41,6 +42,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     exec: (pod, script) => cluster.client.exec(pod, script),
     execInTerminal: async (pod, script) => runInTerminal(cluster.kubectl.execCommand(pod, script, ['--tty'])),
     resume: async () => false,
+    describe: (container, signal, fits) => describe(cluster, container, signal, fits),
     remove: (containers, force, signal) => remove(cluster, containers, force, signal),
     removeSync: (selectors, timeoutMs) => removeSync(cluster, creating, selectors, timeoutMs),
     removeLeftovers: (labels, dryRun, signal) => removeLeftovers(cluster, labels, dryRun, signal),

@@ -5,6 +5,7 @@ import { addedCapabilities, dataFolders, RUN_DIRECTORY, tmpfsMounts } from '../.
 import { TRUST_PROGRAM } from '../../shell/programs.js';
 import { type Draft, fittingLabels, KINDS, type Pod, type Resource } from './objects.js';
 import type { ClusterSettings } from './options.js';
+import { mebibytes, millicores } from './quantities.js';
 
 export const CONTAINER = 'sandbox';
 /** The annotation with all of a pod's labels: many don't fit a Kubernetes label. */
@@ -17,9 +18,6 @@ export const GATE = 'sandkeeper/companions';
 const DEFAULT_REQUESTS = { cpus: 0.01, memoryMb: 32 };
 const KEPT_DIRECTORY = '/var/lib/sandkeeper';
 const KEEPER_PID_FILE = `${RUN_DIRECTORY}/keeper`;
-
-const mebibytes = (count: number): string => `${count}Mi`;
-const millicores = (cpus: number): string => `${Math.round(cpus * 1000)}m`;
 
 /** The kubelet would expand `$(NAME)` and `$$`. */
 const literal = (text: string): string => text.split('$').join('$$');

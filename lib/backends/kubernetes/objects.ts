@@ -49,9 +49,26 @@ export interface ContainerState {
   terminated?: Explained & { exitCode: number; finishedAt?: string };
 }
 
+export interface Resources {
+  limits?: { cpu?: string; memory?: string; 'ephemeral-storage'?: string };
+}
+
+export interface PodContainer {
+  name: string;
+  image?: string;
+  command?: string[];
+  resources?: Resources;
+  volumeMounts?: { name: string; mountPath: string }[];
+}
+
 export interface Objects extends Record<Resource, Stored> {
   pods: Stored & {
-    spec: { schedulingGates?: { name: string }[] };
+    spec: {
+      schedulingGates?: { name: string }[];
+      containers?: PodContainer[];
+      volumes?: { name: string; emptyDir?: { sizeLimit?: string } }[];
+      securityContext?: { runAsUser?: number; runAsGroup?: number };
+    };
     status?: Explained & {
       phase?: string;
       conditions?: (Explained & { type: string; status: string })[];

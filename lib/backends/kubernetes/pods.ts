@@ -2,7 +2,10 @@ import type { Container, Labels } from '../../contract/backend.js';
 import { isRecord } from '../../options/schema.js';
 import type { Cluster } from './cluster.js';
 import { ALL_LABELS, CONTAINER } from './manifests.js';
-import { type ContainerState, fittingLabels, hasLabels, type Pod, selectorOf } from './objects.js';
+import { type ContainerState, fittingLabels, hasLabels, type Pod, type PodContainer, selectorOf } from './objects.js';
+
+export const sandboxOf = (pod: Pod): PodContainer | undefined =>
+  pod.spec.containers?.find(({ name }) => name === CONTAINER);
 
 export function containerStateOf(pod: Pod): ContainerState {
   return pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
