@@ -19,6 +19,25 @@ export interface TransferOptions {
   onProgress?: (bytes: number) => unknown;
 }
 
+export interface DownloadOptions extends TransferOptions {
+  /** 10 GiB unless given. */
+  maxBytes?: number;
+  /** Makes the links that lead out of the copy too. Whatever follows one then reaches the host's own files. */
+  outsideLinks?: boolean;
+}
+
+/** A symbolic link that leads out of a tree, or could. */
+export interface OutsideLink {
+  /** Relative to the tree. */
+  path: string;
+  target: string;
+}
+
+export interface DownloadReport {
+  /** Sorted by path. */
+  linksLeftOut: OutsideLink[];
+}
+
 /** A relative path starts from the default shell's directory. See docs/files.md. */
 export interface Files {
   /** Describes a link, and not what it leads to. */
@@ -32,8 +51,8 @@ export interface Files {
   remove(path: string, options?: { recursive?: boolean }): Promise<void>;
   /** Copies a file or a tree, which gets the name `path`. A tree is merged into a folder of that name. */
   upload(hostPath: string, path: string, options?: TransferOptions): Promise<void>;
-  /** The same the other way. `maxBytes` is 10 GiB unless given. */
-  download(path: string, hostPath: string, options?: TransferOptions & { maxBytes?: number }): Promise<void>;
+  /** The same the other way, but without the links that lead out of the tree. */
+  download(path: string, hostPath: string, options?: DownloadOptions): Promise<DownloadReport>;
   /** `end` is the last byte to read, as in node:fs. */
   createReadStream(path: string, options?: { start?: number; end?: number }): Readable;
   /** The file is replaced when the stream finishes, and stays as it was if the stream is destroyed. */

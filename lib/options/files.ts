@@ -33,7 +33,7 @@ export const hostPath: Parser<string> = (value, path) => resolveHostPath(text(va
 export const listOptions = fields({ depth: countFrom(1) }, new Map([['recursive', 'depth']]));
 export const removeOptions = fields({ recursive: boolean });
 export const uploadOptions = fields(transfer);
-export const downloadOptions = fields({ ...transfer, maxBytes: countFrom(0) });
+export const downloadOptions = fields({ ...transfer, maxBytes: countFrom(0), outsideLinks: boolean });
 export const writeOptions = fields({ mode });
 
 export function rangeOptions(value: unknown, path: string): { start: number; end: number } {

@@ -2,25 +2,27 @@ import { statSync } from 'node:fs';
 import { posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Files, TransferOptions } from '../../contract/files.js';
+import type { DownloadOptions, Files, OutsideLink } from '../../contract/files.js';
 import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../shell/files/limits.js';
 import { onAbort, unlessAborted } from '../../util/abort.js';
 import { formatBytes } from '../../util/sizes.js';
 import { type CommonFlags, loadOptions, withSupervisor } from '../options.js';
-import { showProgress } from '../output/print.js';
+import { printWarning, showProgress } from '../output/print.js';
 import { addRetentionOptions } from '../retention.js';
 import { stoppable } from '../stoppable.js';
 
 const PROGRESS_MS = 100;
+const MAX_LINKS_SHOWN = 20;
 const STANDARD_STREAM = '-';
 const SIDES = 'error: write one side as KEY:PATH, and the other as a path of this machine (./a:b if it has a colon)';
 
 interface Flags extends CommonFlags {
   key?: string;
   maxBytes?: number;
+  outsideLinks?: boolean;
 }
 
-type Options = TransferOptions & { signal: AbortSignal; maxBytes?: number };
+type Options = DownloadOptions & { signal: AbortSignal };
 
 interface Side {
   /** Undefined for this machine. */
@@ -52,7 +54,15 @@ async function copyIn(files: Files, from: string, to: string, { signal, onProgre
 async function copyOut(files: Files, from: string, to: string, options: Options): Promise<void> {
   if (to === STANDARD_STREAM) return print(files, from, options.signal);
   const isFolder = to.endsWith('/') || statSync(to, { throwIfNoEntry: false })?.isDirectory();
-  await files.download(from, isFolder ? inside(to, from) : to, options);
+  const { linksLeftOut } = await files.download(from, isFolder ? inside(to, from) : to, options);
+  if (linksLeftOut.length > 0) printWarning(describeLeftOut(linksLeftOut));
+}
+
+function describeLeftOut(links: readonly OutsideLink[]): string {
+  const named = links.slice(0, MAX_LINKS_SHOWN).map(({ path, target }) => `${path} -> ${target}`);
+  if (links.length > named.length) named.push(`and ${links.length - named.length} more`);
+  const [what, them] = links.length === 1 ? ['1 link', 'it'] : [`${links.length} links`, 'them'];
+  return `Left out ${what} that could lead out of the copy: ${named.join(', ')}. To make ${them} too, add --outside-links.`;
 }
 
 /** A pipeline would pass the file's error on to stdout, where it would look like stdout's own. */
@@ -79,10 +89,11 @@ function byteCount(text: string): number {
 
 async function cp(key: string, from: Side, to: Side, flags: Flags): Promise<number> {
   const [options, copy] = [await loadOptions(flags), from.key === undefined ? copyIn : copyOut];
+  const { maxBytes, outsideLinks } = flags;
   return stoppable((signal) =>
     withSupervisor(options, async (supervisor) => {
       const { files } = supervisor.attach(key);
-      await copy(files, from.path, to.path, { signal, onProgress: progress(), maxBytes: flags.maxBytes }).catch(
+      await copy(files, from.path, to.path, { signal, onProgress: progress(), maxBytes, outsideLinks }).catch(
         (error) => signal.aborted || Promise.reject(error),
       );
       return 0;
@@ -103,6 +114,7 @@ export function addCp(program: Command): void {
       `the most to copy out to a path (default: ${formatBytes(DEFAULT_MAX_DOWNLOAD_BYTES)})`,
       byteCount,
     )
+    .option('--outside-links', "in a copy out, also make the links that lead out of it, to this machine's own files")
     .action(async (source: string, target: string) => {
       const flags = command.optsWithGlobals<Flags>();
       const [from, to] = [sideOf(source, flags.key), sideOf(target, flags.key)];

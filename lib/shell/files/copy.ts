@@ -21,14 +21,14 @@ export interface Copy {
   onMoved(bytes: number): void;
 }
 
-export async function using<E extends Source | Sink>(
+export async function using<E extends Source | Sink, T>(
   exchange: E,
   signal: AbortSignal,
-  task: (exchange: E) => Promise<void>,
-): Promise<void> {
+  task: (exchange: E) => Promise<T>,
+): Promise<T> {
   const stopListening = onAbort(signal, () => exchange.close(signal.reason));
   try {
-    await task(exchange);
+    return await task(exchange);
   } finally {
     stopListening();
     await exchange.close();

@@ -33,6 +33,9 @@ type Opened = [stream: ExecStream, mark: string, script: FileScript];
 
 /** The host's end of scripts/file-exchange.sh. */
 abstract class Exchange {
+  /** What the script said, once it has ended with a status that it `tolerates`. */
+  tolerated: string | undefined;
+
   protected readonly stream: ExecStream;
   protected readonly mark: string;
   protected readonly script: FileScript;
@@ -87,12 +90,15 @@ abstract class Exchange {
     await within(PARTING_MS, this.#complained);
     const complaint = this.#complaint.toString().trim() || `exit code ${status}`;
     if (!this.script.tolerates?.(status, complaint)) throw this.script.attempt.refusal(complaint);
+    this.tolerated = complaint;
   }
 }
 
 /** A script that sends bytes to the host. Close it on every way out. */
 export class Source extends Exchange {
   readonly chunks = this.printed((next) => this.expect(next));
+  /** Aborts when it is closed. */
+  readonly signal: AbortSignal = this.over.signal;
 
   async close(reason: unknown = this.cutShort()): Promise<void> {
     this.over.abort(reason);

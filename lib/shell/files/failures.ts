@@ -3,6 +3,8 @@ import { shortageOf } from '../../host/shortage.js';
 
 const MAX_QUOTED = 300;
 
+const CHANGED = 'changed while it was read. Try again when nothing is writing to it';
+
 /** How a complaint of the file scripts ends, and what to tell the user. */
 const EXPLANATIONS: readonly [ending: RegExp, reason: FileErrorReason, explanation: string][] = [
   [
@@ -42,6 +44,7 @@ const EXPLANATIONS: readonly [ending: RegExp, reason: FileErrorReason, explanati
   ],
   [/File too large$/, 'too-large', 'its file system holds no file of that size. Write it in parts'],
   [/Text file busy$/, 'other', 'it is a running program that can only be written in place. End the program first'],
+  [/File changed$|File shrank by \d+ bytes?; padding with zeros$|^tar: short read$/, 'other', `the file ${CHANGED}`],
   [/Short transfer$/, 'other', 'the data did not arrive whole, so the file is as it was. Try again'],
 ];
 
@@ -88,6 +91,10 @@ export class Attempt {
     if (error instanceof SandboxError || codeOf(error) === undefined) return error;
     const explanation = `${shown(messageOf(error))} on the host. Check the path there, its permissions and its disk`;
     return shortageOf(error) ?? this.failure(undefined, explanation, error);
+  }
+
+  changed(path?: string): SandboxError {
+    return this.failure('other', `${path === undefined ? 'it' : shown(path)} ${CHANGED}`);
   }
 
   malformed(what: string): SandboxError {

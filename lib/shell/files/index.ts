@@ -1,12 +1,13 @@
 import PQueue from 'p-queue';
-import type { FileEntry, FileStat } from '../../contract/files.js';
+import type { DownloadReport, FileEntry, FileStat } from '../../contract/files.js';
 import { unlessAborted } from '../../util/abort.js';
 import type { Connection } from '../connection.js';
-import { FILE_READ, FILE_WRITE } from '../scripts.generated.js';
+import { FILE_WRITE } from '../scripts.generated.js';
+import { type FileSource, openFileSource, type Part } from './changes.js';
 import type { Copy } from './copy.js';
-import { download } from './download.js';
+import { type DownloadOrder, download } from './download.js';
 import { list, locate, mkdir, move, remove, stat } from './entries.js';
-import { openSource, type Sink, type Source } from './exchange.js';
+import type { Sink } from './exchange.js';
 import type { Attempt } from './failures.js';
 import { MAX_COPIES_AT_ONCE } from './limits.js';
 import { octal, type Place } from './programs.js';
@@ -28,26 +29,26 @@ export interface FileLink {
 
   /** Gives what the calls below take as `located`. They have an exec of their own, and know of no shell. */
   locateFile(place: Place, attempt: Attempt, signal: AbortSignal): Promise<string>;
-  openFileSource(located: string, offset: number, attempt: Attempt, signal: AbortSignal): Promise<Source>;
+  openFileSource(part: Part, signal: AbortSignal): Promise<FileSource>;
   openFileSink(located: string, mode: number | undefined, attempt: Attempt, signal: AbortSignal): Promise<Sink>;
   /** These two settle only once their drafts are gone, even if the signal aborts. */
   upload(copy: Copy): Promise<void>;
-  download(copy: Copy, maxBytes: number): Promise<void>;
+  download(copy: Copy, order: DownloadOrder): Promise<DownloadReport>;
 }
 
 export function filesOver(connection: Connection): FileLink {
   const writes = new Writes(connection);
   const copies = new PQueue({ concurrency: MAX_COPIES_AT_ONCE });
-  const queueCopy = async ({ signal, attempt }: Copy, task: () => Promise<void>): Promise<void> => {
-    let begun: Promise<void> | undefined;
+  const queueCopy = <T>({ signal, attempt }: Copy, task: () => Promise<T>): Promise<T> => {
+    let begun: Promise<T> | undefined;
     const queued = copies.add(async () => {
       signal.throwIfAborted();
       begun = task();
-      await begun;
+      return begun;
     });
-    await unlessAborted(queued, signal).catch(async (error) => {
+    return unlessAborted(queued, signal).catch((error) => {
       if (!begun) throw error;
-      await begun.catch((failure) => Promise.reject(attempt.onHost(failure)));
+      return begun.catch((failure) => Promise.reject(attempt.onHost(failure)));
     });
   };
   return {
@@ -60,11 +61,10 @@ export function filesOver(connection: Connection): FileLink {
     moveFile: (...args) => move(connection, ...args),
     removeFile: (...args) => remove(connection, ...args),
     locateFile: (...args) => locate(connection, ...args),
-    openFileSource: (located, offset, attempt, signal) =>
-      openSource(connection, { program: FILE_READ, args: [located, '', offset], attempt }, signal),
+    openFileSource: (...args) => openFileSource(connection, ...args),
     openFileSink: (located, mode, attempt, signal) =>
       writes.open({ program: FILE_WRITE, args: [located, '', octal(mode)], attempt }, signal),
     upload: (copy) => queueCopy(copy, () => upload(writes, copy)),
-    download: (copy, maxBytes) => queueCopy(copy, () => download(connection, copy, maxBytes)),
+    download: (copy, order) => queueCopy(copy, () => download(connection, copy, order)),
   };
 }

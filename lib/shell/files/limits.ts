@@ -18,4 +18,7 @@ export const MAX_PATH_BYTES = 4000;
 export const MAX_FOLDERS = 200_000;
 export const MAX_FOLDER_PATH_BYTES = 32 * MIB;
 
+/** A download names each. */
+export const MAX_LINKS_LEFT_OUT = 100_000;
+
 export const MAX_COPIES_AT_ONCE = 4;

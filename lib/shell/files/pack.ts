@@ -1,13 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { closeSync, constants, lstatSync, openSync, readlinkSync, readSync, type Stats } from 'node:fs';
-import { type FileHandle, open, readdir } from 'node:fs/promises';
+import { open, readdir } from 'node:fs/promises';
 import type { Header, Pack } from 'tar-stream';
 import { deferred } from '../../util/timing.js';
 import { quote, toBytes } from '../quoting.js';
 import { type Copy, loadTar, pacer, treeLimits } from './copy.js';
 import { shown } from './failures.js';
+import { unmixedPiecesOf } from './host-file.js';
 
-const PIECE_BYTES = 512 * 1024;
 const SMALL_BYTES = 64 * 1024;
 const FOLDERS_IN_AN_ARCHIVE = 2000;
 /** What was a file a moment ago may be a link or a pipe by now. */
@@ -23,24 +23,6 @@ const entryOf = (name: string, stats: Stats): Entry => ({
   mode: stats.mode,
   mtime: new Date(secondsOf(stats) * 1000),
 });
-
-/** Reads one piece ahead. */
-export async function* piecesOf(file: FileHandle, size: number): AsyncGenerator<Buffer> {
-  const read = (left: number): Promise<Buffer> => {
-    const piece = file
-      .read({ buffer: Buffer.allocUnsafe(Math.min(left, PIECE_BYTES)) })
-      .then(({ buffer, bytesRead }) => buffer.subarray(0, bytesRead));
-    piece.catch(() => {});
-    return piece;
-  };
-  let left = size;
-  for (let piece = await read(left); piece.length > 0; ) {
-    left -= piece.length;
-    const next = read(left);
-    yield piece;
-    piece = await next;
-  }
-}
 
 /** An archive whose bytes wait here until they are taken. */
 class Archive {
@@ -117,12 +99,12 @@ export async function packTree(copy: Copy, root: Stats, send: (bytes: Buffer) =>
   }
 
   async function addFile(source: string, entry: Entry, size: number): Promise<void> {
-    const shrank = (): Error => attempt.failure('other', `${shown(source)} shrank while it was read. Try again`);
+    const changed = (): Error => attempt.changed(source);
     if (size <= SMALL_BYTES) {
       const content = Buffer.allocUnsafe(size);
       const descriptor = openSync(source, READING);
       try {
-        if (readSync(descriptor, content) < size) throw shrank();
+        if (readSync(descriptor, content) < size) throw changed();
       } finally {
         closeSync(descriptor);
       }
@@ -132,12 +114,12 @@ export async function packTree(copy: Copy, root: Stats, send: (bytes: Buffer) =>
     const file = await open(source, READING);
     try {
       const body = archive.begin({ ...entry, size });
-      for await (const piece of piecesOf(file, size)) {
+      for await (const piece of unmixedPiecesOf(file, size, changed)) {
         body.write(piece);
         await flush();
         onMoved(piece.length);
       }
-      if (await body.end()) throw shrank();
+      if (await body.end()) throw changed();
     } finally {
       await file.close();
     }

@@ -11,6 +11,7 @@ import { staysInside } from './entries.js';
 import { shown } from './failures.js';
 import { type Attributes, type Folders, raw } from './host-draft.js';
 import { MAX_FOLDER_PATH_BYTES, MAX_FOLDERS } from './limits.js';
+import { parentOf } from './links.js';
 
 const BATCH_BYTES = 1024 * 1024;
 const BATCH_CHUNKS = 256;
@@ -24,6 +25,12 @@ const [writev, writeRest] = [promisify(fs.writev), promisify(fs.writeFile)];
 export interface Download extends Copy {
   /** Throws if this many more bytes would be too many. */
   checkRoom(bytes: number): void;
+}
+
+export interface Unpacked {
+  folders: Folders;
+  /** The folders that hold a link. */
+  withLinks: Set<string>;
 }
 
 export function attributesOf(mode: number, mtimeMs: number): Attributes {
@@ -71,10 +78,11 @@ export async function unpackFile(
  * Unpacks an archive that nothing vouches for into a new folder. Every entry is made anew, in a folder that this call
  * has made, and nothing is ever replaced. So no path leads through a link, even where the file system ignores case.
  */
-export async function unpackTree(download: Download, root: string, chunks: AsyncIterable<Buffer>): Promise<Folders> {
+export async function unpackTree(download: Download, root: string, chunks: AsyncIterable<Buffer>): Promise<Unpacked> {
   const { attempt } = download;
   const [pace, admit] = [pacer(), treeLimits(attempt)];
   const folders: Folders = new Map();
+  const withLinks = new Set<string>();
   let folderPathBytes = 0;
   let explainedBytes = 0;
 
@@ -82,7 +90,7 @@ export async function unpackTree(download: Download, root: string, chunks: Async
   function pathOf(name: string): string {
     if (name === '.' || name === './') return '';
     const path = `/${name.replace(/^\.\//, '').replace(/\/$/, '')}`;
-    if (staysInside(path.slice(1)) && folders.has(path.slice(0, path.lastIndexOf('/')))) return path;
+    if (staysInside(path.slice(1)) && folders.has(parentOf(path))) return path;
     throw attempt.malformed(`a name outside the tree, ${shown(fromBytes(name))}`);
   }
 
@@ -113,6 +121,7 @@ export async function unpackTree(download: Download, root: string, chunks: Async
     if (!isSound || Object.keys(pax).length > MAX_PAX_FIELDS) throw attempt.malformed('a damaged archive');
     const attributes = attributesOf(header.mode, header.mtime.getTime());
     download.checkRoom(size);
+    if (type === 'link' || type === 'symlink') withLinks.add(parentOf(path));
     if (type === 'file') await unpackFile(download, root + path, body, attributes);
     else if (type === 'directory') addFolder(path, attributes);
     else if (type === 'link') addHardLink(path, linkname);
@@ -146,5 +155,5 @@ export async function unpackTree(download: Download, root: string, chunks: Async
     throw codeOf(error) ? error : attempt.malformed(`a damaged archive (${messageOf(error)})`);
   }
   if (!folders.has('')) throw attempt.malformed('an empty archive');
-  return folders;
+  return { folders, withLinks };
 }

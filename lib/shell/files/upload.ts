@@ -2,7 +2,8 @@ import { open, stat } from 'node:fs/promises';
 import { FILE_UNPACK, FILE_WRITE } from '../scripts.generated.js';
 import { type Copy, using } from './copy.js';
 import type { Sink } from './exchange.js';
-import { packTree, piecesOf, secondsOf } from './pack.js';
+import { unmixedPiecesOf } from './host-file.js';
+import { packTree, secondsOf } from './pack.js';
 import { octal } from './programs.js';
 import type { Writes } from './writes.js';
 
@@ -20,7 +21,7 @@ export async function upload(writes: Writes, copy: Copy): Promise<void> {
   const file = await open(hostPath);
   try {
     await sendTo(FILE_WRITE, ['', octal(stats.mode & 0o7777), String(secondsOf(stats))], async (sink) => {
-      for await (const piece of piecesOf(file, Infinity)) {
+      for await (const piece of unmixedPiecesOf(file, Infinity, () => attempt.changed())) {
         await sink.write(piece);
         copy.onMoved(piece.length);
       }

@@ -6,10 +6,9 @@ report() { printf '\036%s%03d' "$mark" "$1"; }
 # It stays until the host hangs up: engines drop what a slow reader has not taken of a process that has ended.
 # They also let a process go on whose reader has left, so this shell watches stdin.
 sending() {
-  last='exec'
   exec 3<&0
   (
-    trap 'kill -s KILL $!; exit' TERM
+    trap 'kill $!; exit' TERM
     main "$@" &
     wait $!
     set -- $?

@@ -1,5 +1,5 @@
 import { statSync } from 'node:fs';
-import type { TransferOptions } from '../../contract/files.js';
+import type { DownloadReport, TransferOptions } from '../../contract/files.js';
 import * as check from '../../options/files.js';
 import type { Copy } from '../../shell/files/copy.js';
 import { Attempt } from '../../shell/files/failures.js';
@@ -18,18 +18,18 @@ interface Order extends TransferOptions {
 }
 
 /** It keeps its place in the key's order until its path is resolved, and then runs beside later calls. */
-async function run(
+async function run<T>(
   { access, worker }: Reach,
   { place, hostPath, attempt, signal: callerSignal, onProgress }: Order,
-  carry: (link: Link, copy: Copy) => Promise<void>,
-): Promise<void> {
+  carry: (link: Link, copy: Copy) => Promise<T>,
+): Promise<T> {
   let moved = 0;
   const report = contained(() => onProgress?.(moved));
   const onMoved = (bytes: number): void => {
     moved += bytes;
     if (bytes > 0) report();
   };
-  let carrying: Promise<void> | undefined;
+  let carrying: Promise<T> | undefined;
   const tidied = (): Promise<unknown> => Promise.allSettled([carrying]);
   try {
     callerSignal?.throwIfAborted();
@@ -41,16 +41,18 @@ async function run(
           const located = await link.locateFile(place, attempt, signal);
           stepAside(0);
           carrying = carry(link, { located, hostPath, attempt, signal, onMoved });
-          await carrying;
+          return carrying;
         }),
       { tidied },
     );
-    await (callerSignal ? unlessAborted(call, callerSignal) : call);
+    // The access creates a container or throws, so the task always runs.
+    return (await (callerSignal ? unlessAborted(call, callerSignal) : call)) as T;
   } catch (error) {
     if (!callerSignal?.aborted) throw error;
     // It may have been too late to call it off.
     const [outcome] = await Promise.allSettled([carrying ?? Promise.reject(error)]);
     if (outcome.status === 'rejected') throw attempt.failure('other', 'its signal was aborted', callerSignal.reason);
+    return outcome.value;
   }
 }
 
@@ -71,9 +73,15 @@ export async function upload(reach: Reach, from: string, path: string, options: 
   await run(reach, { ...given, place, hostPath, attempt }, (link, copy) => link.upload(copy));
 }
 
-export async function download(reach: Reach, path: string, to: string, options: unknown): Promise<void> {
+export async function download(reach: Reach, path: string, to: string, options: unknown): Promise<DownloadReport> {
   const [place, hostPath] = [placeOf(reach, path), check.hostPath(to, 'hostPath')];
-  const { maxBytes = DEFAULT_MAX_DOWNLOAD_BYTES, ...given } = check.downloadOptions(options, 'options');
+  const {
+    maxBytes = DEFAULT_MAX_DOWNLOAD_BYTES,
+    outsideLinks = false,
+    ...given
+  } = check.downloadOptions(options, 'options');
   const attempt = attemptTo('download', path, hostPath);
-  await run(reach, { ...given, place, hostPath, attempt }, (link, copy) => link.download(copy, maxBytes));
+  return run(reach, { ...given, place, hostPath, attempt }, (link, copy) =>
+    link.download(copy, { maxBytes, outsideLinks }),
+  );
 }

@@ -1,6 +1,7 @@
 import { Readable, Writable } from 'node:stream';
 import { rangeOptions, writeOptions } from '../../options/files.js';
-import type { Sink, Source } from '../../shell/files/exchange.js';
+import type { FileSource } from '../../shell/files/changes.js';
+import type { Sink } from '../../shell/files/exchange.js';
 import { Attempt } from '../../shell/files/failures.js';
 import type { Place } from '../../shell/files/programs.js';
 import type { Reach } from '../key/reach.js';
@@ -10,7 +11,7 @@ import { placeOf } from './place.js';
 const BUFFER_BYTES = 256 * 1024;
 
 /** As a process does, a stream counts as use while it is open, and no lifecycle call waits for its user. */
-async function open<E extends Source | Sink>(
+async function open<E extends FileSource | Sink>(
   { access, worker }: Reach,
   place: Place,
   attempt: Attempt,
@@ -24,7 +25,7 @@ async function open<E extends Source | Sink>(
 }
 
 /** `close` follows the end of the script, so a draft is gone by then. */
-function closing(opening: Promise<Source | Sink>) {
+function closing(opening: Promise<FileSource | Sink>) {
   return (error: Error | null, done: (error: Error | null) => void): void =>
     void opening
       .then((exchange) => exchange.close())
@@ -35,20 +36,22 @@ function closing(opening: Promise<Source | Sink>) {
 export function createReadStream(reach: Reach, path: string, options: unknown): Readable {
   const [place, { start, end }] = [placeOf(reach, path), rangeOptions(options, 'options')];
   const attempt = Attempt.on('read', path);
+  const length = end - start + 1;
   const opening = open(reach, place, attempt, (link, located, signal) =>
-    link.openFileSource(located, start, attempt, signal),
+    link.openFileSource({ located, start, length, attempt }, signal),
   );
-  let left = end - start + 1;
+  let left = length;
   let isWhole = false;
 
   async function readMore(): Promise<void> {
     const source = await opening;
     const { value } = await source.chunks.next();
-    const wanted = value?.subarray(0, Math.min(left, value.length));
-    left -= wanted?.length ?? left;
-    isWhole = !wanted || left === 0;
-    if (wanted) stream.push(wanted);
-    if (!isWhole) return;
+    if (value) {
+      left -= value.length;
+      if (left < 0) throw attempt.malformed('more than was asked for');
+      return void stream.push(value);
+    }
+    isWhole = true;
     stream.push(null);
     await source.close();
   }

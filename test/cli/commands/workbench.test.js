@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { printed, writeFiles } from '../../support/inside.js';
@@ -47,6 +47,18 @@ describe("beside a host's sandbox", () => {
     expect(await cli(['cp', 'chat:42:src/file', '-'])).toMatchObject({ code: 0, stdout: 'text' });
     expect(await cli(['cp', 'chat:42:none', '-'])).toMatchObject({ code: 1, stderr: /no such file/ });
     expect(await cli(['cp', 'a', 'b'])).toMatchObject({ code: 2, stderr: /KEY:PATH/ });
+  });
+
+  test('cp names the links that lead out of a copy, and makes them only if asked', async () => {
+    const folder = scratchFolder();
+    await printed(box, 'mkdir linked; ln -s /etc linked/out');
+    expect(await cli(['cp', 'chat:42:linked/.', folder])).toMatchObject({
+      code: 0,
+      stderr: /Left out 1 link .*: out -> \/etc\. To make it too, add --outside-links/,
+    });
+    expect(readdirSync(folder)).toEqual([]);
+    expect(await cli(['cp', '--outside-links', 'chat:42:linked/.', folder])).toMatchObject({ code: 0, stderr: '' });
+    expect(readdirSync(folder)).toEqual(['out']);
   });
 
   test('forward serves a port until Ctrl-C', async () => {

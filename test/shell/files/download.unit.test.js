@@ -20,7 +20,7 @@ function place() {
   return { folder, outside: join(folder, 'outside'), hostPath: join(folder, 'copy') };
 }
 
-async function download(hostPath, entries, maxBytes = Infinity) {
+async function download(hostPath, entries, { maxBytes = Infinity, outsideLinks = false } = {}) {
   const pack = tar.pack();
   for (const entry of entries) pack.entry({ ...entry }, (entry.type ?? 'file') === 'file' ? 'written' : undefined);
   pack.finalize();
@@ -30,7 +30,8 @@ async function download(hostPath, entries, maxBytes = Infinity) {
   })();
   const attempt = new Attempt('download');
   const copy = { hostPath, attempt, signal: new AbortController().signal, onMoved() {} };
-  await receive(copy, maxBytes, chunks).catch((error) => Promise.reject(attempt.onHost(error)));
+  const answer = { chunks, checkTree: async () => {} };
+  return receive(copy, { maxBytes, outsideLinks }, answer).catch((error) => Promise.reject(attempt.onHost(error)));
 }
 
 const factsOf = (path) => {
@@ -62,7 +63,7 @@ test('no archive writes outside its folder, not even through the links of an ear
   const property = fc.asyncProperty(archives, async (all) => {
     fs.rmSync(hostPath, { recursive: true, force: true });
     for (const entries of all) {
-      await download(hostPath, [TOP, ...entries]).then(
+      await download(hostPath, [TOP, ...entries], { outsideLinks: true }).then(
         () => succeeded++,
         ({ code }) => expect(code).toBe('FILE_ERROR'),
       );
@@ -74,9 +75,30 @@ test('no archive writes outside its folder, not even through the links of an ear
   expect(succeeded).toBeGreaterThan(5);
 });
 
+test('no series of downloads leaves a link that leads out of the copy', async () => {
+  const { hostPath } = place();
+  const names = ['./a', './b', './d/a', './d/b'];
+  const linkname = fc.array(fc.constantFrom('..', '..', '.', 'a', 'b', 'd'), { minLength: 1, maxLength: 3 });
+  const link = fc.record({ name: fc.constantFrom(...names), linkname: linkname.map((parts) => parts.join('/')) });
+  const archives = fc.array(fc.uniqueArray(link, { selector: ({ name }) => name }), { minLength: 2, maxLength: 3 });
+  let followed = 0;
+  const property = fc.asyncProperty(archives, async (all) => {
+    fs.rmSync(hostPath, { recursive: true, force: true });
+    for (const links of all) {
+      await download(hostPath, [TOP, { ...TOP, name: './d' }, ...links.map((it) => ({ ...it, type: 'symlink' }))]);
+      for (const path of names.map((name) => join(hostPath, name)).filter(fs.existsSync)) {
+        expect(`${fs.realpathSync.native(path)}/`).toContain(`${hostPath}/`);
+        followed++;
+      }
+    }
+  });
+  await fc.assert(property, { seed: 1, numRuns: Number(process.env.DOWNLOAD_RUNS ?? 50) });
+  expect(followed).toBeGreaterThan(20);
+});
+
 test('a link that an earlier download left is replaced by a folder, and never entered', async () => {
   const { outside, hostPath } = place();
-  await download(hostPath, [TOP, { name: './a', type: 'symlink', linkname: outside }]);
+  await download(hostPath, [TOP, { name: './a', type: 'symlink', linkname: outside }], { outsideLinks: true });
   await download(hostPath, [TOP, { ...TOP, name: './a' }, { name: './a/secret', mode: 0o6755 }]);
   expect(fs.readFileSync(join(outside, 'secret'), 'utf8')).toBe('secret');
   expect(factsOf(join(hostPath, 'a/secret'))).toMatchObject({ mode: 0o100755, size: 7 });
@@ -88,6 +110,9 @@ test.each([
   ['the length of a path', [{ name: `./${'a'.repeat(5000)}` }], /path of over/],
 ])('past the limit of %s it writes nothing', async (_, entries, message) => {
   const { folder, hostPath } = place();
-  expect(await failureOf(download(hostPath, [TOP, ...entries], 10))).toMatchObject({ reason: 'too-large', message });
+  expect(await failureOf(download(hostPath, [TOP, ...entries], { maxBytes: 10 }))).toMatchObject({
+    reason: 'too-large',
+    message,
+  });
   expect(fs.readdirSync(folder)).toEqual(['outside']);
 });

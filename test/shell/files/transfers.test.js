@@ -57,11 +57,11 @@ describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
     );
     const progress = [];
     await files.upload(sent, 'tree', { onProgress: (bytes) => progress.push(bytes) });
-    await files.download('tree', back);
+    await files.download('tree', back, { outsideLinks: true });
     expect([describeTree(back), progress.at(-1)]).toEqual([describeTree(sent), 700_002]);
     await printed(box, 'echo mine >tree/a/own; echo changed >tree/a/file; chmod 4755 tree/a/own');
     await files.upload(sent, 'tree');
-    await files.download('tree', back);
+    await files.download('tree', back, { outsideLinks: true });
     expect(sh('cat a/own a/file; stat -c %a a/own', back)).toBe('mine\n1\n755\n');
   });
 
