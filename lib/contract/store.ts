@@ -17,6 +17,8 @@ export interface DataLocation {
   token: string;
   /** A host folder that holds `workspace` and `home`, or whatever names the storage to the store's own backend. */
   source: string;
+  /** Changes when the same storage moves. A running container's mounts follow it, but one that has stopped can't find it. */
+  place?: string | undefined;
 }
 
 export interface KeyRecord {

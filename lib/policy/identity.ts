@@ -16,6 +16,7 @@ export const LABEL = {
   owner: 'sandkeeper.owner',
   creation: 'sandkeeper.creation',
   data: 'sandkeeper.data',
+  place: 'sandkeeper.place',
   spec: 'sandkeeper.spec',
   defaults: 'sandkeeper.defaults',
   unenforced: 'sandkeeper.unenforced',

@@ -5,6 +5,7 @@ import type { DataLocation, Entry } from '../contract/store.js';
 import { DATA_FOLDER_NAMES, isDataFolderName } from '../policy/layout.js';
 import { contentsOf, isEmptyData, OWN_FILES } from './contents.js';
 import { isUnreadable, namesIn, randomId, unlessMissing } from './files.js';
+import type { Install } from './install.js';
 
 /** How much is found out about data: nothing, whether it is empty, or whether it is bare too. */
 export type Depth = 'quick' | 'emptiness' | 'whole';
@@ -12,9 +13,11 @@ export type Depth = 'quick' | 'emptiness' | 'whole';
 /** A folder for each key. The sandbox gets only the folders inside it, so it can't swap or rename them. */
 export class DataFolders {
   readonly #folder: string;
+  readonly #place: string | undefined;
 
-  constructor(root: string) {
+  constructor({ root, place }: Install) {
     this.#folder = join(root, 'data');
+    this.#place = place;
   }
 
   pathOf(id: string): string {
@@ -43,7 +46,7 @@ export class DataFolders {
   async prepareAt(path: string, draft: string): Promise<DataLocation> {
     let location = await this.#locate(path);
     if (!location) {
-      location = { token: randomId(), source: path };
+      location = { token: randomId(), source: path, place: this.#place };
       await mkdir(draft, { mode: 0o700 });
       try {
         await writeFile(join(draft, 'token'), location.token);
@@ -88,6 +91,6 @@ export class DataFolders {
       throw error;
     });
     if (token === undefined && !(await unlessMissing(stat(source), undefined))) return undefined;
-    return { source, token: token && /^[0-9a-f]{12}$/.test(token) ? token : '' };
+    return { source, place: this.#place, token: token && /^[0-9a-f]{12}$/.test(token) ? token : '' };
   }
 }

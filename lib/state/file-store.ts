@@ -209,7 +209,7 @@ export class FileStore implements PoolStore, SnapshotStore {
       const owners = new Owners(install.root, owner);
       const lockClaims = new Claims(join(install.root, 'locks'), owners, owner);
       const holders = new Claims(join(install.root, 'holders'), owners, owner);
-      const folders = { data: new DataFolders(install.root), trash: new Trash(install.root) };
+      const folders = { data: new DataFolders(install), trash: new Trash(install.root) };
       const common = { root: install.root, ...folders, draft: (signal: AbortSignal) => this.#draft(signal) };
       const spares = new Spares(common);
       const snapshots = new SnapshotFolders({ ...common, trashData: (id) => this.#trashDataSync(id, 'rollback') });

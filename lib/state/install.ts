@@ -14,12 +14,15 @@ import { join } from 'node:path';
 import { codeOf, SandboxError } from '../contract/errors.js';
 import { digest, readable } from '../policy/identity.js';
 import { decodeDocument, encodeDocument, randomId } from './files.js';
+import { claimPlace } from './place.js';
 
 export interface Install {
   scope: string;
   salt: string;
   /** The profile's folder. */
   root: string;
+  /** For `DataLocation.place`. */
+  place: string | undefined;
 }
 
 /** Whole or not at all, and the first writer wins. */
@@ -75,8 +78,9 @@ export function openInstall(stateDir: string, profile: string): Install {
   } catch {
     // stop() needs only the id. Whatever has to write here fails by itself, and says why.
   }
-  // With the path in it, a copy of the state directory is another install.
-  return { scope: digest(24, install.id, home, profile), salt: install.id, root };
+  const name = claimPlace(home);
+  const place = name === home ? undefined : digest(12, home);
+  return { scope: digest(24, install.id, name, profile), salt: install.id, root, place };
 }
 
 /** The profiles that have used a state directory. */

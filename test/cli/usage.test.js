@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { flagsFor, installed, sandkeeper } from '../support/installed.js';
 import { engines, World } from '../support/world.js';
 
-const COMMANDS = ['run', 'shell', 'ls', 'stop', 'reset', 'restore', 'reap', 'doctor'];
+const COMMANDS = ['run', 'shell', 'ls', 'stop', 'reset', 'restore', 'trash', 'reap', 'doctor'];
 
 test("--version prints the package's", async () => {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));

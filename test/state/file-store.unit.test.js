@@ -1,4 +1,4 @@
-import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { keyId } from '../../dist/policy/identity.js';
@@ -69,6 +69,25 @@ describe('the store', () => {
     }
     await Promise.all(stores.map(count));
     expect(readFileSync(counter, 'utf8')).toBe('50');
+  });
+
+  test('is the same install after a move, and never the same as a copy', () => {
+    const folder = scratchFolder();
+    const [a, b, c, d] = ['a', 'b', 'c', 'd'].map((name) => join(folder, name));
+    const scopeOf = (stateDir) => openStore(stateDir).identity().scope;
+    const copy = (from, to) => cpSync(from, to, { recursive: true });
+    const original = scopeOf(a);
+    copy(a, c);
+    renameSync(a, b);
+    expect(scopeOf(b)).toBe(original);
+    // To the path that the original had first.
+    copy(b, a);
+    const scopes = [a, b, c].map(scopeOf);
+    expect([new Set(scopes).size, [a, b, c].map(scopeOf)]).toEqual([3, scopes]);
+
+    renameSync(b, d);
+    copy(d, b);
+    expect([b, d].map(scopeOf).filter((scope) => scope === original)).toHaveLength(1);
   });
 
   test.each([

@@ -7,6 +7,7 @@ import { keepingAlive } from '../../util/timing.js';
 import { type CommonFlags, jsonOption, loadOptions } from '../options.js';
 import { type Cell, printJson, printTable } from '../output/print.js';
 import { addRuleOptions, type RuleFlags, rulesFrom } from '../rule-flags.js';
+import { checkStrays } from '../strays.js';
 import { checkEgress, checkEngine, checkStateDir, failure } from './doctor-checks.js';
 import { checkRules } from './doctor-network.js';
 
@@ -23,13 +24,20 @@ async function examine({ proxyUrl, caCert, ...flags }: Flags): Promise<Diagnosis
   const egress = proxyUrl && caCert ? { proxyUrl, caCertPath: caCert, tokens: {} } : options.sandbox?.egress;
   const settings = parseSettings({ ...options, sandbox: { ...options.sandbox, egress } });
   const plan = new SandboxConfig(createContext(settings), settings.sandbox);
-  const [engine, proxy, rules] = await Promise.all([
+  const [engine, proxy, rules, strays] = await Promise.all([
     checkEngine(options.backend),
     // The flags say nothing of the host's tokens and variables.
     checkEgress(plan, proxyUrl ? [] : plan.egressClashes),
     checkRules(settings, rulesFrom(flags)),
+    // What fails here, the other checks explain.
+    checkStrays(options).catch(() => []),
   ]);
-  return [...engine, ...(options.backend.createStore ? [] : [checkStateDir(settings.stateDir)]), ...rules, ...proxy];
+  return [
+    ...engine,
+    ...(options.backend.createStore ? [] : [checkStateDir(settings.stateDir), ...strays]),
+    ...rules,
+    ...proxy,
+  ];
 }
 
 function rowsOf({ check, status, detail, fix }: Diagnosis): Cell[][] {

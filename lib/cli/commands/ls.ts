@@ -7,6 +7,7 @@ import { type CommonFlags, jsonOption, loadOptions, type Options, withSupervisor
 import { type Cell, type Colour, printJson, printLine, printTable, printWarning } from '../output/print.js';
 import { allProfiles, isUnusedProfile } from '../profiles.js';
 import { addRetentionOptions } from '../retention.js';
+import { checkStrays } from '../strays.js';
 
 const MEASURING_MS = 8000;
 const LEAST_MEASURING_MS = 20;
@@ -27,7 +28,11 @@ interface Row extends SandboxInfo {
 }
 
 async function listProfile(options: Options): Promise<SandboxInfo[]> {
-  return (await isUnusedProfile(options)) ? [] : withSupervisor(options, (supervisor) => supervisor.list());
+  if (await isUnusedProfile(options)) return [];
+  const sandboxes = await withSupervisor(options, (supervisor) => supervisor.list());
+  if (sandboxes.some(({ state }) => state === 'absent'))
+    for (const { detail, fix } of await checkStrays(options)) printWarning(`${detail} ${fix}`);
+  return sandboxes;
 }
 
 async function withDiskUse(sandboxes: readonly SandboxInfo[]): Promise<Row[]> {

@@ -31,6 +31,7 @@ export function createRequest(
       ...labels,
       ...(isOwned && { [LABEL.owner]: owner }),
       ...(particulars.data && { [LABEL.data]: particulars.data.token }),
+      ...(particulars.data?.place && { [LABEL.place]: particulars.data.place }),
       [LABEL.lifetime]: spec.lifetime,
       [LABEL.creation]: creation,
       ...fingerprintLabels(fingerprint),

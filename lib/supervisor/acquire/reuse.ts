@@ -60,7 +60,7 @@ export async function reuse(
 }
 
 async function judge(
-  { want, checkHost, warn }: Acquisition,
+  { context, want, checkHost, warn }: Acquisition,
   container: Container,
   entry: Entry,
   userOf: () => Promise<string | undefined>,
@@ -69,6 +69,10 @@ async function judge(
   const mounted = container.labels[LABEL.data];
   if (mounted && entry.data?.token !== '' && entry.data?.token !== mounted)
     return { action: 'replace', reason: 'its disk data was moved or deleted' };
+  // Without isolation there are no mounts to follow the move, only paths.
+  const followsMove = isUp(container) && context.backend.capabilities.isolation;
+  if (mounted && container.labels[LABEL.place] !== entry.data?.place && !followsMove)
+    return { action: 'replace', reason: 'the state directory was moved, and it could not follow' };
   if (want.settings === 'as-they-are') return { action: 'keep', outdated: [...(recordOf(entry)?.outdated ?? [])] };
 
   const { fingerprint } = await checkHost();

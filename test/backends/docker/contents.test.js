@@ -168,7 +168,6 @@ describe('on one engine', () => {
     }
     const { actions } = await supervisor.reap();
     expect(actions.map(({ key, action }) => `${key} ${action}`).sort()).toEqual([
-      'changed forget',
       'changed trash-data',
       'looked delete-empty-data',
       'looked forget',

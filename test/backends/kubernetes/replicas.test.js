@@ -39,17 +39,28 @@ test('disk data survives a stop, and comes back on another host after a reset an
   expect((await first.box('exec', 'cat file ~/file')).stdout).toBe('work\nhome\n');
 });
 
-test('a claim that a later reset has hidden comes back when it is labelled as data', async () => {
+test('a restore passes over a claim that holds no file, and any claim in the trash can be chosen', async () => {
   const world = new ClusterWorld();
-  const box = world.box();
+  const supervisor = world.supervisor({ retention: { trashMs: 90 * DAY } });
+  const box = supervisor.sandbox('key');
   await box.exec('echo old >file');
-  const [{ metadata }] = world.objects('pvc');
   await box.reset();
   await box.exec('true');
-  await expect(box.restore()).rejects.toMatchObject({ code: 'FILE_ERROR' });
   await box.reset();
-  admin('label', 'pvc', metadata.name, '--overwrite', 'sandkeeper.role=data');
+  expect(await box.restore()).toMatchObject({ restored: true });
   expect((await box.exec('cat file')).stdout).toBe('old\n');
+
+  const entries = await supervisor.trash('key');
+  expect(entries).toMatchObject([{ key: 'key', reason: 'reset', bytes: null }]);
+  await expect(box.restore()).rejects.toMatchObject({ code: 'FILE_ERROR' });
+  expect(await box.restore({ id: entries[0].id })).toMatchObject({ restored: true, data: 'trashed' });
+  expect(await supervisor.trash()).toMatchObject([{ reason: 'restore' }]);
+
+  // The claim carries the retention, even without the key's record.
+  const [{ metadata }] = world.objects('pvc', 'sandkeeper.role=trash');
+  admin('label', 'pvc', metadata.name, '--overwrite', `sandkeeper.trashed-at=${Date.now() - 8 * DAY}`);
+  admin('delete', 'lease', world.objects('leases', 'sandkeeper.role=record')[0].metadata.name);
+  expect((await world.supervisor().reap()).actions).toMatchObject([{ action: 'adopt' }]);
 });
 
 test('a session pod ends when its owner is SIGKILLed, and its objects go at the next sweep', async () => {

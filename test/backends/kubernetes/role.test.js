@@ -34,7 +34,7 @@ if (cluster.private) {
     const before = auditedRequests(cluster).length;
     const spdy = world.wrappedBinary('export KUBECTL_REMOTE_COMMAND_WEBSOCKETS=false');
     const box = world.box({ env: { NAME: 'value' }, network: false });
-    await box.exec('true');
+    await box.exec('touch file');
     await box.reset();
     // kubectl gets a claim before it patches it.
     await world.box({}, { binary: spdy }).restore();

@@ -109,7 +109,8 @@ function wrongEndings({ hosts }) {
 }
 
 function lostWrites(story) {
-  const resets = story.callsOf(...DISCARDING);
+  // A restore displaces what another host writes after its look at the data.
+  const resets = story.callsOf(...DISCARDING, 'restore');
   return acknowledgedWrites(story).flatMap(({ id, key, sandbox, at }) => {
     if (holds(story, 'data', key, id)) return [];
     if (!holds(story, 'trash', key, id)) return [`write ${id} to ${key} is lost`];

@@ -80,6 +80,12 @@ describe.each([mainEngine])('on $name', (engine) => {
     await box.exec('rm newer');
     expect(await cli('restore', 'key')).toMatchObject({ code: 0, stdout: 'Files restored from the trash.\n' });
     expect((await box.exec('cat note')).stdout).toBe('mine\n');
+    await cli('reset', 'key');
+    await box.exec('touch newer');
+    const [{ id }] = await json('trash', 'key');
+    expect((await cli('trash')).stdout).toMatch(RegExp(`^ID .* REASON\\n${id} +key +\\w+ ago +[\\d.]+ KiB +reset\\n$`));
+    expect(await json('restore', 'key', '--id', id)).toMatchObject({ restored: true, data: 'trashed' });
+    expect((await box.exec('ls')).stdout).toBe('note\n');
     expect(await cli('restore', 'other')).toMatchObject({ code: 1, stdout: 'The trash held nothing to restore.\n' });
 
     expect(await cli('stop', 'other')).toMatchObject({ code: 0, stdout: 'No sandbox was running.\n' });

@@ -91,10 +91,10 @@ describe.each([mainEngine])('on $name', (engine) => {
         { state: 'sleeping', lastUsedAt: about(usedAt - 2 * DAY), next: next('remove-container', 5 * DAY, 'removeMs') },
       ]);
       await box.stop();
-      expect(await supervisor.list()).toMatchObject([
-        { key, state: 'absent', container: null, next: next('trash-data', 30 * DAY, 'dataMs') },
+      expect(await supervisor.list()).toMatchObject([{ key, state: 'absent', container: null, next: null }]);
+      expect(await world.supervisor({ retention: { dataMs: 30 * DAY } }).list()).toMatchObject([
+        { next: next('trash-data', 30 * DAY, 'dataMs') },
       ]);
-      expect(await world.supervisor({ retention: { dataMs: Infinity } }).list()).toMatchObject([{ next: null }]);
       await box.reset();
       expect(await supervisor.list()).toEqual([]);
     });
