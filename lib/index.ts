@@ -44,6 +44,7 @@ export type {
   ReapReport,
   Refusal,
   RestoreReport,
+  RollbackReport,
   SandboxInfo,
   SandboxInspection,
   TrashEntry,

@@ -28,6 +28,7 @@ export interface CommonFlags {
   namespace?: string;
   context?: string;
   kubeconfig?: string;
+  forget?: boolean;
 }
 
 export type Options = SupervisorOptions & { backend: Backend };
@@ -48,30 +49,39 @@ export function jsonOption(): Option {
   return new Option('--json', 'print JSON');
 }
 
-function chooseBackend(flags: CommonFlags, configured: Backend | undefined): Backend {
+const defined = (values: object): object =>
+  Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined));
+
+/** `own` has options for the backend, which it checks itself. */
+function chooseBackend(flags: CommonFlags, configured: Backend | undefined, own: object): Backend {
   const { backend: name = configured?.name ?? 'docker', binary, namespace, context, kubeconfig } = flags;
   const { extraArgs, snapCompat } = (configured?.settings ?? {}) as DockerOptions;
   if (extraArgs?.length && (name === 'kubernetes' || name === 'local'))
     printWarning(`docker_extra_args is not applied: the backend is ${name}.`);
-  if (name === 'kubernetes') return kubernetes({ binary, namespace, context, kubeconfig });
+  if (name === 'kubernetes') return kubernetes({ ...own, ...defined({ binary, namespace, context, kubeconfig }) });
   const [stray] = Object.entries({ namespace, context, kubeconfig }).find(([, value]) => value !== undefined) ?? [];
   if (stray) throw invalid(`--${stray} is for Kubernetes. Add --backend kubernetes.`);
-  if (name === configured?.name && binary === undefined) return configured;
+  if (name === configured?.name && binary === undefined && Object.keys(own).length === 0) return configured;
   if (name === 'local') {
     if (binary !== undefined) throw invalid('The local backend runs no engine. Drop --binary.');
-    return local();
+    return local(own);
   }
   // Another client must not mean other containers: the configured arguments may be what hardens them.
-  return (name === 'podman' ? podman : docker)({ binary, extraArgs, snapCompat });
+  return (name === 'podman' ? podman : docker)({ extraArgs, snapCompat, ...own, ...defined({ binary }) });
 }
 
-/** The flags, laid over `configured`. The reaper is always off: it would go by our retention, and not by the host's. */
-export function supervisorOptions(flags: CommonFlags, configured: SupervisorOptions = {}): Options {
+/** The flags, laid over `configured`. No command sweeps unless it is asked to. */
+export function supervisorOptions(
+  flags: CommonFlags,
+  configured: SupervisorOptions = {},
+  forBackend: object = {},
+): Options {
   return {
     ...configured,
     profile: flags.profile ?? configured.profile,
     stateDir: flags.stateDir ?? configured.stateDir,
-    backend: chooseBackend(flags, configured.backend),
+    backend: chooseBackend(flags, configured.backend, forBackend),
+    startFrom: flags.forget ? 'defaults' : 'record',
     retention: { ...configured.retention, ...retentionFrom(flags) },
     reaper: false,
     onEvent: showEvent,
@@ -79,8 +89,8 @@ export function supervisorOptions(flags: CommonFlags, configured: SupervisorOpti
 }
 
 /** The same, over hermes' configuration if `--hermes` was given. */
-export async function loadOptions(flags: CommonFlags): Promise<Options> {
-  if (!flags.hermes) return supervisorOptions(flags);
+export async function loadOptions(flags: CommonFlags, forBackend?: object): Promise<Options> {
+  if (!flags.hermes) return supervisorOptions(flags, {}, forBackend);
   const [{ homeOfProfile }, { load }] = await Promise.all([
     import('../hermes/config/home.js'),
     import('../hermes/config/load.js'),
@@ -89,7 +99,7 @@ export async function loadOptions(flags: CommonFlags): Promise<Options> {
   const stateDir = flags.stateDir && resolveHostPath(flags.stateDir);
   const { options, warnings } = await load({ home: homeOfProfile(flags.profile) }, { inContainers, stateDir });
   for (const warning of warnings) printWarning(warning);
-  return supervisorOptions(flags, options);
+  return supervisorOptions(flags, options, forBackend);
 }
 
 function showEvent(event: SandboxEvent): void {

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { NetworkRules } from '../contract/network.js';
+import type { NetworkCredential, NetworkRules } from '../contract/network.js';
 import { A_RULE } from '../options/network.js';
 import { invalid } from '../options/schema.js';
 import { parseRule } from '../policy/network-rules.js';
@@ -7,7 +7,10 @@ import { parseRule } from '../policy/network-rules.js';
 export interface RuleFlags {
   allow?: string[];
   deny?: string[];
+  credential?: string[];
 }
+
+export const NOTHING_ALLOWED = "--deny makes exceptions to --allow. For any other public host, add --allow '*'.";
 
 function moreRules(text: string, earlier: string[] = []): string[] {
   const rules = text.split(',').map((rule) => rule.trim());
@@ -21,7 +24,19 @@ export function addRuleOptions(command: Command): Command {
     .option('--deny <hosts>', 'exceptions to --allow', moreRules);
 }
 
+/** No error shows what was written, since it may be the secret itself. */
+export function credentialFrom(text: string): NetworkCredential {
+  const [, host, header, variable] = /^([^=]+):([^:=]+)=([A-Za-z_]\w*)$/.exec(text) ?? [];
+  if (!host || !header || !variable)
+    throw invalid('Write --credential as HOST:HEADER=VARIABLE, where VARIABLE is the name of an environment variable.');
+  if (!process.env[variable])
+    throw invalid(
+      `The variable that --credential names for ${host} is not set. Export it, and give its name without "$".`,
+    );
+  return { host, header, variable };
+}
+
 export function rulesFrom({ allow, deny }: RuleFlags): NetworkRules | undefined {
-  if (deny && !allow) throw invalid("--deny makes exceptions to --allow. For any other public host, add --allow '*'.");
+  if (deny && !allow) throw invalid(NOTHING_ALLOWED);
   return allow && { allow, deny };
 }

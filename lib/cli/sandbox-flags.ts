@@ -1,50 +1,138 @@
-import { type Command, InvalidArgumentError } from 'commander';
-import type { SupervisorOptions } from '../contract/api.js';
+// Every sandbox option as a flag. Only `egress` needs a file.
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { NetworkRules } from '../contract/network.js';
 import type { SandboxOptions } from '../contract/spec.js';
-import { DEFAULT_SPEC } from '../options/sandbox.js';
+import { DEFAULT_SPEC, sandboxFields } from '../options/sandbox.js';
 import { invalid } from '../options/schema.js';
-import { type CommonFlags, loadOptions } from './options.js';
-import { addRuleOptions, type RuleFlags, rulesFrom } from './rule-flags.js';
+import { formatDuration } from '../util/durations.js';
+import { parseDuration } from './duration-flag.js';
+import { addRuleOptions, credentialFrom, type RuleFlags } from './rule-flags.js';
 
-export interface SandboxFlags extends CommonFlags, RuleFlags {
-  image?: string;
-  pids?: number;
-  tmp?: number;
+export interface SettingFlags extends RuleFlags {
   network?: boolean;
 }
-
-export async function optionsFor(flags: SandboxFlags): Promise<SupervisorOptions> {
-  const options = await loadOptions(flags);
-  return { ...options, sandbox: { ...options.sandbox, ...settingsOf(flags) } };
-}
-
-function settingsOf(flags: SandboxFlags): SandboxOptions {
-  const rules = rulesFrom(flags);
-  if (rules && flags.network === false)
-    throw invalid('--no-network leaves nothing for --allow to open. Give only one.');
-  const network = flags.network === false ? false : rules;
-  const settings = { image: flags.image, pids: flags.pids, tmpMb: flags.tmp, network };
-  return Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined));
-}
-
-/** With none given, ours are only defaults, and no reason to replace the host's container. */
-export const givesSettings = (flags: SandboxFlags): boolean =>
-  Object.keys(settingsOf(flags)).length > 0 || !!flags.hermes;
 
 function wholeNumber(text: string): number {
   if (!/^\d+$/.test(text)) throw new InvalidArgumentError('Write a whole number.');
   return Number(text);
 }
 
-/** The flags that `optionsFor` reads. */
+function mebibytes(text: string): number {
+  const [, digits, unit = 'm'] = /^(\d+)(?:([mg])(?:i?b)?)?$/i.exec(text) ?? [];
+  if (!digits) throw new InvalidArgumentError('Write a whole number of MiB, such as 512, or of GiB, such as 2g.');
+  return Number(digits) * (unit.toLowerCase() === 'g' ? 1024 : 1);
+}
+
+function decimal(text: string): number {
+  if (!/^\d*\.?\d+$/.test(text)) throw new InvalidArgumentError('Write a number, such as 2 or 0.5.');
+  return Number(text);
+}
+
+const more = (text: string, earlier: string[] = []): string[] => [...earlier, text];
+
+type Setting = Exclude<keyof SandboxOptions, 'network' | 'egress' | 'timeoutMs'>;
+type Flag = [flag: string, help: string, parse?: typeof more | typeof wholeNumber];
+
+const FLAGS: Readonly<Record<Setting, Flag>> = {
+  image: ['--image <image>', 'the image to use; an unused container of another is replaced'],
+  mounts: ['--mount <source:target[:ro]>', 'show a folder of this machine in the sandbox; may be repeated', more],
+  env: ['--env <name[=value]>', "a variable for the sandbox; without a value, it has this shell's", more],
+  forwardEnv: ['--forward-env <name>', "a variable that each command gets from its caller's environment", more],
+  passthroughEnv: [
+    '--passthrough-env <name>',
+    "the same, unless it is a model provider's or a chat platform's key",
+    more,
+  ],
+  cpus: ['--cpus <count>', 'the most CPUs to use, or 0 for all', decimal],
+  memoryMb: ['--memory <MiB>', 'the most memory to use, or 0 for any amount', mebibytes],
+  pids: [
+    '--pids <count>',
+    `the most processes and threads, or 0 for any number (default: ${DEFAULT_SPEC.pids})`,
+    wholeNumber,
+  ],
+  diskMb: ['--disk <MiB>', "the size of the container's own disk, where the engine can limit it", mebibytes],
+  shmMb: ['--shm <MiB>', 'the size of /dev/shm', mebibytes],
+  tmpMb: ['--tmp <MiB>', "keep /tmp in memory, at this size (default: 0, on the container's disk)", mebibytes],
+  user: ['--user <uid:gid>', 'who runs the commands, or "host" for you (default: the image\'s user)'],
+  cwd: ['--workdir <path>', `a shell's first directory, or "image" (default: ${DEFAULT_SPEC.cwd})`],
+  workspace: ['--workspace <place>', 'where the files are: disk or memory (default: disk)'],
+  lifetime: ['--lifetime <lifetime>', 'persistent; or session or turn, to remove the container at the end'],
+  entrypoint: ['--entrypoint <choice>', 'auto skips the entrypoint of the image, and image runs it'],
+  labels: ['--label <name=value>', 'a label for the container; may be repeated', more],
+  pull: ['--pull <when>', 'missing, always or never (default: missing)'],
+  pullTimeoutMs: [
+    '--pull-timeout <duration>',
+    `or "never" (default: ${formatDuration(DEFAULT_SPEC.pullTimeoutMs)})`,
+    parseDuration,
+  ],
+  onChange: ['--on-change <choice>', 'for a container with other settings: replace, when-idle or refuse'],
+};
+
 export function addSandboxOptions(command: Command): Command {
-  return addRuleOptions(command)
-    .option('--no-network', 'leave the sandbox only its own loopback')
-    .option('--image <image>', 'the image to use; an unused container with other settings is replaced')
-    .option(
-      '--pids <count>',
-      `the most processes and threads, or 0 for any number (default: ${DEFAULT_SPEC.pids})`,
-      wholeNumber,
-    )
-    .option('--tmp <MiB>', "keep /tmp in memory, at this size (default: 0, on the container's disk)", wholeNumber);
+  command
+    .optionsGroup('Settings, which the key remembers:')
+    .option('--config <file>', 'sandbox options in JSON or YAML; flags win over it')
+    .option('--forget', 'start from the defaults, and not from what the key remembers')
+    .option('--network', 'open the network')
+    .option('--no-network', 'leave the sandbox only its own loopback');
+  addRuleOptions(command).option(
+    '--credential <host:header=variable>',
+    "add a header to that host's requests, with a value that the sandbox never sees",
+    more,
+  );
+  for (const [flag, help, parse] of Object.values(FLAGS)) {
+    const option = new Option(flag, help);
+    command.addOption(parse ? option.argParser(parse as (text: string) => unknown) : option);
+  }
+  return command.optionsGroup('Options:');
+}
+
+function pairs(flag: string, texts: readonly string[], whenBare: (name: string) => string | undefined): object {
+  return Object.fromEntries(
+    texts.map((text) => {
+      const [name = '', ...rest] = text.split('=');
+      const value = rest.length > 0 ? rest.join('=') : whenBare(name);
+      // What was written is not shown: with its name forgotten, it is the value.
+      if (value === undefined)
+        throw invalid(`One ${flag} names a variable that is not set. Write NAME=VALUE, or export it.`);
+      return [name, value];
+    }),
+  );
+}
+
+/** `--allow`, `--deny` and `--credential` each change their own list of the rules in `base`. */
+function networkFrom(
+  { network, allow, deny, credential }: SettingFlags,
+  base: SandboxOptions['network'],
+): SandboxOptions['network'] {
+  if (!allow && !deny && !credential) return network;
+  if (network === false) throw invalid('--no-network leaves nothing for --allow to open. Give only one.');
+  if (network === true) throw invalid('--network opens all of the network, and --allow a part of it. Give only one.');
+  const rules: NetworkRules = {
+    ...(allow && { allow }),
+    ...(deny && { deny }),
+    ...(credential && { credentials: credential.map(credentialFrom) }),
+  };
+  return { ...(typeof base === 'object' && base), ...rules };
+}
+
+/** The flags, laid over the settings of a file. Mounts, variables and labels are added to the file's. */
+export function withFlags(base: SandboxOptions, flags: SettingFlags): SandboxOptions {
+  const values: Record<string, unknown> = { ...flags };
+  const settings: Record<string, unknown> = { ...base };
+  for (const [setting, [flag]] of Object.entries(FLAGS) as [Setting, Flag][]) {
+    const option = new Option(flag);
+    const [name, given] = [option.long ?? flag, values[option.attributeName()]];
+    if (given === undefined) continue;
+    if (setting === 'env')
+      settings.env = { ...base.env, ...pairs(name, given as string[], (variable) => process.env[variable]) };
+    else if (setting === 'labels') settings.labels = { ...base.labels, ...pairs(name, given as string[], () => '') };
+    else
+      settings[setting] = Array.isArray(given)
+        ? [...((base[setting] as unknown[] | undefined) ?? []), ...given]
+        : given;
+    sandboxFields[setting](settings[setting], name);
+  }
+  const network = networkFrom(flags, base.network);
+  return { ...settings, ...(network !== undefined && { network }) };
 }

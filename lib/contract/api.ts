@@ -13,6 +13,7 @@ import type {
   LifecycleReport,
   ReapReport,
   RestoreReport,
+  RollbackReport,
   SandboxInfo,
   SandboxInspection,
   TrashEntry,
@@ -126,7 +127,7 @@ export interface Sandbox {
   snapshots(): Promise<Snapshot[]>;
   deleteSnapshot(idOrName: string): Promise<void>;
   /** `stop()`, then the snapshot's contents. The data that it replaces goes to the trash. */
-  rollback(idOrName: string): Promise<LifecycleReport>;
+  rollback(idOrName: string): Promise<RollbackReport>;
   /** An independent copy under another key: of a snapshot, or of the sandbox as it is now. */
   fork(key: string, options?: { from?: string }): Promise<Sandbox>;
   /** `stop()`, and its data, trash and snapshots are deleted at once. */

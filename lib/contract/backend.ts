@@ -139,7 +139,7 @@ export interface Backend {
   /** Starts a created or stopped container, or thaws a paused one. False if it can't run again. */
   resume(container: Container, signal: AbortSignal): Promise<boolean>;
   /** Gives a running container these limits, and kills nothing to do so. It costs no call if the container has them. */
-  resize?(container: Container, limits: Limits, signal: AbortSignal): Promise<Resizing>;
+  resize?(container: Container, limits: Partial<Limits>, signal: AbortSignal): Promise<Resizing>;
   /**
    * The options that a container seems to have been created with, as far as the engine shows them, for a key whose
    * record does not say. `env` and `labels` hold only the user's. Each is checked against the container's fingerprint.

@@ -3,8 +3,10 @@ export interface NetworkCredential {
   /** One name or address, with a port unless it is 80 or 443. It is allowed without a rule of its own. */
   host: string;
   header: string;
-  /** A function is called for each request. */
-  value: string | (() => string | Promise<string>);
+  /** A function is called for each request. Give this or `variable`. */
+  value?: string | (() => string | Promise<string>);
+  /** The variable of `hostEnv` that holds the value. A key remembers its name, so the command line finds the value too. */
+  variable?: string;
 }
 
 /** A rule is a name, `*.name`, `*` or an address, with `:port` unless it means 80 and 443. See docs/network.md. */

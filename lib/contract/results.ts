@@ -44,6 +44,11 @@ export interface LifecycleReport {
   data: 'kept' | 'trashed' | 'none';
 }
 
+export interface RollbackReport extends LifecycleReport {
+  /** Where the sandbox has writable mounts, which stay as they are. Absent if it has none. */
+  leftOut?: string[];
+}
+
 /** `data` is `trashed` if what the key had has moved to the trash, to make room. */
 export interface RestoreReport extends LifecycleReport {
   /** False when the trash held nothing of the user's for the key. */

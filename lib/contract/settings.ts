@@ -31,4 +31,6 @@ export interface Remembered {
   choosers?: Record<string, string>;
   /** Settings that an older release gave the key, whose values nothing shows. */
   unknown?: string[];
+  /** A salted hash of each of the backend's own settings that is in use. Their values may hold secrets. */
+  backend?: Record<string, string>;
 }

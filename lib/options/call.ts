@@ -1,6 +1,5 @@
 import { Readable } from 'node:stream';
 import type { ExecOptions, SpawnOptions } from '../contract/api.js';
-import { MAX_ENVIRONMENT_BYTES, variables } from './sandbox.js';
 import {
   boolean,
   callback,
@@ -16,6 +15,7 @@ import {
   timeout,
 } from './schema.js';
 import { anyName } from './supervisor.js';
+import { MAX_ENVIRONMENT_BYTES, variables } from './variables.js';
 
 const MIB = 1024 * 1024;
 const MAX_COMMAND_BYTES = 4 * MIB;

@@ -1,5 +1,6 @@
 import { type CredentialRule, parseRule, type Rule, type Rules } from '../policy/network-rules.js';
 import { expected, expectedQuietly, fields, invalid, isRecord, listOf, type Parser, required } from './schema.js';
+import { hostVariableName } from './variables.js';
 
 const MAX_RULES = 10_000;
 const MAX_VALUE_LENGTH = 16 * 1024;
@@ -44,15 +45,24 @@ const secret: Parser<() => unknown> = (value, path) => {
   );
 };
 
-const credentialFields = fields({ host: oneHost, header, value: secret });
+const credentialFields = fields({ host: oneHost, header, value: secret, variable: hostVariableName });
+
+/** It may have no value, as one that a key remembers has not. */
+const credentialName: Parser<CredentialRule> = (value, path) => {
+  const { host, header, value: read, variable } = credentialFields(value, path);
+  if (read && variable) throw invalid(`${path} has both a value and a variable. Keep one.`);
+  return {
+    ...required(host, `${path}.host`),
+    header: required(header, `${path}.header`),
+    ...(read && { read }),
+    ...(variable && { variable }),
+  };
+};
 
 const credential: Parser<CredentialRule> = (value, path) => {
-  const given = credentialFields(value, path);
-  return {
-    ...required(given.host, `${path}.host`),
-    header: required(given.header, `${path}.header`),
-    read: required(given.value, `${path}.value`),
-  };
+  const parsed = credentialName(value, path);
+  required(parsed.read ?? parsed.variable, `${path}.value`);
+  return parsed;
 };
 
 function fewOf<T>(item: Parser<T>): Parser<T[]> {
@@ -63,10 +73,14 @@ function fewOf<T>(item: Parser<T>): Parser<T[]> {
   };
 }
 
-const ruleFields = fields({ allow: fewOf(rule), deny: fewOf(rule), credentials: fewOf(credential) });
+function networkWith(credential: Parser<CredentialRule>): Parser<boolean | Rules> {
+  const ruleFields = fields({ allow: fewOf(rule), deny: fewOf(rule), credentials: fewOf(credential) });
+  return (value, path) => {
+    if (typeof value === 'boolean') return value;
+    if (!isRecord(value)) throw expected(path, 'true or false, or rules such as { allow: ["example.com"] }', value);
+    return { allow: [], deny: [], credentials: [], ...ruleFields(value, path) };
+  };
+}
 
-export const network: Parser<boolean | Rules> = (value, path) => {
-  if (typeof value === 'boolean') return value;
-  if (!isRecord(value)) throw expected(path, 'true or false, or rules such as { allow: ["example.com"] }', value);
-  return { allow: [], deny: [], credentials: [], ...ruleFields(value, path) };
-};
+export const network = networkWith(credential);
+export const rememberedNetwork = networkWith(credentialName);

@@ -6,7 +6,6 @@ import { network } from './network.js';
 import {
   boolean,
   count,
-  expected,
   expectedQuietly,
   fields,
   invalid,
@@ -21,10 +20,7 @@ import {
   text,
   timeout,
 } from './schema.js';
-
-/** Linux refuses to start a program with a variable of 128 KiB or more, or, by default, with 2 MiB of them. */
-export const MAX_VARIABLE_BYTES = 120 * 1024;
-export const MAX_ENVIRONMENT_BYTES = 1024 * 1024;
+import { hostVariableName, variables } from './variables.js';
 
 export const DEFAULT_SPEC: Spec = {
   image: 'docker.io/library/debian:stable-slim',
@@ -51,36 +47,6 @@ export const DEFAULT_SPEC: Spec = {
   labels: {},
   egress: undefined,
 };
-
-const A_NAME = 'a variable name (letters, digits and _; not starting with a digit, _sk_ or _SANDKEEPER_)';
-
-const isName = (value: unknown): value is string =>
-  typeof value === 'string' && /^(?!_sk_|_SANDKEEPER_)[A-Za-z_]\w*$/.test(value);
-
-export const variableName: Parser<string> = (value, path) => {
-  if (isName(value)) return value;
-  // Someone who writes NAME=value here must not see the value in an error.
-  const shown = typeof value === 'string' ? value.replace(/=.*/s, '=…') : value;
-  throw expected(path, A_NAME, shown);
-};
-
-/** What stands here in place of a name is often the secret itself. */
-const variableNames = listOf((value, path) => {
-  if (isName(value)) return value;
-  throw invalid(`${path} must be ${A_NAME}. Give the name alone: its value comes from hostEnv.`);
-});
-
-export const variableValue: Parser<string> = (value, path) => {
-  if (typeof value === 'number' || typeof value === 'boolean') return String(value);
-  if (typeof value !== 'string') throw expectedQuietly(path, 'a string, a number or a boolean', value);
-  if (value.includes('\0')) throw invalid(`${path} holds a NUL character, which no variable can. Encode the value.`);
-  if (Buffer.byteLength(value) > MAX_VARIABLE_BYTES) {
-    throw invalid(`${path} is over ${MAX_VARIABLE_BYTES} bytes, too long for a variable. Put it in a file.`);
-  }
-  return value;
-};
-
-export const variables = mapOf(variableName, variableValue);
 
 const user: Parser<string | undefined> = (value, path) => {
   const given = matching(/^(host|\d+:\d+)$/, '"host" or "uid:gid" in numbers')(value, path);
@@ -122,7 +88,7 @@ const labelValue = satisfying(
   (value): value is string => typeof value === 'string' && !value.includes('\0'),
 );
 
-const sandboxFields = {
+export const sandboxFields = {
   image: matching(/^[A-Za-z0-9][\w.:/@+[\]-]*$/, 'an image reference such as docker.io/library/debian:stable-slim'),
   pull: oneOf('missing', 'always', 'never'),
   pullTimeoutMs: timeout,
@@ -140,8 +106,8 @@ const sandboxFields = {
   network,
   mounts,
   env: variables,
-  forwardEnv: variableNames,
-  passthroughEnv: variableNames,
+  forwardEnv: listOf(hostVariableName),
+  passthroughEnv: listOf(hostVariableName),
   user,
   entrypoint: oneOf('auto', 'image'),
   labels: mapOf(

@@ -15,6 +15,21 @@ function asSeenFromSandbox(proxyUrl: string): string {
   return url.href.replace(/\/$/, '');
 }
 
+function withoutUser(proxyUrl: string): string {
+  const url = new URL(proxyUrl);
+  return url.username || url.password ? Object.assign(url, { username: '', password: '' }).href : proxyUrl;
+}
+
+/** With no token, and no user or password in a URL. */
+export function withoutSecrets(egress: Egress): Egress {
+  return {
+    ...egress,
+    proxyUrl: withoutUser(egress.proxyUrl),
+    httpProxyUrl: withoutUser(egress.httpProxyUrl),
+    tokens: {},
+  };
+}
+
 /** The variables that steer clients to the proxy, without the tokens. */
 function steeringVariables(egress: Egress): Variables {
   const proxies = {

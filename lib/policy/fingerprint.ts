@@ -5,7 +5,7 @@ import { digest, LABEL } from './identity.js';
 type Settings = Readonly<Record<string, unknown>>;
 
 /** A salted hash for each setting, so that a conflict can name the settings but no value. */
-type Hashes = Readonly<Record<string, string>>;
+export type Hashes = Readonly<Record<string, string>>;
 
 /** A value that the user left unsaid. */
 export interface Default {
@@ -35,7 +35,7 @@ const sortedEntries = (map: Readonly<Record<string, string>>): [string, string][
   Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
 
 /** Settings that are off are left out, so one that a later version adds changes nothing until it is used. */
-function hashSettings(salt: string, settings: Settings): Hashes {
+export function hashSettings(salt: string, settings: Settings): Hashes {
   const inUse = Object.entries(settings).filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value));
   return Object.fromEntries(inUse.map(([name, value]) => [name, digest(12, salt, name, value)]));
 }
@@ -43,7 +43,7 @@ function hashSettings(salt: string, settings: Settings): Hashes {
 /** Of network rules, only that there are some is fixed. */
 type FixedSpec = Omit<Spec, 'network'> & { network: boolean | 'rules' };
 
-function fixedSettings(spec: FixedSpec): Settings {
+export function fixedSettings(spec: FixedSpec): Settings {
   const { image, lifetime, workspace, cpus, memoryMb, diskMb, pids, shmMb, tmpMb, user, entrypoint, egress } = spec;
   const mounts = spec.mounts.map((mount) => [mount.target, mount.source, mount.readOnly, mount.relabel]);
   return {
@@ -80,18 +80,23 @@ export function withSettings(fingerprint: Fingerprint, salt: string, settings: S
   return { ...fingerprint, hashes: { ...fingerprint.hashes, ...hashSettings(salt, settings) } };
 }
 
-const encode = (map: Hashes): string => new URLSearchParams(map).toString();
-const decode = (label = ''): Hashes => Object.fromEntries(new URLSearchParams(label));
+export const encode = (map: Hashes): string => new URLSearchParams(map).toString();
+export const decode = (label = ''): Hashes => Object.fromEntries(new URLSearchParams(label));
 
 export function fingerprintLabels({ hashes, defaults }: Fingerprint): Labels {
   const choosers = Object.entries(defaults).map(([name, { chooser }]) => [name, chooser]);
   return { [LABEL.spec]: encode(hashes), [LABEL.defaults]: encode(Object.fromEntries(choosers)) };
 }
 
+/** The hash of each setting that a container was created with. */
+export function hashesOf(labels: Labels, { unrecorded }: Fingerprint): Hashes {
+  return { ...(!(LABEL.defaults in labels) && unrecorded), ...decode(labels[LABEL.spec]) };
+}
+
 /** The settings in which a container differs from what is wanted. One that was a default then and is one now never does. */
 export function changedSettings(wanted: Fingerprint, labels: Labels): string[] {
   const recordsDefaults = LABEL.defaults in labels;
-  const actual = { ...(!recordsDefaults && wanted.unrecorded), ...decode(labels[LABEL.spec]) };
+  const actual = hashesOf(labels, wanted);
   const choosers = decode(labels[LABEL.defaults]);
   const staysDefault = (name: string): boolean => {
     const now = wanted.defaults[name];

@@ -19,6 +19,8 @@ export const LABEL = {
   place: 'sandkeeper.place',
   spec: 'sandkeeper.spec',
   defaults: 'sandkeeper.defaults',
+  variables: 'sandkeeper.variables',
+  snapshot: 'sandkeeper.snapshot',
   unenforced: 'sandkeeper.unenforced',
   maker: 'sandkeeper.spare-of',
   replaced: 'sandkeeper.replaced',

@@ -14,8 +14,10 @@ export interface Rule {
 export interface CredentialRule extends Rule {
   /** In lowercase. */
   header: string;
-  /** Always a function, so that printing the settings shows no value. */
-  read(): unknown;
+  /** The host's variable that holds the value, where one does. */
+  variable?: string;
+  /** Always a function, so that printing the settings shows no value. Absent if the caller lacks the value. */
+  read?(): unknown;
 }
 
 /** Network rules once checked. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { MAX_ENVIRONMENT_BYTES, MAX_VARIABLE_BYTES } from '../options/sandbox.js';
+import { MAX_ENVIRONMENT_BYTES, MAX_VARIABLE_BYTES } from '../options/variables.js';
 import { digest } from '../policy/identity.js';
 import { quote } from './quoting.js';
 import type { Snapshot, Variable } from './state-dump.js';

@@ -1,6 +1,6 @@
 import type { Container } from '../contract/backend.js';
 import type { JobLogs, JobStatus } from '../contract/results.js';
-import type { Mount, Spec } from '../contract/spec.js';
+import type { Mount, Retention, Spec } from '../contract/spec.js';
 import type { Ending, Run } from '../shell/connection.js';
 import type { FileLink } from '../shell/files/index.js';
 import type { Casualties, JobSummary } from '../shell/jobs.js';
@@ -22,7 +22,7 @@ export interface Link extends FileLink, ProcessLink, RelayLink {
   /** The listener is called if the link ends by itself. */
   onLost(listener: () => void): void;
   /** A spare has been renamed for a key. From now on it outlasts this process as any of the key's would. */
-  assign(key: string, name: string): void;
+  assign(user: LinkUser, name: string): void;
   /** What a container needs before its first command. */
   prepare(preparation: Preparation, signal: AbortSignal): Promise<void>;
 
@@ -46,6 +46,12 @@ export interface Link extends FileLink, ProcessLink, RelayLink {
   /** Tells the container how long to stay up without us, and hangs up. */
   close(grace: GraceSeconds): Promise<void>;
   destroy(): void;
+}
+
+/** The key that a link is for. Its retention says how long the container stays up if this process dies. */
+export interface LinkUser {
+  key: string;
+  retention: Retention;
 }
 
 export interface Preparation {

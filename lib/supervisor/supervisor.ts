@@ -8,7 +8,7 @@ import { anyName, parseSettings } from '../options/supervisor.js';
 import { isNewerFormat, keyOf, LABEL } from '../policy/identity.js';
 import { keepingAlive } from '../util/timing.js';
 import { SandboxConfig } from './acquire/sandbox-config.js';
-import type { Access } from './acquire/want.js';
+import { type Access, accessFor } from './acquire/want.js';
 import { type Context, closedError, createContext } from './context.js';
 import { Shutdown } from './exit/shutdown.js';
 import { SandboxHandle } from './key/handle.js';
@@ -19,6 +19,7 @@ import { Pool } from './pool/pool.js';
 import { emptyTrash } from './reaper/empty-trash.js';
 import { Reaper } from './reaper/reaper.js';
 import { Sweep } from './reaper/sweep.js';
+import { visitorConfig } from './settings/resolve.js';
 import { listTrash } from './trash.js';
 
 /** Does no I/O, and changes nothing about the process, until its first use. */
@@ -54,15 +55,12 @@ export class SandboxSupervisor implements Supervisor {
       overrides === undefined
         ? this.#config
         : new SandboxConfig(context, overlay(context.settings.sandbox, sandboxOptions(overrides, 'overrides')));
-    return this.#handle(key, { config, settings: 'compare', ifAbsent: 'create', purpose: 'use' });
+    return this.#handle(key, accessFor(config, context.settings.startFrom));
   }
 
   attach(key: string): SandboxHandle {
     anyName(key, 'key');
-    // Nobody has said that this sandbox may see the host's variables, that it has a proxy, or what it may reach.
-    const { egress: _, ...given } = { ...this.#context.settings.sandbox, forwardEnv: [], passthroughEnv: [] };
-    const config = new SandboxConfig(this.#context, { ...given, ...(this.#config.rules && { network: false }) });
-    return this.#handle(key, { config, settings: 'as-they-are', ifAbsent: 'refuse', purpose: 'use' });
+    return this.#handle(key, accessFor(visitorConfig(this.#context, this.#context.settings.sandbox), 'visit'));
   }
 
   async warm(): Promise<void> {

@@ -27,6 +27,8 @@ export const warningsOf = (world) => world.eventsOf('warning').map(({ reason }) 
 /** The engine's own record of the world's one container. */
 export const storedConfig = (world) => JSON.parse(world.cli('container', 'inspect', world.containers()[0].id))[0];
 
+export const imageId = (world, name) => JSON.parse(world.cli('image', 'inspect', name))[0].Id;
+
 /** Writes files, by their relative paths, into a folder. An undefined one is left out. */
 export function writeFiles(folder, files) {
   for (const [path, content] of Object.entries(files)) {

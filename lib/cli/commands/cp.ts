@@ -10,6 +10,7 @@ import { type CommonFlags, loadOptions, withSupervisor } from '../options.js';
 import { printWarning, showProgress } from '../output/print.js';
 import { addRetentionOptions } from '../retention.js';
 import { stoppable } from '../stoppable.js';
+import { existingSandbox } from '../using.js';
 
 const PROGRESS_MS = 100;
 const MAX_LINKS_SHOWN = 20;
@@ -92,7 +93,7 @@ async function cp(key: string, from: Side, to: Side, flags: Flags): Promise<numb
   const { maxBytes, outsideLinks } = flags;
   return stoppable((signal) =>
     withSupervisor(options, async (supervisor) => {
-      const { files } = supervisor.attach(key);
+      const { files } = await existingSandbox(supervisor, key);
       await copy(files, from.path, to.path, { signal, onProgress: progress(), maxBytes, outsideLinks }).catch(
         (error) => signal.aborted || Promise.reject(error),
       );
@@ -105,7 +106,7 @@ export function addCp(program: Command): void {
   const command: Command = program
     .command('cp')
     .summary('copy a file or a folder into a sandbox, or out of it')
-    .description('Copy a file or a folder into a sandbox, or out of it. The sandbox must have a container.')
+    .description('Copy a file or a folder into a sandbox, or out of it.')
     .argument('<from>', 'KEY:PATH, a path of this machine, or "-" for stdin')
     .argument('<to>', 'the same, or "-" for stdout; the copy goes inside a folder that is there')
     .option('--key <key>', 'for a key that looks like a path; then write its side as :PATH')

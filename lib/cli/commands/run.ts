@@ -1,4 +1,6 @@
 import type { Command } from 'commander';
+import type { Sandbox } from '../../contract/api.js';
+import type { ExecResult } from '../../contract/results.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { invalid } from '../../options/schema.js';
 import { quote } from '../../shell/quoting.js';
@@ -7,11 +9,12 @@ import { onAbort } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { parseDuration } from '../duration-flag.js';
 import { closing } from '../options.js';
-import { printError, printWarning } from '../output/print.js';
+import { printError, printJson, printWarning } from '../output/print.js';
 import { standardInput, standardOutput } from '../output/relay.js';
 import { addRetentionOptions } from '../retention.js';
-import { addSandboxOptions, givesSettings, optionsFor, type SandboxFlags } from '../sandbox-flags.js';
+import { addSandboxOptions } from '../sandbox-flags.js';
 import { OUR_FAILURE, stoppable } from '../stoppable.js';
+import { checkDenials, optionsFor, type SandboxFlags } from '../using.js';
 
 const TIMED_OUT = 124;
 const NO_DASHES = 'error: there is no "--" before the command';
@@ -22,32 +25,51 @@ interface RunFlags extends SandboxFlags {
   cwd?: string;
   shell?: string;
   stdin: boolean;
+  json?: boolean;
+}
+
+const RECREATED = {
+  new: 'The command ran in a new container: the last one was lost or replaced.',
+  snapshot: 'The command ran in a new container, with the state of a snapshot.',
+  restarted: 'The container had stopped, so the files that it had in memory are gone.',
+} as const;
+
+async function exitCodeOf(
+  { outcome, exitCode, limit }: ExecResult,
+  box: Sandbox,
+  flags: RunFlags,
+  signal: AbortSignal,
+): Promise<number> {
+  if (outcome === 'timeout') {
+    const timeoutMs = flags.timeout ?? (await box.settings()).timeoutMs ?? DEFAULT_SPEC.timeoutMs;
+    // A warning has just said how to raise the limit, and more time may be of no use.
+    const killed = `The command was killed after ${formatDuration(timeoutMs)}. To give it longer, use --timeout.`;
+    printError(limit ? `The command timed out at the sandbox's ${limit} limit.` : killed);
+    return TIMED_OUT;
+  }
+  if (outcome === 'lost') printError(LOST);
+  else if (outcome === 'interrupted' && !signal.aborted)
+    printError('The command was killed: it was interrupted from elsewhere, or its stdin failed.');
+  return exitCode ?? OUR_FAILURE;
 }
 
 async function run(key: string, words: readonly string[], flags: RunFlags): Promise<number> {
   if (words.length === 0) throw invalid('There is no command to run. Write it after "--".');
+  if (flags.timeout === 0) throw invalid('--timeout must be above 0. For no limit, write "never".');
   const options = await optionsFor(flags);
-  const timeoutMs = flags.timeout ?? options.sandbox?.timeoutMs ?? DEFAULT_SPEC.timeoutMs;
-  if (timeoutMs === 0) throw invalid('--timeout must be above 0. For no limit, write "never".');
-  const stdin = flags.stdin ? standardInput() : undefined;
 
   return stoppable((signal) =>
     closing(new SandboxSupervisor(options), async (supervisor) => {
       const box = supervisor.sandbox(key);
-      const call = { stdin, signal, timeoutMs, cwd: flags.cwd, shell: flags.shell };
-      const { outcome, exitCode, recreated, limit } = await (givesSettings(flags) ? box : box.asItIs())
-        .execWith(words.map(quote).join(' '), call, { tap: standardOutput(signal) })
+      await checkDenials(box, flags);
+      const stdin = flags.stdin ? standardInput() : undefined;
+      const call = { stdin, signal, timeoutMs: flags.timeout, cwd: flags.cwd, shell: flags.shell };
+      const result = await box
+        .execWith(words.map(quote).join(' '), call, flags.json ? {} : { tap: standardOutput(signal) })
         .finally(() => stdin?.destroy());
-      if (recreated) printWarning('The command ran in a new container: the last one was lost or replaced.');
-      if (outcome === 'timeout') {
-        // A warning has just said how to raise the limit, and more time may be of no use.
-        const killed = `The command was killed after ${formatDuration(timeoutMs)}. To give it longer, use --timeout.`;
-        printError(limit ? `The command timed out at the sandbox's ${limit} limit.` : killed);
-        return TIMED_OUT;
-      }
-      if (outcome === 'lost') printError(LOST);
-      else if (outcome === 'interrupted' && !signal.aborted) printError('The command was killed: its stdin failed.');
-      return exitCode ?? OUR_FAILURE;
+      if (flags.json) printJson(result);
+      if (result.recreatedAs) printWarning(RECREATED[result.recreatedAs]);
+      return exitCodeOf(result, box, flags, signal);
     }),
   );
 }
@@ -59,7 +81,9 @@ async function shell(key: string, flags: SandboxFlags): Promise<number> {
   return stoppable((signal) =>
     closing(new SandboxSupervisor(options), async (supervisor) => {
       onAbort(signal, () => void supervisor.close());
-      const exitCode = await supervisor.sandbox(key).asItIs().terminal();
+      const box = supervisor.sandbox(key);
+      await checkDenials(box, flags);
+      const exitCode = await box.terminal();
       if (exitCode === null && !signal.aborted) printError(LOST);
       return exitCode ?? OUR_FAILURE;
     }),
@@ -84,10 +108,15 @@ export function addRun(program: Command): void {
     .argument('<key>', 'the sandbox')
     .argument('<command...>', "a program and its arguments; for a pipeline, use: sh -c '...'");
   addSandboxOptions(command)
-    .option('--timeout <duration>', `or "never" (default: ${formatDuration(DEFAULT_SPEC.timeoutMs)})`, parseDuration)
+    .option(
+      '--timeout <duration>',
+      `for this command, or "never" (default: the key's, or ${formatDuration(DEFAULT_SPEC.timeoutMs)})`,
+      parseDuration,
+    )
     .option('--cwd <path>', 'the directory for this command')
     .option('--shell <name>', 'whose directory and variables to use (default: "default")')
     .option('-n, --no-stdin', 'leave stdin unread')
+    .option('--json', 'print the result as JSON, with the output in it')
     .showHelpAfterError('(write the command after "--": sandkeeper run KEY -- ls -l)')
     .on('beforeHelp', () => {
       // `run KEY df -h` must not pass for a command that succeeded.
@@ -107,9 +136,8 @@ export function addShell(program: Command): void {
     .summary('open a terminal in a sandbox')
     .description("Open an interactive shell in a key's sandbox, in the directory and variables of its default shell.")
     .argument('<key>', 'the sandbox')
-    .option('--image <image>', 'the image to use if the key has no container')
     .action(async (key: string) => {
       process.exitCode = await shell(key, command.optsWithGlobals());
     });
-  addRetentionOptions(command, ['sleepMs']);
+  addRetentionOptions(addSandboxOptions(command), ['sleepMs']);
 }

@@ -6,8 +6,9 @@ import { formatAge } from '../../util/durations.js';
 import { formatBytes } from '../../util/sizes.js';
 import { lookingAt } from '../looking.js';
 import { type CommonFlags, jsonOption } from '../options.js';
-import { printJson, printLine, printTable } from '../output/print.js';
+import { printJson, printLine, printTable, printWarning } from '../output/print.js';
 import { addRetentionOptions } from '../retention.js';
+import { existingSandbox } from '../using.js';
 
 interface Flags extends CommonFlags {
   name?: string;
@@ -17,14 +18,17 @@ interface Flags extends CommonFlags {
   json?: boolean;
 }
 
-/** The command line does not know the host's settings, so it never creates a container. */
+/** `needs` says whether the task copies the sandbox as it is now, which takes a container. */
 function inSandbox(
   key: string,
   flags: Flags,
+  needs: 'container' | 'key',
   task: (box: Sandbox) => Promise<[result: object, text: string]>,
 ): Promise<void> {
   return lookingAt(flags, async (supervisor) => {
-    const [result, text] = await task(supervisor.attach(key));
+    const [result, text] = await task(
+      needs === 'key' ? supervisor.attach(key) : await existingSandbox(supervisor, key),
+    );
     if (flags.json) printJson({ key, ...result });
     else printLine(text);
   });
@@ -45,9 +49,10 @@ function printSnapshots(snapshots: readonly Snapshot[], flags: Flags): void {
 function snapshot(key: string, flags: Flags): Promise<void> {
   if (flags.list)
     return lookingAt(flags, async (supervisor) => printSnapshots(await supervisor.attach(key).snapshots(), flags));
-  return inSandbox(key, flags, async (box) => {
+  return inSandbox(key, flags, flags.delete === undefined ? 'container' : 'key', async (box) => {
     if (flags.delete === undefined) {
       const taken = await box.snapshot({ name: flags.name });
+      if (taken.leftOut) printWarning(`The snapshot does not hold what is mounted on ${taken.leftOut.join(', ')}.`);
       return [taken, taken.id];
     }
     await box.deleteSnapshot(flags.delete);
@@ -59,7 +64,7 @@ export function addSnapshots(program: Command): void {
   const keyed = (name: string, description: string): Command =>
     program.command(name).description(description).argument('<key>', 'the sandbox').addOption(jsonOption());
 
-  const taking = keyed('snapshot', 'save the state of a sandbox that has a container, and print its id')
+  const taking = keyed('snapshot', 'save the state of a sandbox, and print its id')
     .option('--name <name>', 'keep it under this name, however many follow')
     .option('--list', "list the key's snapshots instead")
     .option('--delete <snapshot>', 'delete the one with this id or name instead')
@@ -73,9 +78,10 @@ export function addSnapshots(program: Command): void {
   keyed('rollback', 'stop a sandbox, and give it the state of a snapshot')
     .argument('<snapshot>', 'its id or name')
     .action((key: string, id: string, _, command: Command) =>
-      inSandbox(key, command.optsWithGlobals(), async (box) => {
+      inSandbox(key, command.optsWithGlobals(), 'key', async (box) => {
         const report = await box.rollback(id);
-        return [report, `${describeReport(report)} The snapshot's files are in their place.`];
+        const but = report.leftOut ? `, but what is mounted on ${report.leftOut.join(', ')} is not rolled back` : '';
+        return [report, `${describeReport(report)} The snapshot's files are in their place${but}.`];
       }),
     );
 
@@ -83,7 +89,7 @@ export function addSnapshots(program: Command): void {
     .argument('<new-key>', 'the copy')
     .option('--from <snapshot>', 'an id or a name (default: the sandbox as it is now)')
     .action((key: string, newKey: string, { from }: Flags, command: Command) =>
-      inSandbox(key, command.optsWithGlobals(), async (box) => {
+      inSandbox(key, command.optsWithGlobals(), from === undefined ? 'container' : 'key', async (box) => {
         await box.fork(newKey, { from });
         return [{ fork: newKey }, `Forked to ${newKey}.`];
       }),

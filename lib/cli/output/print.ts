@@ -64,6 +64,10 @@ function complain(label: string, colour: Colour, text: string): void {
   process.stderr.write(`${paint(label, colour, process.stderr)} ${printable(text)}\n`);
 }
 
+export function printNote(text: string): void {
+  complain('sandkeeper:', 'dim', text);
+}
+
 export function printWarning(text: string): void {
   complain('sandkeeper: warning:', 'yellow', text);
 }

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
 import type { EgressOptions } from '../../contract/spec.js';
-import { variableName, variableValue } from '../../options/sandbox.js';
 import { expected, invalid, numberWhere } from '../../options/schema.js';
+import { variableName, variableValue } from '../../options/variables.js';
 import type { HermesHome } from './home.js';
 import { flag, numberOf } from './spellings.js';
 import { readText } from './text-file.js';

@@ -62,7 +62,7 @@ class Converter {
 }
 
 /** The parser's message, up to where it starts to quote the file, which may hold secrets. */
-function causeOf({ message, code }: { message: string; code: string }): string {
+export function causeOf({ message, code }: { message: string; code: string }): string {
   if (code === 'MULTIPLE_DOCS') return 'A second document starts here';
   // Python lets a quoted value go on at any indentation, so here the quote may well be closed.
   if (message.startsWith('Missing closing')) return 'Close the quotes of this value, and indent its later lines';

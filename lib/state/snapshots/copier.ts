@@ -42,7 +42,7 @@ export interface ApplyJob extends CopyJob {
 export interface Copier {
   /** Throws UNSUPPORTED if the backend's settings rule snapshots out. No I/O. */
   check(): void;
-  capture(job: CaptureJob, signal: AbortSignal): Promise<Pick<StoredSnapshot, 'bytes' | 'contents'>>;
+  capture(job: CaptureJob, signal: AbortSignal): Promise<Pick<StoredSnapshot, 'bytes' | 'contents' | 'leftOut'>>;
   /** Fills a new data folder with the snapshot's disk data, and with what is pending for its first container. */
   stage(job: StageJob, signal: AbortSignal): Promise<void>;
   /** The very image that the snapshot was taken on, whatever its name means by now; undefined if that is gone. */

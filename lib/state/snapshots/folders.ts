@@ -27,11 +27,20 @@ const ID = /^[0-9a-f]{12}$/;
 
 function toSnapshot(document: Document): StoredSnapshot | undefined {
   if (typeof document !== 'object') return undefined;
-  const { id, name, createdAt, bytes, number, image, contents } = document;
+  const { id, name, createdAt, bytes, number, image, contents, leftOut } = document;
   const hasTexts = typeof id === 'string' && ID.test(id) && typeof image === 'string';
   const hasNumbers = typeof createdAt === 'number' && typeof bytes === 'number' && typeof number === 'number';
   if (!hasTexts || !hasNumbers) return undefined;
-  return { id, name: typeof name === 'string' ? name : null, createdAt, bytes, number, image, contents };
+  return {
+    id,
+    name: typeof name === 'string' ? name : null,
+    createdAt,
+    bytes,
+    number,
+    image,
+    contents,
+    ...(Array.isArray(leftOut) && { leftOut: leftOut.map(String) }),
+  };
 }
 
 /**

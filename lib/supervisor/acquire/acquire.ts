@@ -1,7 +1,8 @@
 import type { Container } from '../../contract/backend.js';
 import { codeOf } from '../../contract/errors.js';
+import type { Remembered } from '../../contract/settings.js';
 import type { Entry } from '../../contract/store.js';
-import { containerName, keyId, unenforcedOf } from '../../policy/identity.js';
+import { containerName, keyId, LABEL, unenforcedOf } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import { Unreachable } from '../../shell/not-begun.js';
 import { onAbort, unlessAborted, withSignals } from '../../util/abort.js';
@@ -9,13 +10,18 @@ import { after, pause } from '../../util/timing.js';
 import type { Held } from '../key/state.js';
 import { lockKey } from '../key-lock.js';
 import { pickSpare } from '../pool/take.js';
+import { retentionFor } from '../retention.js';
+import { shortfalls } from '../settings/compare.js';
+import { recall } from '../settings/recall.js';
+import { memoryAfter, refuseToGuess } from '../settings/record.js';
 import { type Pending, pendingFor } from '../snapshots/pending.js';
 import { newerFormat } from '../teardown/errors.js';
-import type { Acquisition } from './acquisition.js';
+import type { Acquisition, Begin } from './acquisition.js';
 import { Connector } from './connect.js';
 import { createFromSpare, createSandbox } from './create.js';
 import { missingImage } from './errors.js';
 import { reuse } from './reuse.js';
+import type { SandboxConfig } from './sandbox-config.js';
 
 const LOCK_WAIT_MS = 180_000;
 const MAX_ATTEMPTS = 6;
@@ -27,6 +33,8 @@ type Setback = { name: 'needs-pull' } | { name: 'name-taken' | 'no-answer' | 'di
 
 /** What the attempts so far have found out. */
 interface Progress {
+  /** Of the latest attempt. Before the first, it has only the caller's own settings. */
+  acquisition: Acquisition;
   setbacks: Setback['name'][];
   /** This process's own `turn` or `session` container, whose link has died. */
   ownName: string | undefined;
@@ -34,18 +42,25 @@ interface Progress {
   predecessor: Container | 'lost' | undefined;
 }
 
+export interface Acquired {
+  held: Held;
+  /** The caller's settings, laid over what the key remembered. */
+  config: SandboxConfig;
+}
+
 /** Gets this process a running container for a key: attaches, wakes, replaces or creates. */
-export async function acquire(acquisition: Acquisition, ownName: string | undefined): Promise<Held | undefined> {
-  const { context, key, want } = acquisition;
-  const progress: Progress = { setbacks: [], ownName, predecessor: undefined };
-  if (want.settings === 'compare') await acquisition.checkHost();
+export async function acquire(begin: Begin, ownName: string | undefined): Promise<Acquired | undefined> {
+  const progress: Progress = { acquisition: begin(undefined), setbacks: [], ownName, predecessor: undefined };
+  const { context, key, want, checkHost } = progress.acquisition;
+  // A mistake in the options is found before anything is stored.
+  if (want.settings === 'compare') await checkHost();
   for (let count = 1; ; count++) {
-    const outcome = await attemptUnderLock(acquisition, progress);
+    const outcome = await attemptUnderLock(begin, progress);
     if (outcome === undefined) return undefined;
-    if ('container' in outcome) return announce(acquisition, outcome, progress);
+    if ('container' in outcome) return announce(outcome, progress);
     progress.setbacks.push(outcome.name);
     if (outcome.name === 'needs-pull') {
-      await context.pulls.wait(key, want.config.spec, want.endPull);
+      await context.pulls.wait(key, progress.acquisition.want.config.spec, want.endPull);
     } else {
       if (outcome.error.cause || count >= MAX_ATTEMPTS) throw outcome.error.explain();
       await pause(50 * count ** 2, want.signal);
@@ -53,13 +68,19 @@ export async function acquire(acquisition: Acquisition, ownName: string | undefi
   }
 }
 
-async function attemptUnderLock(acquisition: Acquisition, progress: Progress): Promise<Held | Setback | undefined> {
-  const { context, key, want } = acquisition;
+async function attemptUnderLock(begin: Begin, progress: Progress): Promise<Held | Setback | undefined> {
+  const { context, key, want } = progress.acquisition;
   const unlock = await lockKey(context.store, keyId(key), LOCK_WAIT_MS, context.signal, want.signal);
   try {
-    return await untilCalledOff(acquisition, (signal) => {
-      const connector = new Connector(context, key, want.config.spec.pids, signal);
-      return attempt(acquisition, progress, connector, signal).finally(() => connector.drop());
+    return await untilCalledOff(progress.acquisition, async (signal) => {
+      want.signal.throwIfAborted();
+      const entry = await context.store.read(keyId(key), context.signal, 'quick');
+      if (entry.record === 'newer') throw newerFormat(key);
+      progress.acquisition = begin(await unlessAborted(whatIsKnown(progress, entry, signal), signal));
+      const { acquisition } = progress;
+      const retention = retentionFor(context, memoryAfter(acquisition, recordOf(entry)));
+      const connector = new Connector(context, { key, retention }, acquisition.want.config.spec.pids, signal);
+      return attempt(progress, entry, connector, signal).finally(() => connector.drop());
     });
   } catch (error) {
     if (error instanceof Unreachable) return { name: 'no-answer', error };
@@ -67,6 +88,18 @@ async function attemptUnderLock(acquisition: Acquisition, progress: Progress): P
   } finally {
     await unlock();
   }
+}
+
+async function whatIsKnown(
+  { acquisition, setbacks }: Progress,
+  entry: Entry,
+  signal: AbortSignal,
+): Promise<Remembered | undefined> {
+  const { context, key, want } = acquisition;
+  // A host's new key costs no question: if it has a container after all, the engine refuses its name to a second.
+  const seemsNew = entry.record === 'missing' && !entry.data && !setbacks.includes('name-taken');
+  if (seemsNew && want.startFrom === 'options' && want.settings === 'compare') return undefined;
+  return recall(context, key, entry, context.settings.sandbox, signal);
 }
 
 /** Gives the task the signal for its calls to the engine. */
@@ -86,15 +119,13 @@ function untilCalledOff<T>({ context, want }: Acquisition, task: (signal: AbortS
 }
 
 async function attempt(
-  acquisition: Acquisition,
   progress: Progress,
+  entry: Entry,
   connector: Connector,
   signal: AbortSignal,
 ): Promise<Held | Setback | undefined> {
-  const { context, key, want } = acquisition;
-  want.signal.throwIfAborted();
-  const entry = await context.store.read(keyId(key), context.signal, 'quick');
-  if (entry.record === 'newer') throw newerFormat(key);
+  const { acquisition } = progress;
+  const { context, want } = acquisition;
   const pending = await pendingFor(acquisition, entry, signal);
   const existing = await unlessAborted(find(acquisition, progress, entry, connector, signal), signal);
   const findings = { entry, isRolledBack: !!pending, needsPull: () => needsPull(acquisition, progress, signal) };
@@ -107,6 +138,7 @@ async function attempt(
   connector.drop();
   progress.ownName = undefined;
   if (want.ifAbsent !== 'create') return undefined;
+  refuseToGuess(acquisition);
   if (existing && !context.abandonedCreates.made(existing)) progress.predecessor = existing;
   else if (recordOf(entry)?.expectsContainer && !progress.setbacks.includes('name-taken'))
     progress.predecessor ??= 'lost';
@@ -115,7 +147,7 @@ async function attempt(
 }
 
 async function find(
-  { context, key, want }: Acquisition,
+  { context, key, want, known }: Acquisition,
   { ownName, setbacks }: Progress,
   entry: Entry,
   connector: Connector,
@@ -126,7 +158,8 @@ async function find(
   if (own) return own;
   const name = containerName(store.identity().scope, key);
   const isLikely = recordOf(entry)?.expectsContainer === true;
-  const mustAsk = want.settings === 'as-they-are' || entry.record === 'damaged' || setbacks.includes('name-taken');
+  const isUnrecorded = known !== undefined && !recordOf(entry);
+  const mustAsk = want.settings === 'as-they-are' || isUnrecorded || setbacks.includes('name-taken');
   // Asking costs a call; and if one exists after all, the engine refuses its name to a second.
   if (!isLikely && !mustAsk) return undefined;
   // The link takes longest, so it is opened on the chance that the container is up and right.
@@ -188,10 +221,14 @@ function nameTaken(): Setback {
   };
 }
 
-function announce({ context, key, warn }: Acquisition, held: Held, { predecessor }: Progress): Held {
-  context.history.attached(keyId(key), held.container.id, predecessor !== undefined);
+function announce(held: Held, { acquisition, predecessor }: Progress): Acquired {
+  const { context, key, want, warn } = acquisition;
+  const { container } = held;
+  const origin = container.labels[LABEL.snapshot] ? 'snapshot' : 'new';
+  context.history.attached(keyId(key), container.id, origin, predecessor !== undefined);
+  if (want.settings === 'compare') for (const reason of shortfalls(context, want.config, container)) warn(reason);
   for (const limit of unenforcedOf(held.container)) {
     warn(`The engine can't enforce ${limit}, so the sandbox runs without it. \`sandkeeper doctor\` says why.`);
   }
-  return held;
+  return { held, config: want.config };
 }

@@ -14,8 +14,7 @@ import type { Request } from '../../shell/request.js';
 import { runTerminal } from '../../shell/terminal.js';
 import { installTrust } from '../../shell/trust.js';
 import type { Context } from '../context.js';
-import { type Link, type LinkOpener, OPEN_LINK } from '../link.js';
-import { retentionFor } from '../retention.js';
+import { type Link, type LinkOpener, type LinkUser, OPEN_LINK } from '../link.js';
 import { prepareContainer, refuseEmptyMounts } from './prepare.js';
 
 /** What a container must answer with: its format, and which creation it came from. */
@@ -28,7 +27,7 @@ const signatureIn = ({ labels }: Container): string => signatureOf(labels[LABEL.
 /** Opens the first channel to a container. Given only a name, it takes whichever container has it. A spare has no key. */
 export async function connect(
   context: Context,
-  key: string | undefined,
+  forKey: LinkUser | undefined,
   target: Container | string,
   pids: number,
   signal: AbortSignal,
@@ -37,12 +36,12 @@ export async function connect(
   const name = typeof target === 'string' ? target : target.name;
   const standIn = (settings.backend as LinkOpener | undefined)?.[OPEN_LINK]?.(name, signal);
   if (standIn) return standIn;
-  const user = { key };
+  const user = { key: forKey?.key };
   const options: PoolOptions = {
     backend,
     name,
     container: typeof target === 'string' ? signatureOf('') : signatureIn(target),
-    grace: key === undefined ? OWNER_GRACE_SECONDS : graceSecondsOf(retentionFor(context, undefined)),
+    grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
     pids,
     async onStall() {
       const container = await backend.find(options.name, context.signal);
@@ -55,10 +54,10 @@ export async function connect(
   };
   const pool = new ChannelPool(options);
   const connection: Connection = { backend, name, pool, warn: (reason) => emit({ type: 'warning', ...user, reason }) };
-  return linkOver(connection, await pool.connect(signal), (newKey, newName) => {
-    user.key = newKey;
+  return linkOver(connection, await pool.connect(signal), ({ key, retention }, newName) => {
+    user.key = key;
     connection.name = newName;
-    Object.assign(options, { name: newName, grace: graceSecondsOf(retentionFor(context, undefined)) });
+    Object.assign(options, { name: newName, grace: graceSecondsOf(retention) });
     void pool.anyChannel()?.ask(`set_grace ${options.grace}`);
   });
 }
@@ -111,8 +110,8 @@ export class Connector {
   readonly #connect: (target: Container | string) => Promise<Link>;
   #link: Link | undefined;
 
-  constructor(context: Context, key: string, pids: number, signal: AbortSignal) {
-    this.#connect = (target) => connect(context, key, target, pids, signal);
+  constructor(context: Context, forKey: LinkUser, pids: number, signal: AbortSignal) {
+    this.#connect = (target) => connect(context, forKey, target, pids, signal);
   }
 
   async openByName(name: string): Promise<void> {

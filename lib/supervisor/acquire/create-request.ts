@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { CreateRequest } from '../../contract/backend.js';
-import { fingerprintLabels } from '../../policy/fingerprint.js';
+import { encode, fingerprintLabels } from '../../policy/fingerprint.js';
 import { LABEL } from '../../policy/identity.js';
 import { watchOf } from '../../policy/lifecycle.js';
 import { keeperProgram } from '../../shell/programs.js';
@@ -19,7 +19,7 @@ export interface Particulars extends Pick<CreateRequest, 'name' | 'labels' | 'da
 
 export function createRequest(
   { backend, settings, owner }: Context,
-  { spec, env }: SandboxConfig,
+  { spec, env, variableHashes }: SandboxConfig,
   { fingerprint, mounts }: HostCheck,
   { creation, waitsLong, labels, ...particulars }: Particulars,
 ): RequestWithNotes {
@@ -35,6 +35,7 @@ export function createRequest(
       [LABEL.lifetime]: spec.lifetime,
       [LABEL.creation]: creation,
       ...fingerprintLabels(fingerprint),
+      ...(Object.keys(variableHashes).length > 0 && { [LABEL.variables]: encode(variableHashes) }),
     },
     spec,
     env: { ...env, _SANDKEEPER_CONTAINER: signatureOf(creation) },

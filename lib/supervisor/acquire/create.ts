@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Container, CreateRequest } from '../../contract/backend.js';
-import type { Entry, KeyRecord } from '../../contract/store.js';
-import { containerName, keyId, keyLabels, LABEL } from '../../policy/identity.js';
+import type { Entry } from '../../contract/store.js';
+import { containerName, keyLabels, LABEL } from '../../policy/identity.js';
 import { predecessorMark } from '../../policy/on-change.js';
 import { recordOf } from '../../policy/retention.js';
 import { Unreachable } from '../../shell/not-begun.js';
@@ -12,6 +12,8 @@ import type { Held } from '../key/state.js';
 import type { Link } from '../link.js';
 import type { Spare } from '../pool/shelf.js';
 import { giveSpare } from '../pool/take.js';
+import { retentionFor } from '../retention.js';
+import { type Memory, register } from '../settings/record.js';
 import type { Acquisition } from './acquisition.js';
 import { connect } from './connect.js';
 import { createRequest } from './create-request.js';
@@ -28,13 +30,6 @@ export interface Circumstances {
   image: string | undefined;
 }
 
-/** On the books before the container exists, so that a crash at any later point leaves nothing unaccounted for. */
-export async function register({ store, signal, settings }: Context, record: Omit<KeyRecord, 'idleMs'>): Promise<void> {
-  const id = keyId(record.key);
-  const { retention } = settings;
-  await Promise.all([store.hold(id, signal), store.write(id, { ...record, retention, idleMs: 0 }, signal)]);
-}
-
 /** Creates a container and connects to it, under the key's lock. Anything short of that is rolled back. */
 export async function createSandbox(
   acquisition: Acquisition,
@@ -49,18 +44,22 @@ export async function createSandbox(
   let container: Container | 'asked-for' | undefined;
   let link: Link | undefined;
   try {
-    await register(context, { key, image: spec.image, expectsContainer: spec.lifetime === 'persistent' });
+    const memory = await register(acquisition, entry, {
+      image: spec.image,
+      expectsContainer: spec.lifetime === 'persistent',
+    });
     const request = await requestFor(acquisition, circumstances, creation);
     const made = await whenAdmitted(context.creators, want.signal, () => {
       container = 'asked-for';
       return unlessAborted(context.backend.create(request, signal), signal);
     });
     if (made === 'no-image') await rollBack(context, entry);
+    if (made === 'conflict') await unsay(acquisition, entry);
     if (typeof made === 'string') return made;
     container = made;
-    link = await connect(context, key, container, spec.pids, signal);
+    link = await connect(context, { key, retention: retentionFor(context, memory) }, container, spec.pids, signal);
     await unlessAborted(link.prepare({ spec, mounts: request.mounts, isNew: true }, signal), signal);
-    return newlyHeld(container, link, config);
+    return newlyHeld(container, link, config, memory);
   } catch (error) {
     link?.destroy();
     // A create that fails by itself leaves nothing behind.
@@ -85,9 +84,12 @@ export async function createFromSpare(
   const { link, creation } = spare;
   let given: Container | 'conflict' | 'gone' = 'gone';
   try {
-    await register(context, { key, image: spec.image, expectsContainer: spec.lifetime === 'persistent' });
-    given = await giveSpare(acquisition, spare, entry, signal);
-    return typeof given === 'string' ? given : newlyHeld(given, link, want.config);
+    const memory = await register(acquisition, entry, {
+      image: spec.image,
+      expectsContainer: spec.lifetime === 'persistent',
+    });
+    given = await giveSpare(acquisition, { key, retention: retentionFor(context, memory) }, spare, entry, signal);
+    return typeof given === 'string' ? given : newlyHeld(given, link, want.config, memory);
   } finally {
     if (typeof given === 'string') {
       link.destroy();
@@ -98,8 +100,8 @@ export async function createFromSpare(
   }
 }
 
-function newlyHeld(container: Container, link: Link, config: SandboxConfig): Held {
-  return { container, link, image: config.spec.image, outdated: [], serves: new WeakSet([config]) };
+function newlyHeld(container: Container, link: Link, config: SandboxConfig, memory: Memory): Held {
+  return { container, link, image: config.spec.image, outdated: [], memory, isCompared: true };
 }
 
 async function requestFor(
@@ -114,6 +116,7 @@ async function requestFor(
     name: containerName(scope, key, spec.lifetime === 'persistent' ? undefined : creation),
     labels: {
       ...keyLabels(scope, settings.profile, key),
+      ...(image && { [LABEL.snapshot]: '1' }),
       ...(replaces && { [LABEL.replaced]: predecessorMark(replaces.labels) }),
     },
     data: spec.workspace === 'disk' ? await store.prepareData(entry.id, signal) : undefined,
@@ -123,6 +126,12 @@ async function requestFor(
     onPullProgress: (reason) => emit({ type: 'pull', key, image: spec.image, phase: 'progress', reason }),
   });
   return image ? { ...request, spec: { ...spec, image } } : request;
+}
+
+/** The container that has the name decides what the key remembers, and not a create that failed. */
+async function unsay({ context, key, want }: Acquisition, entry: Entry): Promise<void> {
+  const record = { key, image: want.config.spec.image, ...recordOf(entry), expectsContainer: true, idleMs: 0 };
+  await context.store.write(entry.id, record, context.signal);
 }
 
 /** Puts the store back as it was. What can't be put back stays on the books, for the reaper. */

@@ -1,48 +1,67 @@
+import { isDeepStrictEqual } from 'node:util';
 import { SandboxError } from '../../contract/errors.js';
-import { CERTIFICATE, changedSettings, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
+import { CERTIFICATE, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
 import { judgeChange } from '../../policy/on-change.js';
 import { unlessAborted } from '../../util/abort.js';
 import type { Hold } from '../key/hold.js';
 import type { Held } from '../key/state.js';
 import { ensureNetwork } from '../network/ensure.js';
+import { differences } from '../settings/compare.js';
+import { applyLimits, judgeAndResize } from '../settings/limits.js';
+import { type Memory, memoryAfter } from '../settings/record.js';
 import { retryFailedCleanup } from '../teardown/cleanup.js';
-import { acquire } from './acquire.js';
-import { type Acquisition, beginAcquisition } from './acquisition.js';
+import { type Acquired, acquire } from './acquire.js';
+import { type Acquisition, acquisitionsFor, type Begin } from './acquisition.js';
 import { specConflict } from './errors.js';
+import type { SandboxConfig } from './sandbox-config.js';
 import type { Want } from './want.js';
+
+/** What each handle's config came to, for as long as the container is held and its key remembers the same. */
+const served = new WeakMap<Memory, WeakMap<SandboxConfig, SandboxConfig>>();
 
 /** A container that answered when it was last tried. Undefined only if there is none and none is wanted. */
 export async function ensureHeld(hold: Hold, want: Want): Promise<Held | undefined> {
-  const held = await ensureContainer(hold, want);
-  if (held) await ensureNetwork(hold, held, want);
+  const acquired = await ensureContainer(hold, want);
+  if (!acquired) return undefined;
+  const { held, config } = acquired;
+  if (want.settings === 'compare' || want.startFrom === 'visit') {
+    served.set(held.memory, (served.get(held.memory) ?? new WeakMap()).set(want.config, config));
+    want.inForce.config = config;
+  }
+  await ensureNetwork(hold, held, { ...want, config });
   return held;
 }
 
-async function ensureContainer(hold: Hold, want: Want): Promise<Held | undefined> {
+async function ensureContainer(hold: Hold, want: Want): Promise<Acquired | undefined> {
   await retryFailedCleanup(hold);
-  const acquisition = beginAcquisition(hold.context, hold.key, want);
-  if (hold.state.name === 'held' && (await serves(hold, hold.state.held, acquisition))) {
+  const begin = acquisitionsFor(hold.context, hold.key, want);
+  if (hold.state.name === 'held') {
     const { held } = hold.state;
-    await want.takePlace();
-    return held;
+    const config = served.get(held.memory)?.get(want.config) ?? (await configIfServed(hold, held, begin));
+    if (config) {
+      await want.takePlace();
+      return { held, config };
+    }
   }
 
   const own = hold.lifetime === 'persistent' ? undefined : hold.held;
   hold.held?.link.destroy();
-  hold.state = { name: 'acquiring', lifetime: want.config.spec.lifetime, held: own };
+  hold.state = { name: 'acquiring', lifetime: want.inForce.config.spec.lifetime, held: own };
   let held = own;
+  let acquired: Acquired | undefined;
   try {
     if (want.ifAbsent === 'create') await want.takePlace();
-    const acquired = await acquire(acquisition, own?.container.name);
-    acquired?.link.onLost(() => hold.markUnreachable(acquired));
-    held = acquired;
+    acquired = await acquire(begin, own?.container.name);
+    const fresh = acquired?.held;
+    fresh?.link.onLost(() => hold.markUnreachable(fresh));
+    held = fresh;
   } finally {
     await hold.settle(held);
   }
   if (!held && want.ifAbsent === 'refuse') throw notFound(hold);
   // Only now, so that a key with no container costs no other its place.
   if (held && want.ifAbsent !== 'create') await want.takePlace();
-  return held;
+  return acquired;
 }
 
 function notFound({ key, context }: Hold): SandboxError {
@@ -52,30 +71,44 @@ function notFound({ key, context }: Hold): SandboxError {
   );
 }
 
-/** Whether the container that this process holds will do. False if the engine has to be asked. */
-async function serves(hold: Hold, held: Held, acquisition: Acquisition): Promise<boolean> {
+/** Undefined if the container that this process holds won't do, and the engine has to be asked. */
+async function configIfServed(hold: Hold, held: Held, begin: Begin): Promise<SandboxConfig | undefined> {
+  const acquisition = begin(held.memory.remembered);
   const { want } = acquisition;
-  const { config } = want;
-  if (want.settings === 'as-they-are' || held.serves?.has(config)) return true;
+  return want.settings === 'as-they-are' || (await serves(hold, held, acquisition)) ? want.config : undefined;
+}
 
-  const { labels } = held.container;
+async function serves(hold: Hold, held: Held, acquisition: Acquisition): Promise<boolean> {
+  const { context, want } = acquisition;
+  const { config } = want;
+  const { container, link } = held;
   // What depends on the host's files is looked at once for each hold.
-  const changed = held.serves
-    ? changedSettings(config.fingerprint, labels).filter((name) => name !== OPTIONAL_MOUNTS && name !== CERTIFICATE)
-    : changedSettings((await acquisition.checkHost()).fingerprint, labels);
-  if (changed.length > 0 && !held.serves && hold.lifetime === 'persistent' && !want.isBusy()) {
+  const changed = held.isCompared
+    ? differences(context, config, config.fingerprint, container).filter(
+        (name) => name !== OPTIONAL_MOUNTS && name !== CERTIFICATE,
+      )
+    : differences(context, config, (await acquisition.checkHost()).fingerprint, container);
+  if (changed.length > 0 && !held.isCompared && hold.lifetime === 'persistent' && !want.isBusy()) {
     await hold.letGo(held, 'it was only being looked at, and has other settings');
     return false;
   }
-  if (changed.length > 0 && !(await unlessAborted(held.link.isReachable(), want.signal))) return false;
+  if (changed.length > 0 && !(await unlessAborted(link.isReachable(), want.signal))) return false;
 
-  const verdict = judgeChange(changed, config.spec.onChange, 'this process, until it calls release()');
+  const verdict = await judgeAndResize(
+    changed,
+    async (names) => judgeChange(names, config.spec.onChange, 'this process, until it calls release()'),
+    () => applyLimits(acquisition, container, changed, context.signal),
+  );
   if (verdict.action !== 'keep') throw specConflict(hold.key, verdict.reason);
   if (verdict.warning) acquisition.warn(verdict.warning);
-  held.serves = (held.serves ?? new WeakSet()).add(config);
-  if (verdict.outdated.length > 0 && verdict.outdated.join() !== held.outdated.join()) {
-    held.outdated = verdict.outdated;
-    if (hold.lifetime === 'persistent') await hold.recordUse({ outdated: held.outdated });
-  }
+  held.isCompared = true;
+
+  const memory = memoryAfter(acquisition, held.memory);
+  const isNews = !isDeepStrictEqual(memory, held.memory);
+  const isMoreOutdated = verdict.outdated.length > 0 && verdict.outdated.join() !== held.outdated.join();
+  if (isNews) held.memory = memory;
+  if (isMoreOutdated) held.outdated = verdict.outdated;
+  const outdated = isMoreOutdated && hold.lifetime === 'persistent' && { outdated: held.outdated };
+  if (isNews || outdated) await hold.recordUse({ ...memory, ...outdated });
   return true;
 }

@@ -6,11 +6,13 @@ import { isReplacedBack, judgeChange, type Verdict } from '../../policy/on-chang
 import { recordOf } from '../../policy/retention.js';
 import type { Held } from '../key/state.js';
 import { hasRunningJob } from '../link.js';
+import { differences } from '../settings/compare.js';
+import { applyLimits, judgeAndResize } from '../settings/limits.js';
+import { refuseToGuess, register } from '../settings/record.js';
 import { newerFormat } from '../teardown/errors.js';
 import { removeContainers } from '../teardown/remove.js';
 import type { Acquisition } from './acquisition.js';
 import type { Connector } from './connect.js';
-import { register } from './create.js';
 import { specConflict } from './errors.js';
 
 /** It is from before a snapshot that waits for the key, or was given only a part of that. */
@@ -44,7 +46,7 @@ export async function reuse(
     return (await hasRunningJob(await connector.open(container), signal)) ? 'a job' : undefined;
   };
 
-  const verdict = isRolledBack ? OVERTAKEN : await judge(acquisition, container, entry, userOf);
+  const verdict = isRolledBack ? OVERTAKEN : await judge(acquisition, container, entry, { userOf, wake }, signal);
   if (verdict.action === 'refuse') throw specConflict(key, verdict.reason);
   if (verdict.action === 'keep' && (await wake())) {
     if (verdict.warning) acquisition.warn(verdict.warning);
@@ -52,6 +54,7 @@ export async function reuse(
   }
   connector.drop();
   if (want.ifAbsent !== 'create') return undefined;
+  refuseToGuess(acquisition);
   // A mistyped image must not cost the user what was installed in the old container.
   if (verdict.action === 'replace' && !isRolledBack && (await needsPull())) return 'needs-pull';
   const reason = verdict.action === 'keep' ? 'it could not run again' : verdict.reason;
@@ -60,11 +63,15 @@ export async function reuse(
 }
 
 async function judge(
-  { context, want, checkHost, warn }: Acquisition,
+  acquisition: Acquisition,
   container: Container,
   entry: Entry,
-  userOf: () => Promise<string | undefined>,
+  { userOf, wake }: { userOf(): Promise<string | undefined>; wake(): Promise<boolean> },
+  signal: AbortSignal,
 ): Promise<Verdict> {
+  const { context, want, checkHost, warn } = acquisition;
+  const { config } = want;
+  const wasOutdated = recordOf(entry)?.outdated ?? [];
   if (container.state === 'removing') return { action: 'replace', reason: 'it was being removed' };
   const mounted = container.labels[LABEL.data];
   if (mounted && entry.data?.token !== '' && entry.data?.token !== mounted)
@@ -73,13 +80,18 @@ async function judge(
   const followsMove = isUp(container) && context.backend.capabilities.isolation;
   if (mounted && container.labels[LABEL.place] !== entry.data?.place && !followsMove)
     return { action: 'replace', reason: 'the state directory was moved, and it could not follow' };
-  if (want.settings === 'as-they-are') return { action: 'keep', outdated: [...(recordOf(entry)?.outdated ?? [])] };
+  if (want.settings === 'as-they-are') return { action: 'keep', outdated: [...wasOutdated] };
 
   const { fingerprint } = await checkHost();
-  const changed = changedSettings(fingerprint, container.labels);
-  const { onChange } = want.config.spec;
-  const mayReplace = changed.length > 0 && onChange !== 'refuse';
-  const verdict = judgeChange(changed, onChange, mayReplace ? await userOf() : undefined);
+  const { onChange } = config.spec;
+  const judged = async (names: readonly string[]): Promise<Verdict> =>
+    judgeChange(names, onChange, names.length > 0 && onChange !== 'refuse' ? await userOf() : undefined);
+  const changed = differences(context, config, fingerprint, container);
+  const resize = async (): Promise<string[] | undefined> =>
+    (await wake()) ? applyLimits(acquisition, container, changed, signal) : undefined;
+  const verdict = await judgeAndResize(changed, judged, resize);
+  if (verdict.action === 'keep')
+    return { ...verdict, outdated: [...wasOutdated.filter(config.heritage.leaves), ...verdict.outdated] };
   if (verdict.action === 'replace' && isReplacedBack(container, fingerprint)) {
     warn(
       `The sandbox is being replaced back and forth, as its users differ in ${changed.join(', ')}. Give them all the same settings, use attach() where the settings are not known, or set onChange to "refuse".`,
@@ -98,32 +110,37 @@ async function wakeUp(
   if (container.state === 'running') return true;
   if (!backend.capabilities.resume || !(await backend.resume(container, signal))) return false;
   const wasPaused = container.state === 'paused';
-  if (!wasPaused && workspaceOf(container) === 'memory') history.attached(entry.id, container.id, true);
+  if (!wasPaused && workspaceOf(container) === 'memory') history.restarted(entry.id, container.id);
   emit({ type: 'resumed', key, container: container.name, reason: wasPaused ? 'it was paused' : 'it was asleep' });
   container.state = 'running';
   return true;
 }
 
 async function attach(
-  { context, key, want }: Acquisition,
+  acquisition: Acquisition,
   container: Container,
   entry: Entry,
   outdated: string[],
   connector: Connector,
   signal: AbortSignal,
 ): Promise<Held> {
+  const { context, key, want } = acquisition;
   const { config } = want;
   const { spec } = config;
   const before = recordOf(entry);
   const isCompared = want.settings === 'compare';
-  const isOfConfiguredImage = isCompared && !outdated.includes('image');
+  const isOfConfiguredImage = isCompared && !outdated.includes('image') && !config.heritage.unknown.includes('image');
   const image = (!isOfConfiguredImage && before?.image) || spec.image;
   const expectsContainer = lifetimeOf(container) === 'persistent' || before?.expectsContainer === true;
-  await register(context, { key, image, expectsContainer, ...(outdated.length > 0 && { outdated }) });
+  const memory = await register(acquisition, entry, {
+    image,
+    expectsContainer,
+    ...(outdated.length > 0 && { outdated }),
+  });
   const link = await connector.open(container);
   const knowsMounts = !changedSettings(config.fingerprint, container.labels).includes('mounts');
   await link.prepare({ spec, mounts: knowsMounts ? spec.mounts : undefined, isNew: false }, signal);
   connector.keep();
   context.emit({ type: 'attached', key, container: container.name, reason: 'it was there already' });
-  return { container, link, image, outdated, serves: isCompared ? new WeakSet([config]) : undefined };
+  return { container, link, image, outdated, memory, isCompared };
 }

@@ -1,13 +1,16 @@
 import { SandboxError } from '../../contract/errors.js';
+import type { Remembered } from '../../contract/settings.js';
 import type { Spec } from '../../contract/spec.js';
 import { forwardedNames, forwardedValues, withheldNames } from '../../options/forwarding.js';
+import { type Lacking, toKeySettings } from '../../options/key-settings.js';
 import { DEFAULT_SPEC, defaultsOf, type GivenSpec } from '../../options/sandbox.js';
 import { invalid } from '../../options/schema.js';
 import { dropsBundledCa, guardedVariables, variableClashes, withEgress, withNodeOptions } from '../../policy/egress.js';
-import { type Fingerprint, fingerprintOf } from '../../policy/fingerprint.js';
+import { type Default, type Fingerprint, fingerprintOf, type Hashes, hashSettings } from '../../policy/fingerprint.js';
 import { enforcesRules, unhonoured } from '../../policy/isolation.js';
-import { denialGaps, type Rules } from '../../policy/network-rules.js';
+import { type CredentialRule, denialGaps, type Rules } from '../../policy/network-rules.js';
 import { proxyOverrides, withProxy } from '../../policy/network-variables.js';
+import { variableHashes } from '../../policy/variables.js';
 import type { Context } from '../context.js';
 
 const BUNDLED_CA_WARNING =
@@ -16,25 +19,49 @@ const BUNDLED_CA_WARNING =
 type Variables = Readonly<Record<string, string>>;
 type Warn = (reason: string) => void;
 
+/** What a config has from its key's record, besides the settings themselves. */
+export interface Heritage extends Required<Omit<Remembered, 'settings'>> {
+  lacking: Lacking;
+  /** The caller changes only what it names, so a new variable needs no new container. */
+  addsToRecord: boolean;
+  /** Whether the caller left this setting to the key. A container is not replaced over one. */
+  leaves(name: string): boolean;
+}
+
+const NO_HERITAGE: Heritage = {
+  ...{ choosers: {}, unknown: [], backend: {}, lacking: { env: [], tokens: [] } },
+  ...{ addsToRecord: false, leaves: () => false },
+};
+
+function withValues(rules: Rules, hostEnv: Readonly<Record<string, unknown>>): Rules {
+  const withValue = (credential: CredentialRule): CredentialRule => {
+    const { variable } = credential;
+    return variable && hostEnv[variable] ? { ...credential, read: () => hostEnv[variable] } : credential;
+  };
+  return { ...rules, credentials: rules.credentials.map(withValue) };
+}
+
 /** A handle's settings, and all that follows from them without any I/O. */
 export class SandboxConfig {
   readonly spec: Spec;
   /** Apart from the spec, which backends see. */
   readonly rules: Rules | undefined;
+  readonly given: GivenSpec;
+  readonly heritage: Heritage;
+  readonly forwardedNames: string[];
   readonly #context: Context;
-  readonly #given: GivenSpec;
-  readonly #forwardedNames: string[];
   readonly #backendWarnings: string[];
   #fingerprint: Fingerprint | undefined;
 
-  constructor(context: Context, given: GivenSpec) {
+  constructor(context: Context, given: GivenSpec, heritage = NO_HERITAGE) {
     const { backend } = context;
     this.#context = context;
-    this.#given = given;
+    this.given = given;
+    this.heritage = heritage;
     const { network, ...others } = given;
     const forBackend = { ...others, ...(network !== undefined && { network: network === true }) };
     this.spec = { ...DEFAULT_SPEC, ...forBackend };
-    this.rules = typeof network === 'object' ? network : undefined;
+    this.rules = typeof network === 'object' ? withValues(network, context.settings.hostEnv) : undefined;
     if (this.rules && this.spec.egress)
       throw invalid('egress and network rules each bring a proxy of their own. Drop one of the two.');
     if (this.rules && !enforcesRules(backend.capabilities)) {
@@ -59,14 +86,42 @@ export class SandboxConfig {
         `The ${backend.name} backend does not say that it honours ${refused.join(', ')}. Drop that, or use a backend that does, such as docker().`,
       );
     }
-    this.#forwardedNames = forwardedNames(this.spec);
+    this.forwardedNames = forwardedNames(this.spec);
   }
 
   get fingerprint(): Fingerprint {
     const { store, backend } = this.#context;
     const fixed = this.rules ? { ...this.spec, network: 'rules' as const } : this.spec;
-    this.#fingerprint ??= fingerprintOf(store.identity().salt, fixed, defaultsOf(this.#given), backend.settings);
+    this.#fingerprint ??= fingerprintOf(store.identity().salt, fixed, this.#defaults, backend.settings);
     return this.#fingerprint;
+  }
+
+  get #defaults(): Record<string, Default> {
+    const inherited = Object.entries(this.heritage.choosers).map(([name, chooser]) => [name, { chooser, former: [] }]);
+    return { ...defaultsOf(this.given), ...Object.fromEntries(inherited) };
+  }
+
+  get variableHashes(): Hashes {
+    return variableHashes(this.#context.store.identity().salt, this.spec.env, this.heritage.lacking.env);
+  }
+
+  /** For the key's record. */
+  get remembered(): Remembered {
+    const { store, backend: own } = this.#context;
+    const { lacking, unknown } = this.heritage;
+    const settings = toKeySettings(this.given, lacking);
+    // It is closed only for as long as nobody has said what it was.
+    if (unknown.includes('network')) delete settings.network;
+    const choosers = Object.entries(this.#defaults).flatMap(([name, { chooser }]) =>
+      name in settings ? [[name, chooser]] : [],
+    );
+    const backend = { ...this.heritage.backend, ...hashSettings(store.identity().salt, own.settings) };
+    return {
+      settings,
+      ...(choosers.length > 0 && { choosers: Object.fromEntries(choosers) }),
+      ...(unknown.length > 0 && { unknown }),
+      ...(Object.keys(backend).length > 0 && { backend }),
+    };
   }
 
   /** The container's variables. */
@@ -85,7 +140,7 @@ export class SandboxConfig {
       ...this.#backendWarnings,
       ...withheld,
       ...(this.rules ? denialGaps(this.rules) : []),
-      ...(this.rules ? proxyOverrides([...Object.keys(this.spec.env), ...this.#forwardedNames]) : []),
+      ...(this.rules ? proxyOverrides([...Object.keys(this.spec.env), ...this.forwardedNames]) : []),
       ...(this.spec.egress && dropsBundledCa(this.spec.env) ? [BUNDLED_CA_WARNING] : []),
     ];
   }
@@ -94,9 +149,9 @@ export class SandboxConfig {
   get egressClashes(): string[] {
     const { egress, env } = this.spec;
     if (!egress) return [];
-    const unknownValues = Object.fromEntries(this.#forwardedNames.map((name) => [name, undefined]));
+    const unknownValues = Object.fromEntries(this.forwardedNames.map((name) => [name, undefined]));
     return [
-      ...(Object.keys(egress.tokens).length === 0 ? ['there are no tokens'] : []),
+      ...(Object.keys(egress.tokens).length + this.heritage.lacking.tokens.length === 0 ? ['there are no tokens'] : []),
       ...variableClashes(egress, 'env', env),
       ...variableClashes(egress, 'forwardEnv or passthroughEnv', unknownValues),
       ...(this.#context.backend.checkEgress?.(guardedVariables(egress)) ?? []),
@@ -116,7 +171,7 @@ export class SandboxConfig {
 
   /** The variables of one command, read afresh so that a rotated token takes effect at once. */
   variablesFor(env: Variables, warn: Warn): { env: Variables; forwarded: Variables } {
-    const forwarded = forwardedValues(this.#forwardedNames, this.#context.settings.hostEnv);
+    const forwarded = forwardedValues(this.forwardedNames, this.#context.settings.hostEnv);
     const { egress } = this.spec;
     if (!egress) return { env, forwarded };
     this.judgeEgress(

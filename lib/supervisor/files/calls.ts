@@ -43,16 +43,18 @@ export async function writeWholeFile(
   data: string | Uint8Array,
   extra?: unknown,
 ): Promise<void> {
-  const [{ mode }, { start }] = [writeFileOptions(extra), placeOf(reach, path)];
+  const [{ mode }, place] = [writeFileOptions(extra), placeOf(reach, path)];
   if (data?.length > MAX_FILE_BYTES) throw fileTooLarge(path);
   const content = bytes(data, 'data');
   if (content.length > MAX_FILE_BYTES) throw fileTooLarge(path);
   const transfer = { path, bytes: content.length };
-  await inSandbox(reach, ({ link }, signal) => link.writeFile(start, path, content, signal, mode), transfer);
+  await inSandbox(reach, ({ link }, signal) => link.writeFile(place.start, path, content, signal, mode), transfer);
 }
 
 export async function readWholeFile(reach: Reach, path: string, extra?: unknown): Promise<Buffer> {
   readFileOptions(extra);
-  const { start } = placeOf(reach, path);
-  return inSandbox(reach, ({ link }, signal, onProgress) => link.readFile(start, path, signal, onProgress), { path });
+  const place = placeOf(reach, path);
+  return inSandbox(reach, ({ link }, signal, onProgress) => link.readFile(place.start, path, signal, onProgress), {
+    path,
+  });
 }

@@ -2,6 +2,12 @@ import { sandboxPath } from '../../options/call.js';
 import type { Place } from '../../shell/files/programs.js';
 import type { Reach } from '../key/reach.js';
 
+/** Read `start` only once the call has its container: the key's record may hold it. */
 export function placeOf({ access }: Reach, path: unknown, name = 'path'): Place {
-  return { start: access.config.spec.cwd, path: sandboxPath(path, name) };
+  return {
+    path: sandboxPath(path, name),
+    get start() {
+      return access.inForce.config.spec.cwd;
+    },
+  };
 }

@@ -3,9 +3,10 @@ import type { ExecResult } from '../../contract/results.js';
 import type { execOptions } from '../../options/call.js';
 import { Capture } from '../../shell/capture.js';
 import type { Output } from '../../shell/execution.js';
-import type { Request } from '../../shell/request.js';
 import { withSignals } from '../../util/abort.js';
+import { refusalsOf } from '../network/refusals.js';
 import type { Reach } from './reach.js';
+import type { Draft } from './request.js';
 
 const DEFAULT_MAX_OUTPUT_BYTES = 1024 * 1024;
 
@@ -29,14 +30,14 @@ function watchingInput<T>(
 
 export async function execCommand(
   reach: Reach,
-  request: Request,
+  draft: Draft,
   given: ReturnType<typeof execOptions>,
   extras: Extras,
 ): Promise<ExecResult> {
   const { context, access } = reach;
   const startedAt = performance.now();
   const { tap } = extras;
-  const { stdin, timeoutMs = access.config.spec.timeoutMs, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = given;
+  const { stdin, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = given;
   const stdout = new Capture(maxOutputBytes, given.onStdout);
   const stderr = new Capture(maxOutputBytes, given.onStderr);
   const output = tap ?? {
@@ -45,10 +46,15 @@ export async function execCommand(
   };
   const worker = reach.worker();
   const ending = await watchingInput(stdin, given.signal, (callerSignal) =>
-    worker.command(access, callerSignal, async ({ link, container }, signal) => {
-      const run = { request: { ...request, saves: request.shell !== undefined }, stdin, output, timeoutMs, signal };
-      const ended = await link.run({ ...run, calledAt: startedAt, hasDiskQuota: access.config.spec.diskMb > 0 });
-      return { ...ended, recreated: context.history.takeRecreated(worker.hold.id, container.id) };
+    worker.command(access, callerSignal, async (held, signal) => {
+      const { link, container } = held;
+      const { spec } = access.inForce.config;
+      const request = { ...draft.complete(held), mergesOutput: given.mergeOutput, saves: given.shell !== false };
+      const run = { request, stdin, output, timeoutMs: given.timeoutMs ?? spec.timeoutMs, signal };
+      const ended = await refusalsOf(link).during(() =>
+        link.run({ ...run, calledAt: startedAt, hasDiskQuota: spec.diskMb > 0 }),
+      );
+      return { ...ended, news: context.history.takeNews(worker.hold.id, container.id) };
     }),
   );
   return {
@@ -58,10 +64,10 @@ export async function execCommand(
     stderr: stderr.finish(given.truncationMarker),
     truncated: stdout.truncated || stderr.truncated,
     droppedBytes: stdout.droppedBytes + stderr.droppedBytes,
-    cwd: ending?.endCwd ?? request.cwd ?? request.start,
-    recreated: ending?.recreated ?? false,
-    recreatedAs: ending?.recreated ? 'new' : null,
-    refused: [],
+    cwd: ending?.endCwd ?? draft.request.cwd ?? draft.request.start,
+    recreated: Boolean(ending?.news),
+    recreatedAs: ending?.news ?? null,
+    refused: ending?.refused ?? [],
     limit: ending?.limit ?? null,
     queuedMs: ending?.queuedMs ?? performance.now() - startedAt,
     durationMs: performance.now() - startedAt,

@@ -7,6 +7,7 @@ import type {
   ExecResult,
   LifecycleReport,
   RestoreReport,
+  RollbackReport,
   SandboxInspection,
 } from '../../contract/results.js';
 import type { KeySettings } from '../../contract/settings.js';
@@ -14,19 +15,19 @@ import type { Snapshot } from '../../contract/snapshots.js';
 import * as call from '../../options/call.js';
 import { interruptOptions, startOptions } from '../../options/process.js';
 import type { JobSummary } from '../../shell/jobs.js';
-import { toBytes } from '../../shell/quoting.js';
-import type { Request } from '../../shell/request.js';
 import type { SandboxConfig } from '../acquire/sandbox-config.js';
 import type { Access } from '../acquire/want.js';
 import type { Context } from '../context.js';
 import { filesOf, readWholeFile, writeWholeFile } from '../files/calls.js';
 import { portsOf } from '../ports/calls.js';
+import { settingsOf } from '../settings/of-handle.js';
 import * as snapshots from '../snapshots/calls.js';
 import { fork } from '../snapshots/fork.js';
 import { rollback } from '../snapshots/rollback.js';
 import { type Extras, execCommand } from './exec.js';
 import { JobHandle, type Look } from './job-handle.js';
 import { inSandbox, type Reach } from './reach.js';
+import { draftRequest } from './request.js';
 import { inspect, interruptEverywhere } from './seeing.js';
 import { startProcess } from './start.js';
 import { traceCommand, traceLifecycle } from './tracing.js';
@@ -61,30 +62,30 @@ export class SandboxHandle implements Sandbox {
 
   async execWith(command: string, options: ExecOptions | undefined, extras: Extras): Promise<ExecResult> {
     const given = call.execOptions(options, 'options');
-    const request = { ...this.#request(command, given), mergesOutput: given.mergeOutput };
+    const draft = draftRequest(this.#reach, command, given);
     const summarize = ({ stdout: _, stderr: __, cwd: ___, ...summary }: ExecResult): object => summary;
-    return traceCommand(this.#reach, 'exec', request, summarize, () =>
-      execCommand(this.#reach, request, given, extras),
+    return traceCommand(this.#reach, 'exec', draft.request, summarize, () =>
+      execCommand(this.#reach, draft, given, extras),
     );
   }
 
   /** An interactive shell on this process's terminal. Resolves to its exit code; null if the sandbox went first. */
   async terminal(): Promise<number | null> {
-    const request = this.#request('', {});
-    const ending = await this.#worker().command(this.#access, undefined, ({ link }, signal) =>
-      link.runTerminal(request, signal),
+    const draft = draftRequest(this.#reach, '', {});
+    const ending = await this.#worker().command(this.#access, undefined, (held, signal) =>
+      held.link.runTerminal(draft.complete(held), signal),
     );
     return ending?.exitCode ?? null;
   }
 
   async spawn(command: string, options?: SpawnOptions): Promise<Job> {
-    const request = this.#request(command, call.spawnOptions(options, 'options'));
+    const draft = draftRequest(this.#reach, command, call.spawnOptions(options, 'options'));
     const job = await traceCommand(
       this.#reach,
       'spawn',
-      request,
+      draft.request,
       ({ id }: JobSummary) => ({ id }),
-      () => inSandbox(this.#reach, ({ link }, signal) => link.startJob(request, signal)),
+      () => inSandbox(this.#reach, (held, signal) => held.link.startJob(draft.complete(held), signal)),
     );
     return new JobHandle(this.#context, this.#look, job);
   }
@@ -105,18 +106,18 @@ export class SandboxHandle implements Sandbox {
 
   async start(command: string, options?: StartOptions): Promise<SandboxProcess> {
     const given = startOptions(options, 'options');
-    const request = this.#request(command, given);
+    const draft = draftRequest(this.#reach, command, given);
     return traceCommand(
       this.#reach,
       'start',
-      request,
+      draft.request,
       () => undefined,
-      () => startProcess(this.#reach, request, given),
+      () => startProcess(this.#reach, draft, given),
     );
   }
 
   async settings(): Promise<KeySettings> {
-    return { mounts: [...this.#config.spec.mounts] };
+    return settingsOf(this.#reach);
   }
 
   async inspect(): Promise<SandboxInspection> {
@@ -166,7 +167,7 @@ export class SandboxHandle implements Sandbox {
     return traceLifecycle(this.#reach, 'deleteSnapshot', () => snapshots.remove(this.#reach, idOrName));
   }
 
-  rollback(idOrName: string): Promise<LifecycleReport> {
+  rollback(idOrName: string): Promise<RollbackReport> {
     return traceLifecycle(this.#reach, 'rollback', () => rollback(this.#reach, idOrName));
   }
 
@@ -179,26 +180,9 @@ export class SandboxHandle implements Sandbox {
     return traceLifecycle(this.#reach, 'destroy', () => this.#worker().destroy());
   }
 
-  #request(command: unknown, given: ReturnType<typeof call.spawnOptions>): Request {
-    const { cwd, env = {}, shell = 'default' } = given;
-    const warn = (reason: string): void => this.#context.emit({ type: 'warning', key: this.key, reason });
-    return {
-      command: toBytes(call.command(command, 'command')),
-      start: this.#config.spec.cwd,
-      shell: shell === false ? undefined : shell,
-      cwd,
-      ...this.#config.variablesFor(env, warn),
-    };
-  }
-
-  /** For our own command line: it takes the key's container whatever its settings, and has its own for when there is none. */
-  asItIs(): SandboxHandle {
-    return new SandboxHandle({ ...this.#reach, access: { ...this.#access, settings: 'as-they-are' } });
-  }
-
   /** Jobs can be seen and killed whatever the container's settings: that is how a conflict over them is ended. */
   #lookAccess(ifAbsent: 'refuse' | 'leave'): Access {
-    return { config: this.#config, settings: 'as-they-are', ifAbsent, purpose: 'look' };
+    return { ...this.#access, settings: 'as-they-are', ifAbsent, purpose: 'look' };
   }
 
   readonly #look: Look = async (task) =>

@@ -1,5 +1,6 @@
 import PQueue from 'p-queue';
 import type { Lifetime } from '../../contract/spec.js';
+import type { KeyRecord } from '../../contract/store.js';
 import { keyId, lifetimeOf } from '../../policy/identity.js';
 import { graceSecondsOf } from '../../policy/lifecycle.js';
 import type { Context } from '../context.js';
@@ -76,7 +77,7 @@ export class Hold {
   async letGo(held: Held, reason: string): Promise<void> {
     const { emit } = this.context;
     this.state = { name: 'releasing', held };
-    const closing = held.link.close(graceSecondsOf(retentionFor(this.context, undefined), this.lastUse.idleMs));
+    const closing = held.link.close(graceSecondsOf(retentionFor(this.context, held.memory), this.lastUse.idleMs));
     await this.recordUse();
     await Promise.all([closing, this.settle(undefined)]);
     emit({ type: 'released', key: this.key, container: held.container.name, reason });
@@ -95,9 +96,10 @@ export class Hold {
   }
 
   /** Never throws. `changes` go into the record as well. */
-  async recordUse(changes: { outdated?: readonly string[] } = {}): Promise<void> {
+  async recordUse(changes: Partial<KeyRecord> = {}): Promise<void> {
     if (!this.held) return;
-    await this.lastUse.write({ image: this.held.image, expectsContainer: this.lifetime === 'persistent' }, changes);
+    const { image, memory } = this.held;
+    await this.lastUse.write({ ...memory, image, expectsContainer: this.lifetime === 'persistent' }, changes);
   }
 
   /** The supervisor's time is up. */

@@ -7,6 +7,7 @@ import { NEVER, unlessAborted } from '../../util/abort.js';
 import { keepingAlive, pause, within } from '../../util/timing.js';
 import type { Context } from '../context.js';
 import type { Link } from '../link.js';
+import { refusalsOf } from '../network/refusals.js';
 
 const FIRST_POLL_MS = 10;
 const LONGEST_POLL_MS = 1000;
@@ -39,7 +40,10 @@ export class JobHandle implements Job {
 
   async logs(options?: { offset?: number; maxBytes?: number }): Promise<JobLogs> {
     const { offset = 0, maxBytes } = logsOptions(options, 'options');
-    const logs = await this.#look((link, signal) => link.readLogs(this.id, offset, signal, maxBytes));
+    const logs = await this.#look(async (link, signal) => {
+      const [read, refused] = [await link.readLogs(this.id, offset, signal, maxBytes), refusalsOf(link).takeUntold()];
+      return { ...read, ...(refused.length > 0 && { refused }) };
+    });
     return logs ?? { output: '', nextOffset: offset, droppedBytes: 0 };
   }
 
@@ -70,7 +74,7 @@ export class JobHandle implements Job {
     try {
       while (!signal.aborted) {
         const logs = await unlessAborted(this.logs({ offset }), signal);
-        const isNews = logs.nextOffset > offset;
+        const isNews = logs.nextOffset > offset || logs.refused !== undefined;
         offset = logs.nextOffset;
         if (isNews) yield logs;
         if (hasEnded) return;

@@ -1,9 +1,9 @@
 import { Readable, Writable } from 'node:stream';
 import type { StartOptions } from '../../contract/api.js';
 import type { SandboxProcess } from '../../contract/processes.js';
-import type { Request } from '../../shell/request.js';
 import { NEVER, onAbort, unlessAborted, withSignals } from '../../util/abort.js';
 import type { Reach } from './reach.js';
+import type { Draft } from './request.js';
 
 /** As with a command, an abort that comes first is an outcome and no error. */
 function neverBegun(): SandboxProcess {
@@ -20,13 +20,14 @@ function neverBegun(): SandboxProcess {
 
 export async function startProcess(
   reach: Reach,
-  request: Request,
+  draft: Draft,
   { pty, signal = NEVER }: Pick<StartOptions, 'pty' | 'signal'>,
 ): Promise<SandboxProcess> {
   if (signal.aborted) return neverBegun();
-  const opening = reach.worker().open(reach.access, async ({ link }, overtaken) => {
+  const opening = reach.worker().open(reach.access, async (held, overtaken) => {
     signal.throwIfAborted();
-    const process = await withSignals([signal, overtaken], (either) => link.startProcess(request, pty, either));
+    const request = draft.complete(held);
+    const process = await withSignals([signal, overtaken], (either) => held.link.startProcess(request, pty, either));
     return { process, ended: process.exited.finally(onAbort(signal, () => process.kill())) };
   });
   try {

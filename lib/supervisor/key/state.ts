@@ -1,6 +1,7 @@
 import type { Container } from '../../contract/backend.js';
 import type { Lifetime } from '../../contract/spec.js';
 import type { Link } from '../link.js';
+import type { Memory } from '../settings/record.js';
 
 /** A container that this process is a holder of. */
 export interface Held {
@@ -8,8 +9,10 @@ export interface Held {
   link: Link;
   /** For the key's record. */
   image: string;
-  /** The handles' configs that it has been found to serve. Undefined while it has only been taken as it is. */
-  serves: WeakSet<object> | undefined;
+  /** What the key's record said when this process last wrote it. */
+  memory: Memory;
+  /** False while it has only been taken as it is. */
+  isCompared: boolean;
   /** The settings in which it differs from what a `when-idle` handle asked for. */
   outdated: readonly string[];
 }

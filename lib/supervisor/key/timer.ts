@@ -34,7 +34,7 @@ export class KeyTimer {
   /** A sandbox with no place under `maxSandboxes` was only looked at, and is let go at once. */
   arm(hasPlace: boolean): void {
     const hold = this.#hold;
-    const { idleMs } = retentionFor(hold.context, undefined);
+    const { idleMs } = retentionFor(hold.context, hold.held?.memory);
     this.cancel();
     if (hold.state.name === 'held') this.#unreachableSince = undefined;
     if (hold.failed) {

@@ -221,9 +221,9 @@ export class KeyWorker {
   }
 
   async #reconnect(): Promise<void> {
-    const { config } = this.#lastAccess ?? {};
-    if (config)
-      await this.call({ config, settings: 'as-they-are', ifAbsent: 'leave', purpose: 'look' }, async () => {});
+    const access = this.#lastAccess;
+    if (access)
+      await this.call({ ...access, settings: 'as-they-are', ifAbsent: 'leave', purpose: 'look' }, async () => {});
   }
 
   async #admit(access: Access, call: Call): Promise<Held | undefined> {

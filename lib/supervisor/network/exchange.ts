@@ -66,10 +66,13 @@ export async function outboundFor(
   const host = route.port === defaultPort(route.isSecure) ? bracketed(route.host) : formatRule(route);
   const proxy = route.isSecure ? undefined : route.proxy;
   const ours = new Map([['Host', host], ...Object.entries(proxy ? authorizationFor(proxy) : {})]);
-  for (const credential of credentials) ours.set(credential.header, await secretOf(credential, signal));
+  for (const credential of credentials)
+    if (credential.read) ours.set(credential.header, await secretOf(credential, signal));
   // Node would send it in chunks, which some servers refuse.
   if (/^(POST|PUT|PATCH)$/.test(incoming.method ?? '') && !hasBody(incoming)) ours.set('Content-Length', '0');
-  const theirs = headersOf(incoming, [...HOP_HEADERS, 'expect', ...[...ours.keys()].map((name) => name.toLowerCase())]);
+  // Where the value is lacking, the sandbox may still not send one of its own.
+  const reserved = [...ours.keys(), ...credentials.map(({ header }) => header)].map((name) => name.toLowerCase());
+  const theirs = headersOf(incoming, [...HOP_HEADERS, 'expect', ...reserved]);
   return { route, path: proxy ? `http://${host}${path}` : path, headers: [...ours, ...theirs], hasCredential };
 }
 

@@ -13,6 +13,7 @@ import type { Held } from '../key/state.js';
 import type { Link } from '../link.js';
 import type { Authority } from './authority.js';
 import { NetworkProxy } from './proxy.js';
+import { refusalsOf } from './refusals.js';
 import { variablesOf } from './router.js';
 
 const PING_MS = 5000;
@@ -54,6 +55,7 @@ export class Gateway {
       authority: () => this.#getAuthority(),
       variable: variablesOf(settings.hostEnv),
       onDenied: (target, reason) => emit({ type: 'denied', key, ...target, reason }),
+      onEachDenial: ({ host, port }, reason) => refusalsOf(link).add({ host, port, reason }),
       warn: this.#warn,
     });
   }

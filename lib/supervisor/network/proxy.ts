@@ -28,6 +28,8 @@ export interface ProxyHost {
   authority(): Promise<Authority>;
   variable: Variable;
   onDenied(target: Endpoint, reason: string): void;
+  /** The same, however often it comes. */
+  onEachDenial?(target: Endpoint, reason: string): void;
   warn(reason: string): void;
 }
 
@@ -138,6 +140,7 @@ export class NetworkProxy {
   }
 
   #report(error: unknown): void {
+    if (error instanceof Denial) this.#host.onEachDenial?.(error.target, error.message);
     if (error instanceof Denial && this.#events.admits(error.message)) this.#host.onDenied(error.target, error.message);
     if (error instanceof HostFault && this.#events.admits(error.message))
       this.#host.warn(`A request of the sandbox failed: ${error.message}.`);

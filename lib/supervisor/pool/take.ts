@@ -4,6 +4,7 @@ import { CERTIFICATE, changedSettings, OPTIONAL_MOUNTS } from '../../policy/fing
 import { containerName, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import type { PoolStore } from '../../state/spares.js';
 import type { Acquisition } from '../acquire/acquisition.js';
+import type { LinkUser } from '../link.js';
 import type { Spare } from './shelf.js';
 import { labelledFor } from './taken-spares.js';
 
@@ -28,12 +29,14 @@ export async function pickSpare({ context, want, checkHost }: Acquisition, entry
  * at any point leaves either a spare or a container of the key's, which is replaced if its data did not follow.
  */
 export async function giveSpare(
-  { context, key }: Acquisition,
+  { context }: Acquisition,
+  user: LinkUser,
   spare: Spare,
   entry: Entry,
   signal: AbortSignal,
 ): Promise<Container | 'conflict' | 'gone'> {
   const { backend, settings } = context;
+  const { key } = user;
   const store = context.store as PoolStore;
   const { creation, container, link } = spare;
   const name = containerName(
@@ -45,6 +48,6 @@ export async function giveSpare(
   const outcome = (await backend.rename?.(container, name, signal)) ?? 'gone';
   if (outcome !== 'renamed') return outcome;
   if (workspaceOf(container) === 'disk') await store.withSpares((spares) => spares.giveData(spare, entry.id));
-  link.assign(key, name);
+  link.assign(user, name);
   return labelledFor(key, { ...container, name }, settings.profile);
 }

@@ -1,6 +1,7 @@
 import { SandboxError } from '../../contract/errors.js';
 import type { Snapshot } from '../../contract/snapshots.js';
 import * as check from '../../options/snapshots.js';
+import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-mounts.js';
 import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import { Archive } from './archive.js';
@@ -8,7 +9,13 @@ import { Archive } from './archive.js';
 const MOST_UNNAMED = 20;
 const MOST_NAMED = 1000;
 
-const shown = ({ id, name, createdAt, bytes }: StoredSnapshot): Snapshot => ({ id, name, createdAt, bytes });
+const shown = ({ id, name, createdAt, bytes, leftOut }: StoredSnapshot): Snapshot => ({
+  id,
+  name,
+  createdAt,
+  bytes,
+  ...(leftOut && { leftOut }),
+});
 
 export const archiveOf = ({ context, key, access }: Reach): Archive => Archive.of(context, key, access.config.spec);
 
@@ -32,6 +39,7 @@ async function refuseTooMany(archive: Archive, name: string | null): Promise<voi
 export async function take(reach: Reach, options: unknown): Promise<Snapshot> {
   const { name = null } = check.snapshotOptions(options, 'options');
   const archive = archiveOf(reach);
+  refuseMountedWorkspace(writableTargets(reach.access.config.spec.mounts));
   return inSandbox(reach, (held, signal) =>
     archive.change('take a snapshot of', signal, async () => {
       await refuseTooMany(archive, name);

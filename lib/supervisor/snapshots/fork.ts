@@ -3,9 +3,12 @@ import { invalid } from '../../options/schema.js';
 import { forkOptions } from '../../options/snapshots.js';
 import { anyName } from '../../options/supervisor.js';
 import { keyId } from '../../policy/identity.js';
+import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-mounts.js';
 import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import { unlessAborted, withSignals } from '../../util/abort.js';
 import { deferred } from '../../util/timing.js';
+import { SandboxConfig } from '../acquire/sandbox-config.js';
+import { accessFor } from '../acquire/want.js';
 import type { Context } from '../context.js';
 import type { Reach } from '../key/reach.js';
 import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
@@ -14,6 +17,7 @@ import { newerFormat } from '../teardown/errors.js';
 import { keySelector } from '../teardown/remove.js';
 import type { Archive } from './archive.js';
 import { archiveOf } from './calls.js';
+import { memoryWith } from './memory.js';
 
 function inUse(key: string): SandboxError {
   return new SandboxError(
@@ -33,19 +37,23 @@ async function requireUnused(context: Context, key: string, signal: AbortSignal)
 
 /** One rename gives the new key all of its data. */
 async function copyTo(
-  context: Context,
+  reach: Reach,
   archive: Archive,
   snapshot: StoredSnapshot,
   key: string,
   signal: AbortSignal,
 ): Promise<void> {
+  const { context } = reach;
   const { store, emit } = context;
   const id = keyId(key);
+  const memory = await memoryWith(reach, await store.read(archive.id, signal, 'quick'), snapshot, signal);
+  const shared = writableTargets(memory.remembered?.settings.mounts);
+  refuseMountedWorkspace(shared);
   const staged = await archive.stage(snapshot, false, signal);
   const unlock = await lockKey(store, id, DATA_LOCK_MS, context.signal, signal);
   try {
     if ((await requireUnused(context, key, signal)) && !(await store.deleteEmptyData(id, signal))) throw inUse(key);
-    await store.write(id, { key, image: snapshot.image, idleMs: 0, expectsContainer: false }, signal);
+    await store.write(id, { ...memory, key, image: snapshot.image, idleMs: 0, expectsContainer: false }, signal);
     signal.throwIfAborted();
     await archive.stored((folders) => folders.give(staged, id));
   } finally {
@@ -53,6 +61,12 @@ async function copyTo(
   }
   context.history.removedOnRequest(id);
   emit({ type: 'restored', key, reason: 'fork() was called' });
+  if (shared.length > 0)
+    emit({
+      type: 'warning',
+      key,
+      reason: `The fork has no copy of ${shared.join(', ')}: it shares what is mounted there with its source.`,
+    });
 }
 
 /** It has a place in the order of both keys. Both are taken at once, so no two forks can wait for each other. */
@@ -60,6 +74,7 @@ export async function fork(reach: Reach, givenKey: unknown, options: unknown): P
   const { context, access } = reach;
   const [key, { from }, archive] = [anyName(givenKey, 'key'), forkOptions(options, 'options'), archiveOf(reach)];
   if (key === reach.key) throw invalid('A sandbox cannot be forked to its own key. Use another, or rollback().');
+  refuseMountedWorkspace(writableTargets(access.config.spec.mounts));
 
   const [ready, finished] = [deferred<AbortSignal>(), deferred()];
   const twinsCall = reach.worker(key).withoutContainer(async (hold, signal) => {
@@ -73,12 +88,17 @@ export async function fork(reach: Reach, givenKey: unknown, options: unknown): P
 
   const copy = async (own: AbortSignal, choose: (signal: AbortSignal) => Promise<StoredSnapshot>): Promise<void> =>
     withSignals([own, await unlessAborted(twinIsFree, own)], (signal) =>
-      archive.change('fork', signal, async () => copyTo(context, archive, await choose(signal), key, signal)),
+      archive.change('fork', signal, async () => copyTo(reach, archive, await choose(signal), key, signal)),
     );
   const worker = reach.worker();
   await (from === undefined
     ? worker.call(access, (held, own) => copy(own, (signal) => archive.capture(held, signal)))
     : worker.withoutContainer((_, own) => copy(own, () => archive.find(from)))
   ).finally(finished.resolve);
-  return { ...reach, key, worker: (other = key) => reach.worker(other) };
+  // A visitor has no settings to give, so its fork goes by the record.
+  const own =
+    access.startFrom === 'visit'
+      ? accessFor(new SandboxConfig(context, {}), 'record')
+      : accessFor(access.config, access.startFrom);
+  return { context, key, access: own, worker: (other = key) => reach.worker(other) };
 }

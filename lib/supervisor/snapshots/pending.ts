@@ -20,7 +20,7 @@ export async function pendingFor(
   entry: Entry,
   signal: AbortSignal,
 ): Promise<Pending | undefined> {
-  const { spec } = want.config;
+  const { spec, heritage } = want.config;
   const archive = entry.data && Archive.ifAny(context, key, spec);
   const snapshot = await archive?.stored((folders, id) => folders.pending(id));
   if (!archive || !snapshot) return undefined;
@@ -30,6 +30,8 @@ export async function pendingFor(
   const apply = async ({ container }: Held, pending: StoredSnapshot): Promise<void> => {
     const job = { ...(await archive.job(signal)), snapshot: pending, container };
     for (const warning of await archive.copier.apply(job, signal)) warn(warning);
+    // An operator's container goes when the command ends, and must not use up what waits for the host's.
+    if (spec.lifetime !== 'persistent' && heritage.leaves('lifetime')) return;
     await archive.stored((folders, id) => folders.dropPending(id));
     await archive.clearLeftovers();
   };

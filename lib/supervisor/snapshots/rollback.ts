@@ -1,15 +1,18 @@
-import type { LifecycleReport } from '../../contract/results.js';
+import type { RollbackReport } from '../../contract/results.js';
 import * as check from '../../options/snapshots.js';
 import { workspaceOf } from '../../policy/identity.js';
-import { recordOf } from '../../policy/retention.js';
+import { writableTargets } from '../../policy/snapshot-mounts.js';
 import type { Hold } from '../key/hold.js';
 import type { Reach } from '../key/reach.js';
 import { closeForwards } from '../ports/listeners.js';
+import { withSettingsSaved } from '../settings/recall.js';
+import type { Memory } from '../settings/record.js';
 import { retryFailedCleanup } from '../teardown/cleanup.js';
 import { keySelector } from '../teardown/remove.js';
 import { vacate } from '../teardown/vacate.js';
 import type { Archive } from './archive.js';
 import { archiveOf } from './calls.js';
+import { memoryWith } from './memory.js';
 
 const reason = 'rollback() was called';
 
@@ -30,13 +33,18 @@ async function swapIn<T>(archive: Archive, staged: string, isShared: boolean, re
 }
 
 /** It goes by the container, since the handle may be one that knows nothing of its settings. */
-async function fateOfFiles({ context, access }: Reach, hold: Hold, signal: AbortSignal): Promise<'trashed' | 'none'> {
+async function fateOfFiles(
+  { context }: Reach,
+  hold: Hold,
+  { remembered }: Memory,
+  signal: AbortSignal,
+): Promise<'trashed' | 'none'> {
   const container = hold.held?.container ?? (await context.backend.list(keySelector(context, hold.id), signal))[0];
-  return (container ? workspaceOf(container) : access.config.spec.workspace) === 'disk' ? 'trashed' : 'none';
+  return (container ? workspaceOf(container) : remembered?.settings.workspace) === 'memory' ? 'none' : 'trashed';
 }
 
 /** A mistaken id kills nothing, and a copy that fails leaves the container, its jobs and its data as they were. */
-export async function rollback(reach: Reach, given: unknown): Promise<LifecycleReport> {
+export async function rollback(reach: Reach, given: unknown): Promise<RollbackReport> {
   const { context, key } = reach;
   const { store, emit } = context;
   const [idOrName, archive] = [check.idOrName(given, 'id'), archiveOf(reach)];
@@ -51,18 +59,22 @@ export async function rollback(reach: Reach, given: unknown): Promise<LifecycleR
       const snapshot = await archive.find(idOrName);
       const dying = killCommands();
       const staged = await archive.stage(snapshot, true, signal);
-      const entry = await store.read(archive.id, signal, 'quick');
-      const data = await fateOfFiles(reach, hold, signal);
+      const entry = await withSettingsSaved(context, key, await store.read(archive.id, signal, 'quick'));
+      const memory = await memoryWith(reach, entry, snapshot, signal);
+      const data = await fateOfFiles(reach, hold, memory, signal);
+      const record = { ...memory, key, image: snapshot.image, idleMs: 0, expectsContainer: false };
       signal.throwIfAborted();
       closeForwards(context, key);
       const isShared = entry.holders.some(({ id }) => id !== context.owner);
       const removed = await swapIn(archive, staged, isShared, () => vacate(hold, entry, reason, dying));
-      const record = { ...recordOf(entry), key, image: snapshot.image, idleMs: 0, expectsContainer: false };
       // The rollback has happened. With the old record, the next result only says `recreated`.
       await store.write(archive.id, record, context.signal).catch(() => {});
       if (data === 'trashed') emit({ type: 'trashed', key, reason });
       emit({ type: 'restored', key, reason });
-      return { ...removed, data };
+      const leftOut = [
+        ...new Set([...(snapshot.leftOut ?? []), ...writableTargets(memory.remembered?.settings.mounts)]),
+      ];
+      return { ...removed, data, ...(leftOut.length > 0 && { leftOut }) };
     });
   });
   return { ...report, commandsKilled: report.commandsKilled + (await killCommands()) };

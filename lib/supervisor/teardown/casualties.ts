@@ -6,6 +6,7 @@ import { withDeadline } from '../../util/timing.js';
 import { connect } from '../acquire/connect.js';
 import type { Context } from '../context.js';
 import type { Link } from '../link.js';
+import { retentionFor } from '../retention.js';
 
 /** Shares of a removal's time, most of which is for the engine. A host that allows more for a slow one gets more here. */
 const HELD_SHARE = 1 / 5;
@@ -33,7 +34,7 @@ export function visit(
   signal: AbortSignal,
 ): Promise<Casualties | undefined> {
   return askBriefly(context, key, VISIT_SHARE, signal, async (deadline) => {
-    const link = await connect(context, key, container, 0, deadline);
+    const link = await connect(context, { key, retention: retentionFor(context, undefined) }, container, 0, deadline);
     return unlessAborted(link.endJobs(), deadline).finally(() => link.destroy());
   });
 }

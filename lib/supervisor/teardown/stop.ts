@@ -7,6 +7,7 @@ import { recordOf } from '../../policy/retention.js';
 import { isFullDiskError } from '../../state/full-disk.js';
 import type { Context } from '../context.js';
 import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
+import { withSettingsSaved } from '../settings/recall.js';
 import { newerFormat, teardownFailure } from './errors.js';
 import { looksBare } from './look-inside.js';
 import { type Removal, removeSandbox } from './remove.js';
@@ -34,8 +35,9 @@ export async function stopKey(context: Context, order: StopOrder): Promise<Lifec
   };
   const unlock = await lockKey(store, id, trash ? DATA_LOCK_MS : STOP_LOCK_MS, signal).catch(tolerate);
   try {
-    const entry = await store.read(id, signal, 'quick').catch(tolerate);
-    if (entry?.record === 'newer') throw newerFormat(key);
+    const stored = await store.read(id, signal, 'quick').catch(tolerate);
+    if (stored?.record === 'newer') throw newerFormat(key);
+    const entry = stored && unlock ? await withSettingsSaved(context, key, stored) : stored;
     const bare = trash && entry?.data !== undefined && (await looksBare(context, id));
     const { spared, workspace, ...report } = await removeSandbox(context, { ...order, others: { entry, passes } });
     const kept = dataOf(entry, workspace);

@@ -58,7 +58,7 @@ describe('when-idle', () => {
 test('refuse never replaces, awake or asleep, until stop()', async () => {
   const sim = simulate();
   const ids = await leave(sim, { network: false });
-  const box = sim.box({ onChange: 'refuse' });
+  const box = sim.box({ onChange: 'refuse', network: true });
   for (const state of ['running', 'stopped']) {
     expect(sim.engine.containersOf('key')).toMatchObject([{ state }]);
     expect(await sim.finish(failureOf(box.exec('true')))).toMatchObject(conflict('(network) and may not be replaced'));
@@ -102,7 +102,9 @@ describe('attach()', () => {
     const ids = await leave(sim, { network: false });
     const supervisor = sim.supervisor();
     const running = supervisor.attach('key').exec('sleep 10');
-    expect(await sim.finish(failureOf(supervisor.sandbox('key').exec('true')))).toMatchObject(conflict('this process'));
+    expect(await sim.finish(failureOf(supervisor.sandbox('key', { network: true }).exec('true')))).toMatchObject(
+      conflict('this process'),
+    );
     expect((await sim.finish(supervisor.sandbox('key', { network: false }).exec('true'))).exitCode).toBe(0);
     expect([(await sim.finish(running)).outcome, idsOf(sim)]).toEqual(['exited', ids]);
   });

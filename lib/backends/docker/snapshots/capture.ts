@@ -1,3 +1,4 @@
+import { refuseMountedWorkspace } from '../../../policy/snapshot-mounts.js';
 import type { CaptureJob, StoredSnapshot } from '../../../state/snapshots/copier.js';
 import { latestIndex, writeIndex } from '../../../state/snapshots/index-files.js';
 import { treesOf } from '../../../state/snapshots/layout.js';
@@ -110,12 +111,13 @@ export async function capture(
   engine: Engine,
   job: CaptureJob,
   signal: AbortSignal,
-): Promise<Pick<StoredSnapshot, 'bytes' | 'contents'>> {
+): Promise<Pick<StoredSnapshot, 'bytes' | 'contents' | 'leftOut'>> {
   const { source, id } = job;
   const folders = [{ name: 'trees', path: treesOf(source), readOnly: false }];
   // It is read while the helper starts.
   const base = baseOf(job);
   const { draft, mapped, anatomy } = await besideSandbox(engine, job, folders, signal, async (beside) => {
+    refuseMountedWorkspace(beside.anatomy.leftOut);
     const { draft, image } = await beginDraft(beside, id, await base);
     await beside.holdStill();
     for (let pass = 1; pass <= MOST_PASSES; pass++) {
@@ -127,8 +129,8 @@ export async function capture(
   });
   const index = [...draft.listings].map(([name, listing]) => [name, formatListing(listing, mapped)]);
   const indexBytes = await writeIndex(source, id, Object.fromEntries(index));
-  const { imageId, hasOwnUsers, parts } = anatomy;
+  const { imageId, hasOwnUsers, parts, leftOut } = anatomy;
   const wholeBytes = bytesOf([...draft.listings.values()].flatMap((listing) => [...listing.values()]));
   const contents: Contents = { imageId, hasOwnUsers, parts, removed: draft.removed, wholeBytes };
-  return { bytes: draft.bytes + indexBytes, contents };
+  return { bytes: draft.bytes + indexBytes, contents, ...(leftOut.length > 0 && { leftOut }) };
 }

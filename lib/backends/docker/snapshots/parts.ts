@@ -35,6 +35,8 @@ export interface Contents {
 export interface Anatomy extends Omit<Contents, 'removed' | 'wholeBytes'> {
   /** Of its init, on the engine's machine. */
   pid: number;
+  /** The folders that it can write and that are no part of it. */
+  leftOut: string[];
 }
 
 interface Inspected {
@@ -76,6 +78,12 @@ function volumeParts({ Mounts }: Inspected): Part[] {
   return targets.map((target, position) => ({ name: `volume-${position}`, kind: 'volume', target }));
 }
 
+function leftOutOf({ Mounts, HostConfig }: Inspected, extraArgs: ExtraArgs, parts: readonly Part[]): string[] {
+  const mounted = (Mounts ?? []).flatMap(({ Type, RW, Destination }) => (Type !== 'tmpfs' && RW && Destination) || []);
+  const inMemory = extraArgs.mounts.map(({ target }) => target).filter((target) => target in (HostConfig?.Tmpfs ?? {}));
+  return [...mounted, ...inMemory].filter((target) => !parts.some((part) => part.target === target)).sort();
+}
+
 export async function anatomyOf(
   { route, settings }: Engine,
   container: Container,
@@ -87,18 +95,20 @@ export async function anatomyOf(
   const { Image: imageId, State, HostConfig, OCIRuntime } = inspected;
   if (!imageId || !State?.Pid) throw new Error('its container has stopped');
   refuseUnreachable(OCIRuntime ?? HostConfig?.Runtime, HostConfig?.PidMode);
+  const parts: Part[] = [
+    { name: 'root', kind: 'root', target: '/' },
+    { name: 'shells', kind: 'shells', target: RUN_DIRECTORY },
+    ...(workspaceOf(container) === 'disk'
+      ? diskParts(inspected, container, source)
+      : memoryParts(inspected, settings.extraArgs)),
+    ...volumeParts(inspected),
+  ];
   return {
     imageId,
     pid: State.Pid,
     hasOwnUsers: facts.isPodman && !['', 'host'].includes(HostConfig?.UsernsMode ?? ''),
-    parts: [
-      { name: 'root', kind: 'root', target: '/' },
-      { name: 'shells', kind: 'shells', target: RUN_DIRECTORY },
-      ...(workspaceOf(container) === 'disk'
-        ? diskParts(inspected, container, source)
-        : memoryParts(inspected, settings.extraArgs)),
-      ...volumeParts(inspected),
-    ],
+    parts,
+    leftOut: leftOutOf(inspected, settings.extraArgs, parts),
   };
 }
 

@@ -1,0 +1,20 @@
+import type { Entry } from '../../contract/store.js';
+import { DEFAULT_SPEC } from '../../options/sandbox.js';
+import type { StoredSnapshot } from '../../state/snapshots/copier.js';
+import type { Reach } from '../key/reach.js';
+import { memoryOf } from '../settings/of-handle.js';
+import type { Memory } from '../settings/record.js';
+
+/** What a key remembers once it has a snapshot's contents. The image is the snapshot's, since the installs need it. */
+export async function memoryWith(
+  reach: Reach,
+  entry: Entry,
+  { image }: StoredSnapshot,
+  signal: AbortSignal,
+): Promise<Memory> {
+  const memory = await memoryOf(reach, entry, signal);
+  const { settings = {}, choosers = {}, ...others } = memory.remembered ?? {};
+  if (image === (settings.image ?? DEFAULT_SPEC.image)) return memory;
+  const { image: _, ...otherChoosers } = choosers;
+  return { ...memory, remembered: { ...others, choosers: otherChoosers, settings: { ...settings, image } } };
+}
