@@ -43,7 +43,10 @@ async function isBareData(source: string): Promise<boolean> {
     for (const name of (await namesIn(parent)).filter((found) => !skipped.includes(found))) {
       const path = join(parent, name);
       if (!(await lstat(path)).isDirectory()) return false;
-      if (!(await isUntouched(path, seals[name] ?? [])) && !(await holdsOnlyFolders(path))) return false;
+      const untouched = await isUntouched(path, seals[name] ?? []);
+      // A host that is not root can't read all that an image put in the home. The workspace then decides.
+      const isClosedHome = name.startsWith('home') && (untouched === undefined || seals[name]?.length === 0);
+      if (!untouched && !isClosedHome && !(await holdsOnlyFolders(path))) return false;
     }
     return true;
   };

@@ -80,8 +80,8 @@ export async function sealFolder(root: string): Promise<Seal | undefined> {
   }
 }
 
-/** Whether a folder holds nothing, or nothing but its seed as it was. False if that can't be told. */
-export async function isUntouched(root: string, seal: Seal): Promise<boolean> {
+/** Whether a folder holds nothing, or nothing but its seed as it was. Undefined if it is so as far as it can be read. */
+export async function isUntouched(root: string, seal: Seal): Promise<boolean | undefined> {
   try {
     for (let parents = TOP, depth = 0; ; depth++) {
       const level = await readLevel(root, parents, seal[depth]?.count ?? 0);
@@ -90,6 +90,7 @@ export async function isUntouched(root: string, seal: Seal): Promise<boolean> {
       parents = level;
     }
   } catch (error) {
+    if (codeOf(error) === 'EACCES') return undefined;
     return codeOf(error) === 'ENOENT' && (error as NodeJS.ErrnoException).path === root;
   }
 }

@@ -11,6 +11,7 @@ import { retentionFor, trashMsFor } from '../retention.js';
 import { sweepSnapshots } from '../snapshots/sweep.js';
 import { deleteTrashItem } from './empty-trash.js';
 import { type ObservedKey, observeKeys } from './observe.js';
+import { warnOfUnknownRetention } from './unknown-retention.js';
 
 /** Keys that are locked, and whose containers are removed, at one go. */
 const BATCH = 100;
@@ -51,6 +52,7 @@ export class Sweep {
     }
     this.#records = new Map(observations.map(({ entry }) => [entry.id, recordOf(entry)]));
     await this.#observeTrash(observations);
+    warnOfUnknownRetention(this.#context, observations);
     const due = observations.filter((observation) => this.#stepsOf(observation).length > 0);
     if (dryRun) this.#notePlans(due);
     else for (let start = 0; start < due.length; start += BATCH) await this.#carryOut(due.slice(start, start + BATCH));

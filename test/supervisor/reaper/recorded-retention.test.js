@@ -50,7 +50,10 @@ test('the command takes from a key of unknown retention only what a flag asks fo
   await leaveSandbox(world);
   editJson(recordPath(world), () => ({ retention: undefined, remembered: undefined }));
   ageRecord(world, 1000 * DAY);
-  expect(await reapByCommand(world)).toEqual([]);
+  expect(await sandkeeper([...flagsFor(world), 'reap'])).toMatchObject({
+    stdout: 'Nothing is due.\n',
+    stderr: /Kept the unused container of 1 key .* --remove-after/,
+  });
   expect(await reapByCommand(world, '--remove-after', '7d')).toEqual(['key remove-container']);
   expect(storedFiles(world, 'data')).toEqual(['kept\n']);
 });

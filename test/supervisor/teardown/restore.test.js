@@ -2,26 +2,31 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { describeReport } from '../../../dist/index.js';
+import { deriveImage } from '../../../fixtures/images/images.js';
 import { printed } from '../../support/inside.js';
 import { editJson, leaveSandbox, readJson, recordPath, storedFiles } from '../../support/retention.js';
 import { mainEngine as engine, failureOf, World } from '../../support/world.js';
 
-test('a turn that wrote nothing, though it took a snapshot and had a mount, does not hide the files before it', async () => {
+test('a turn that wrote nothing does not hide the files before it, though it left a snapshot and a mount point', async () => {
   const world = new World(engine);
   const uploads = join(world.dir, 'uploads');
   mkdirSync(uploads);
-  const box = world.box({ image: engine.images.debian, mounts: [`${uploads}:/workspace/in/uploads`] });
-  const turn = async (command) => {
-    await box.snapshot();
-    return printed(box, command);
-  };
-  await turn('echo mine >file');
-  await box.reset();
-  await turn('ls');
-  await box.reset();
-  await turn('ls');
-  expect(await box.restore()).toMatchObject({ restored: true });
-  expect(await printed(box, 'cat file')).toBe('mine');
+  // The host is not root, so it can't read all of this home.
+  const image = deriveImage(engine, engine.images.debian, ['RUN mkdir -m 700 /root/.cache && touch /root/.cache/file']);
+  const body = `const box = supervisor.sandbox('key');
+    const turn = (command) => box.snapshot().then(() => box.exec(command));
+    await box.exec('echo mine >file');
+    await box.reset();
+    await turn('ls');
+    await box.reset();
+    await box.restore();
+    const afterReset = await box.exec('cat file');
+    await box.reset();
+    await turn('ls');
+    await box.restore().catch(() => {});
+    return [afterReset.stdout, (await box.exec('cat file')).stdout];`;
+  const sandbox = { image, mounts: [`${uploads}:/workspace/in/uploads`] };
+  expect(await world.inHost(body, { asUser: true, sandbox })).toEqual(['mine\n', 'mine\n']);
 });
 
 test('a file that only a snapshot still holds counts as written', async () => {
