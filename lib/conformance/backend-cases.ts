@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Backend, CreateRequest, ExecStream } from '../contract/backend.js';
 import { SandboxError } from '../contract/errors.js';
-import { LABEL } from '../policy/identity.js';
+import { LABEL, unenforcedOf } from '../policy/identity.js';
 import { NEVER } from '../util/abort.js';
 import { overriding } from '../util/overriding.js';
 import { type Cases, eventually, outputOf } from './trial.js';
@@ -62,6 +62,25 @@ export const backendCases: Cases = {
       (await trial.containers()).map(({ id }) => id),
       [spared.id],
     );
+  },
+
+  async 'resize kills nothing to meet a limit; without it, a sandbox in use refuses other limits'(trial) {
+    const { backend } = trial;
+    if (!backend.resize) {
+      await trial.box().exec('true');
+      const change = async () => trial.box({ memoryMb: 400 }).exec('true');
+      return assert.rejects(change, { code: /^(SPEC_CONFLICT|UNSUPPORTED|INVALID_OPTION)$/ });
+    }
+    const box = trial.box({ memoryMb: 400 });
+    const job = await box.spawn('head -c 50000000 /dev/zero >/dev/shm/held; echo full; exec sleep 600');
+    await eventually('it has filled its memory', async () => (await job.logs()).output.includes('full'));
+    const [container] = await trial.containers();
+    assert.ok(container);
+    const isEnforced = !unenforcedOf(container).includes('memoryMb');
+    if (isEnforced) assert.notEqual(await backend.resize(container, { memoryMb: 40 }, NEVER), 'applied');
+    assert.equal(await backend.resize(container, { memoryMb: 400 }, NEVER), 'applied');
+    assert.match(String(await backend.resize(container, { memoryMb: 500 }, NEVER)), /^(applied|unsupported)$/);
+    assert.equal((await job.status()).state, 'running');
   },
 
   async 'ends a session container whose connections have dropped'(trial) {

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
@@ -86,3 +87,22 @@ printf '#!/bin/sh\\necho supervised >/run/service\\n' >/run/stage2 && chmod +x /
 sleep 1000 &
 env -i PATH=/bin "$@"
 `;
+
+/** The limits that the kernel has for a sandbox, on either version of cgroups. One of all the processors is none. */
+export async function limitsInside(box) {
+  const files = [
+    'cpu.max cpu/cpu.cfs_quota_us',
+    'memory.max memory/memory.limit_in_bytes',
+    'pids.max pids/pids.max',
+    'memory.swap.max',
+    'memory/memory.memsw.limit_in_bytes',
+  ];
+  const reads = files.map((names) => `echo "x $(cat ${names} 2>/dev/null)"`);
+  const lines = (await printed(box, `(cd /sys/fs/cgroup; ${reads.join('; ')})`)).split('\n');
+  const [quota, memory, pids, swap, withSwap] = lines
+    .map((line) => Number(line.split(' ')[1]))
+    .map((amount) => (amount > 0 && Number.isSafeInteger(amount) ? amount : 0));
+  const cpus = Math.round(quota / 100) / 1000;
+  const swapMb = (swap || withSwap - memory) / 2 ** 20;
+  return { cpus: cpus < availableParallelism() ? cpus : 0, memoryMb: memory / 2 ** 20, pids, swapMb };
+}

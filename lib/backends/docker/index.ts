@@ -17,6 +17,7 @@ import { pull } from './images.js';
 import { type DockerOptions, dockerOptions } from './options.js';
 import { pullArgs } from './platform.js';
 import { removeLeftoverVolumes, removeSync } from './remove.js';
+import { resize } from './resize.js';
 import { resume } from './resume.js';
 import { copierOf } from './snapshots/index.js';
 
@@ -65,6 +66,7 @@ export function createBackend(
     execInTerminal: async (container, script) =>
       runInTerminal(execCommand(client, ['--tty', `--env=TERM=${process.env.TERM ?? 'xterm'}`], container, script)),
     resume: (container, signal) => resume(route, container, signal),
+    resize: (container, limits, signal) => resize(engine, container, limits, signal),
     describe: (container, signal, fits) => describe(engine, container, signal, fits),
     remove: (containers, force, signal) => route.remove(containers, force, signal),
     removeSync: (selectors, timeoutMs, isStranger) =>

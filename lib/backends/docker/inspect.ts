@@ -1,8 +1,9 @@
-import type { Container, Labels } from '../../contract/backend.js';
+import type { Container, Labels, Limits } from '../../contract/backend.js';
 import { isRecord } from '../../options/schema.js';
 import { parseJson } from '../../util/json.js';
 import type { Client } from './client.js';
 import { complaintOf } from './complaints.js';
+import { limitsIn, type ShownLimits } from './shown-limits.js';
 
 /** Keeps command lines short and each call well within its deadline. */
 const BATCH = 200;
@@ -17,9 +18,23 @@ interface Inspected {
   Id: string;
   Name: string;
   Created?: string;
-  State?: { Status?: string; FinishedAt?: string };
+  State?: { Status?: string; FinishedAt?: string; CgroupPath?: string };
   Config?: { Labels?: Labels | null };
+  HostConfig?: ShownLimits & { Runtime?: string };
+  OCIRuntime?: string;
 }
+
+export interface Resources {
+  limits: Limits;
+  runtime: string;
+  /** Podman only, while the container runs. */
+  cgroup: string | undefined;
+}
+
+export const RESOURCES = Symbol('resources');
+
+/** With what its inspection showed, so that `resize` need not ask again. */
+export type EngineContainer = Container & { [RESOURCES]?: Resources };
 
 const STATES: Readonly<Record<string, Container['state']>> = {
   created: 'created',
@@ -35,7 +50,7 @@ const STATES: Readonly<Record<string, Container['state']>> = {
   dead: 'removing',
 };
 
-export function toContainer({ Id, Name, Created, State, Config }: Inspected): Container {
+export function toContainer({ Id, Name, Created, State, Config, HostConfig, OCIRuntime }: Inspected): EngineContainer {
   const created = Date.parse(Created ?? '');
   return {
     id: Id,
@@ -44,6 +59,11 @@ export function toContainer({ Id, Name, Created, State, Config }: Inspected): Co
     state: STATES[State?.Status ?? ''] ?? 'running',
     labels: Object.fromEntries(Object.entries(Config?.Labels ?? {}).filter(([, value]) => value !== UNSET)),
     changedAt: created > 0 ? Math.max(created, Date.parse(State?.FinishedAt ?? '') || 0) : undefined,
+    [RESOURCES]: {
+      limits: limitsIn(HostConfig ?? {}),
+      runtime: OCIRuntime ?? HostConfig?.Runtime ?? '',
+      cgroup: State?.CgroupPath || undefined,
+    },
   };
 }
 

@@ -111,10 +111,10 @@ export class Api {
     name: string,
     patch: object,
     signal: AbortSignal,
-    options?: CallOptions,
+    { subresource, ...options }: CallOptions & { subresource?: string } = {},
   ): Promise<Objects[R]> {
-    const path = this.address(resource, name);
-    return this.#request({ method: 'PATCH', path, resource, name, body: patch }, signal, options);
+    const path = this.address(resource, subresource ? `${name}/${subresource}` : name);
+    return this.#request({ method: 'PATCH', path, resource, name, subresource, body: patch }, signal, options);
   }
 
   /** `changed`: it no longer matches `only`, and was left. A pod or a claim takes a while to go, and is returned. */

@@ -9,6 +9,7 @@ import { KINDS, type Resource } from './objects.js';
 const NEEDED: Readonly<Record<string, readonly string[]>> = {
   pods: ['create', 'get', 'list', 'watch', 'patch', 'delete', 'deletecollection'],
   'pods/exec': ['create', 'get'],
+  'pods/resize': ['get', 'patch'],
   leases: ['create', 'get', 'list', 'update', 'delete'],
   persistentvolumeclaims: ['create', 'get', 'list', 'patch', 'delete'],
   events: ['list'],
@@ -56,7 +57,8 @@ export async function diagnose(cluster: Cluster, signal: AbortSignal): Promise<D
       ? { check: 'permissions', status: 'ok', detail: 'this account has all of the Role' }
       : {
           check: 'permissions',
-          status: 'failed',
+          // Without these, a change of limits replaces the pod.
+          status: denied.every((verb) => verb.endsWith('/resize')) ? 'warning' : 'failed',
           detail: `this account may not ${denied.join(', ')}`,
           fix: "Bind the Role in sandkeeper's fixtures/kubernetes-role.yaml to it.",
         },

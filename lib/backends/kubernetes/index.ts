@@ -7,6 +7,7 @@ import { diagnose } from './diagnose.js';
 import { type KubernetesOptions, parseOptions } from './options.js';
 import { find, list } from './pods.js';
 import { remove, removeLeftovers, removeSync } from './remove.js';
+import { resize } from './resize.js';
 import { ClusterStore } from './store/cluster-store.js';
 
 const NETWORK_WARNING =
@@ -42,6 +43,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     exec: (pod, script) => cluster.client.exec(pod, script),
     execInTerminal: async (pod, script) => runInTerminal(cluster.kubectl.execCommand(pod, script, ['--tty'])),
     resume: async () => false,
+    resize: (container, limits, signal) => resize(cluster, container, limits, signal),
     describe: (container, signal, fits) => describe(cluster, container, signal, fits),
     remove: (containers, force, signal) => remove(cluster, containers, force, signal),
     removeSync: (selectors, timeoutMs) => removeSync(cluster, creating, selectors, timeoutMs),

@@ -34,7 +34,8 @@ export interface Stored {
     finalizers?: string[];
     labels?: Labels;
     annotations?: Labels;
-    managedFields?: { time?: string }[];
+    generation?: number;
+    managedFields?: { time?: string; subresource?: string; fieldsV1?: object }[];
   };
 }
 
@@ -49,8 +50,14 @@ export interface ContainerState {
   terminated?: Explained & { exitCode: number; finishedAt?: string };
 }
 
-export interface Resources {
-  limits?: { cpu?: string; memory?: string; 'ephemeral-storage'?: string };
+export type Resources = Partial<
+  Record<'limits' | 'requests', { cpu?: string; memory?: string; 'ephemeral-storage'?: string }>
+>;
+
+export interface ContainerStatus {
+  name: string;
+  state?: ContainerState;
+  resources?: Resources;
 }
 
 export interface PodContainer {
@@ -71,8 +78,8 @@ export interface Objects extends Record<Resource, Stored> {
     };
     status?: Explained & {
       phase?: string;
-      conditions?: (Explained & { type: string; status: string })[];
-      containerStatuses?: { name: string; state?: ContainerState }[];
+      conditions?: (Explained & { type: string; status: string; observedGeneration?: number })[];
+      containerStatuses?: ContainerStatus[];
     };
   };
   events: Stored & Explained & { type?: string };

@@ -2,14 +2,28 @@ import type { Container, Labels } from '../../contract/backend.js';
 import { isRecord } from '../../options/schema.js';
 import type { Cluster } from './cluster.js';
 import { ALL_LABELS, CONTAINER } from './manifests.js';
-import { type ContainerState, fittingLabels, hasLabels, type Pod, type PodContainer, selectorOf } from './objects.js';
+import {
+  type ContainerState,
+  type ContainerStatus,
+  fittingLabels,
+  hasLabels,
+  type Pod,
+  type PodContainer,
+  selectorOf,
+} from './objects.js';
+
+export const POD = Symbol('pod');
+
+/** With the pod as it was seen, so that `resize` need not ask again. */
+export type ClusterContainer = Container & { [POD]?: Pod };
 
 export const sandboxOf = (pod: Pod): PodContainer | undefined =>
   pod.spec.containers?.find(({ name }) => name === CONTAINER);
 
-export function containerStateOf(pod: Pod): ContainerState {
-  return pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state ?? {};
-}
+export const statusOf = (pod: Pod): ContainerStatus | undefined =>
+  pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER);
+
+export const containerStateOf = (pod: Pod): ContainerState => statusOf(pod)?.state ?? {};
 
 export function stateOf(pod: Pod): Container['state'] {
   const { running, terminated } = containerStateOf(pod);
@@ -29,12 +43,19 @@ export function labelsOf({ metadata }: Pod): Labels {
 }
 
 /** `clusterNow` turns the cluster's times into this machine's, which is what callers compare them with. */
-export function toContainer(pod: Pod, clusterNow: number): Container {
+export function toContainer(pod: Pod, clusterNow: number): ClusterContainer {
   const { uid, name, creationTimestamp } = pod.metadata;
   const { terminated } = containerStateOf(pod);
   const finishedAt = Date.parse(terminated?.finishedAt ?? '') || 0;
   const ageMs = Math.max(clusterNow - Math.max(Date.parse(creationTimestamp), finishedAt), 0);
-  const container = { id: uid, name, state: stateOf(pod), labels: labelsOf(pod), changedAt: Date.now() - ageMs };
+  const container = {
+    id: uid,
+    name,
+    state: stateOf(pod),
+    labels: labelsOf(pod),
+    changedAt: Date.now() - ageMs,
+    [POD]: pod,
+  };
   return terminated?.reason === 'OOMKilled' ? { ...container, ranOutOfMemory: true } : container;
 }
 

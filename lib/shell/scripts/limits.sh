@@ -19,9 +19,6 @@ _sk_is_named_for_container() {
 # Version 2 lists an outsider as 0. A cgroup that was there before the container begins with one.
 _sk_began_with_container() { read -r _sk_line <"$_sk_cgroup/cgroup.procs" && [ "$_sk_line" != 0 ]; }
 
-# Without a limit, a kill is the machine's doing. Version 1 writes "none" as a number of 19 digits.
-_sk_limits_memory() { read -r _sk_line <"$_sk_cgroup/$1" && [ "$_sk_line" != max ] && [ ${#_sk_line} -lt 19 ]; }
-
 # _sk_find_counters ROOT: sets _sk_pids_events and _sk_memory_events for hits.sh, from /proc/self/cgroup on stdin.
 _sk_find_counters() {
   while IFS=: read -r _ _sk_name _sk_path; do
@@ -32,12 +29,12 @@ _sk_find_counters() {
         ;;
       memory)
         _sk_is_named_for_container "$_sk_path" && _sk_locate_cgroup "$1/memory" "$_sk_path" &&
-          _sk_limits_memory memory.limit_in_bytes && _sk_memory_events=$_sk_cgroup/memory.oom_control
+          [ -r "$_sk_cgroup/memory.limit_in_bytes" ] && _sk_memory_events=$_sk_cgroup/memory.oom_control
         ;;
       '')
         { _sk_locate_cgroup "$1" "$_sk_path" && _sk_began_with_container; } || continue
         [ -r "$_sk_cgroup/pids.events" ] && _sk_pids_events=$_sk_cgroup/pids.events
-        _sk_limits_memory memory.max && _sk_memory_events=$_sk_cgroup/memory.events
+        [ -r "$_sk_cgroup/memory.max" ] && _sk_memory_events=$_sk_cgroup/memory.events
         ;;
     esac
   done 2>/dev/null

@@ -40,6 +40,10 @@ if (cluster.private) {
     await world.box({}, { binary: spdy }).restore();
     const host = world.host({ sandbox: { lifetime: 'session' }, backend: { binary: spdy } });
     await host.box('exec', 'true');
+    const resizing = kubernetes(world.options({ backend: { binary: spdy } }).backend);
+    const { signal } = new AbortController();
+    const [pod] = await resizing.list({ 'sandkeeper.scope': world.scope, 'sandkeeper.lifetime': 'session' }, signal);
+    await resizing.resize(pod, { cpus: 1 }, signal);
     await world.supervisor().list();
     host.child.kill('SIGTERM');
     await host.ended;

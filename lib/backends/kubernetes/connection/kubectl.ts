@@ -11,6 +11,9 @@ import { complaintOf, findTarget, type Target, viewArgs } from './target.js';
 const GAVE_UP = /^Unable to connect to the server: .*timeout$/m;
 const VERBS = { GET: ['get'], POST: ['create'], PUT: ['replace', '--validate=false'], DELETE: ['delete'] };
 
+const partOf = ({ subresource }: { subresource?: string | undefined }): string[] =>
+  subresource ? [`--subresource=${subresource}`] : [];
+
 /** Runs kubectl against one namespace of one cluster. */
 export class Kubectl {
   readonly #settings: ClusterSettings;
@@ -49,7 +52,7 @@ export class Kubectl {
     const body = request.body && JSON.stringify(request.body);
     const [args, input] =
       request.method === 'PATCH'
-        ? [['patch', request.resource, request.name, `--patch=${body}`, '--output=json']]
+        ? [['patch', request.resource, request.name, ...partOf(request), `--patch=${body}`, '--output=json']]
         : [[...VERBS[request.method], this.#raw(path), ...(body ? ['--filename=-'] : [])], body];
     beforeStart?.();
     const result = await run(this.#command(args), signal, { input, onOutput });

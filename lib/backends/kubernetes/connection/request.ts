@@ -9,7 +9,10 @@ export type ApiRequest = {
   body?: object;
   /** Gets the answer as it comes: for a watch. */
   onOutput?: (text: string) => void;
-} & ({ method: 'GET' | 'POST' | 'PUT' | 'DELETE' } | { method: 'PATCH'; resource: string; name: string });
+} & (
+  | { method: 'GET' | 'POST' | 'PUT' | 'DELETE' }
+  | { method: 'PATCH'; resource: string; name: string; subresource?: string | undefined }
+);
 
 export interface CallOptions {
   /** Does not wait its turn: for a heartbeat, and for a watch, which would keep the turn. */

@@ -1,0 +1,51 @@
+import { expect, onTestFinished, test } from 'vitest';
+import { kubernetes } from '../../../dist/index.js';
+import { keepingAlive } from '../../../dist/util/timing.js';
+import { limitsInside, printed } from '../../support/inside.js';
+import { admin, ClusterWorld, ROUTES } from './cluster-world.js';
+
+const { signal } = new AbortController();
+
+async function sandbox(world, options) {
+  const box = world.box({ workspace: 'memory', ...options });
+  await box.exec('echo installed >/installed');
+  const [{ metadata }] = world.objects('pods');
+  const resize = (limits, given) => {
+    const backend = kubernetes(world.options({ backend: given }).backend);
+    return keepingAlive(backend.find(metadata.name, signal).then((pod) => backend.resize(pod, limits, signal)));
+  };
+  return { box, resize };
+}
+
+test.each(ROUTES)('a running pod is given other limits, and nothing in it is killed (%s)', async (route) => {
+  const { box, resize } = await sandbox(new ClusterWorld(route), { memoryMb: 300 });
+  expect(await resize({ memoryMb: 0 })).toBe('unsupported');
+  expect(await resize({ memoryMb: 1024, cpus: 0.5, pids: 100 })).toBe('applied');
+  expect(await limitsInside(box)).toMatchObject({ memoryMb: 1024, cpus: 0.5 });
+  expect(await resize({ cpus: 0 })).toMatchObject({ later: /no limit off/ });
+
+  await printed(box, 'head -c 80000000 /dev/zero >/workspace/held');
+  expect(await resize({ memoryMb: 64 })).toMatchObject({ later: /uses [\d.]+ MiB/ });
+  expect(await resize({ memoryMb: 200 })).toBe('applied');
+  expect(await limitsInside(box)).toMatchObject({ memoryMb: 200, cpus: 0.5 });
+  expect(await box.exec('cat /installed')).toMatchObject({ stdout: 'installed\n', recreated: false });
+});
+
+test('an account that may not resize is told that the limits are fixed', async () => {
+  const world = new ClusterWorld();
+  const { resize } = await sandbox(world, { memoryMb: 300 });
+  const name = world.profile;
+  admin('create', 'serviceaccount', name);
+  admin('create', 'role', name, '--verb=get,create', '--resource=pods,leases');
+  admin(
+    'create',
+    'rolebinding',
+    name,
+    `--role=${name}`,
+    `--serviceaccount=${world.options().backend.namespace}:${name}`,
+  );
+  onTestFinished(() => void admin('delete', 'serviceaccount,role,rolebinding', name));
+  const kubeconfig = world.kubeconfig({ user: { token: admin('create', 'token', name) } });
+  expect(await resize({ memoryMb: 300, cpus: 0 }, { kubeconfig })).toBe('applied');
+  expect(await resize({ memoryMb: 400 }, { kubeconfig })).toBe('unsupported');
+});
