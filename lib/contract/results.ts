@@ -42,6 +42,8 @@ export interface LifecycleReport {
   jobsKilled: number;
   container: 'removed' | 'kept' | 'absent';
   data: 'kept' | 'trashed' | 'none';
+  /** Of `reset()` and `destroy()`: where the sandbox has writable mounts, whose files stay. Absent if it has none. */
+  mounted?: string[];
 }
 
 export interface RollbackReport extends LifecycleReport {

@@ -16,7 +16,8 @@ const ifAny = (count: number, noun: string): string[] => (count === 0 ? [] : [co
 export function describeReport(report: LifecycleReport | RestoreReport | DestroyReport): string {
   const killed = [...ifAny(report.commandsKilled, 'command'), ...ifAny(report.jobsKilled, 'job')];
   const stopped = killed.length > 0 ? `Stopped ${killed.join(' and ')}. ` : '';
-  if (!('restored' in report)) return `${stopped}${CONTAINER[report.container]}${DATA[report.data]}.`;
+  const mounted = report.mounted ? ` What is mounted on ${report.mounted.join(', ')} stays as it is.` : '';
+  if (!('restored' in report)) return `${stopped}${CONTAINER[report.container]}${DATA[report.data]}.${mounted}`;
   if (!report.restored) return `${stopped}The trash held nothing to restore.`;
   const displaced = report.data === 'trashed' ? ' What the sandbox had is in the trash now.' : '';
   return `${stopped}Files restored from the trash.${displaced}`;

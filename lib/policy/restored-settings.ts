@@ -35,5 +35,5 @@ export function restoredSettings(now: Remembered | undefined, then: Remembered |
     ...Object.fromEntries(revived.map((name) => [name, earlier[name]])),
     ...(network !== undefined && { network }),
   };
-  return { ...now, settings };
+  return { ...now, settings, ...(then.backend && { backend: { ...then.backend, ...now.backend } }) };
 }

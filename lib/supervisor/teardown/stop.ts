@@ -4,6 +4,7 @@ import type { LifecycleReport } from '../../contract/results.js';
 import type { Entry } from '../../contract/store.js';
 import { keyId } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
+import { writableTargets } from '../../policy/snapshot-mounts.js';
 import { isFullDiskError } from '../../state/full-disk.js';
 import type { Context } from '../context.js';
 import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
@@ -58,7 +59,8 @@ export async function stopKey(context: Context, order: StopOrder): Promise<Lifec
         key,
         reason: `The sandbox was stopped, but its record is stale. ${messageOf(storeError)}`,
       });
-    return { ...report, data: trashed && kept === 'kept' ? 'trashed' : kept };
+    const mounted = trash && entry ? writableTargets(recordOf(entry)?.remembered?.settings.mounts) : [];
+    return { ...report, data: trashed && kept === 'kept' ? 'trashed' : kept, ...(mounted.length > 0 && { mounted }) };
   } catch (error) {
     throw teardownFailure(key, error);
   } finally {

@@ -1,10 +1,10 @@
-import { mkdirSync } from 'node:fs';
+import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { describeReport } from '../../../dist/index.js';
 import { deriveImage } from '../../../fixtures/images/images.js';
 import { printed } from '../../support/inside.js';
-import { editJson, leaveSandbox, readJson, recordPath, storedFiles } from '../../support/retention.js';
+import { leaveSandbox, readJson, recordPath, storedFiles } from '../../support/retention.js';
 import { mainEngine as engine, failureOf, World } from '../../support/world.js';
 
 test('a turn that wrote nothing does not hide the files before it, though it left a snapshot and a mount point', async () => {
@@ -97,13 +97,18 @@ test('a restore does not discard a workspace that is in memory', async () => {
 
 test('restored files get back the restrictions and the retention that they had', async () => {
   const world = new World(engine);
-  await leaveSandbox(world, { retention: { removeMs: Infinity } });
-  editJson(recordPath(world), () => ({ remembered: { settings: { network: false, pids: 100 } } }));
+  await leaveSandbox(world, { sandbox: { network: false, pids: 100 }, retention: { removeMs: Infinity } });
   await world.box().reset();
-  editJson(recordPath(world), () => ({ remembered: { settings: { network: true, cpus: 1 } }, retention: {} }));
-  await world.box().restore();
+  await leaveSandbox(world, { sandbox: { network: true, cpus: 1 }, command: 'true' });
+  const box = world.box();
+  await box.restore();
   expect(readJson(recordPath(world))).toMatchObject({
-    remembered: { settings: { network: false, pids: 100, cpus: 1 } },
+    remembered: { settings: { pids: 100, cpus: 1 } },
     retention: { removeMs: null },
   });
+  expect(await printed(box, 'ls /sys/class/net')).toBe('lo');
+  await box.reset();
+  rmSync(recordPath(world));
+  await box.restore();
+  expect(readJson(recordPath(world))).toMatchObject({ remembered: { settings: { network: false } } });
 });
