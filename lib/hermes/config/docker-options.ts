@@ -9,6 +9,7 @@ import { variableName, variableValue } from '../../options/variables.js';
 import type { HermesHome } from './home.js';
 import { warnOfWindowsPath } from './host-paths.js';
 import { ironProxyEgress, isProxyEnabled } from './iron-proxy.js';
+import { hardeningArguments, hasNetwork } from './isolation.js';
 import { pathOf } from './section.js';
 import { asOption, flag, numberOf, scalar, sizeInMb } from './spellings.js';
 import { workspaceOptions } from './workspace.js';
@@ -29,7 +30,7 @@ function withoutNetwork(args: readonly string[], path: string): string[] {
     const [flag, joined] = /^--net(?:work)?(?:=(.*))?$/s.exec(word) ?? [];
     if (flag === undefined) rest.push(word);
     else if ((joined ?? words.next().value) !== 'none')
-      throw invalid(`${path} names a network, but docker_network is off. Drop one of the two.`);
+      throw invalid(`${path} names a network, but container_network or docker_network is off. Drop one of the two.`);
   }
   return rest;
 }
@@ -64,7 +65,9 @@ export function variableNames(home: HermesHome, key: 'docker_forward_env' | 'env
 async function egressOf(home: HermesHome, network: boolean): Promise<EgressOptions | undefined> {
   if (!isProxyEnabled(home)) return undefined;
   if (network) return ironProxyEgress(home);
-  home.warn('proxy.enabled is not applied: docker_network is off, so sandboxes have no network at all.');
+  home.warn(
+    'proxy.enabled is not applied: container_network or docker_network is off, so sandboxes have no network at all.',
+  );
   return undefined;
 }
 
@@ -111,10 +114,10 @@ function withDefaultsMarked(sandbox: SandboxOptions, home: HermesHome): SandboxO
 /** What `backend: docker` and its keys come to. */
 export async function dockerOptions(home: HermesHome, stateDir?: string): Promise<SupervisorOptions> {
   const { terminal } = home;
-  const network = terminal.get('docker_network', flag) ?? true;
+  const network = hasNetwork(home);
   const egress = await egressOf(home, network);
   const env = terminal.map('docker_env', variableName, variableValue);
-  const extraArgs = extraArguments(home, network);
+  const extraArgs = [...hardeningArguments(home), ...extraArguments(home, network)];
   const sharedKey = terminal.find('docker_shared_container_key');
   if (sharedKey) home.warn(`${pathOf(sharedKey)} is not applied. To share, use one stateDir, profile and key.`);
   const sandbox: SandboxOptions = {

@@ -18,6 +18,7 @@ const TERMINAL_KEYS = [
   ...(['docker_image', 'docker_volumes', 'docker_mount_cwd_to_workspace', 'docker_env', 'docker_forward_env'] as const),
   ...(['docker_network', 'docker_shm_size', 'docker_run_as_host_user', 'docker_extra_args'] as const),
   ...(['docker_persist_across_processes', 'docker_orphan_reaper', 'docker_snap_compat'] as const),
+  ...(['docker_runtime', 'docker_readonly', 'container_network', 'container_network_allowlist'] as const),
   'docker_shared_container_key',
 ] as const;
 
@@ -160,10 +161,10 @@ export class HermesHome {
     this.terminal.warnOfUnknownKeys(TERMINAL_KEYS, OTHER_TERMINAL_KEYS);
     for (const [name, value] of this.#blocks) {
       const path = pathOf({ name, value });
-      if (/^(terminal\.|docker_|container_)\w+$/.test(name))
-        this.warn(`${path} is not applied: it must be indented under "terminal:".`);
-      else if (/^(proxy\.\w+|enabled|enforce_on_docker)$/.test(name))
+      if (/^(proxy\.\w+|enabled|enforce_on_docker|docker_internal_network)$/.test(name))
         this.warn(`${path} is not applied: it must be indented under "proxy:".`);
+      else if (/^(terminal\.|docker_|container_)\w+$/.test(name))
+        this.warn(`${path} is not applied: it must be indented under "terminal:".`);
       else if (/^(terminal|proxy)$/i.test(name) && name !== name.toLowerCase())
         this.warn(`${path} is not applied: it must be spelled "${name.toLowerCase()}".`);
     }

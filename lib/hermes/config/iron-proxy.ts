@@ -4,12 +4,13 @@ import type { EgressOptions } from '../../contract/spec.js';
 import { expected, invalid, numberWhere } from '../../options/schema.js';
 import { variableName, variableValue } from '../../options/variables.js';
 import type { HermesHome } from './home.js';
+import type { Section } from './section.js';
 import { flag, numberOf } from './spellings.js';
 import { readText } from './text-file.js';
 import { entriesOf, textOf, unlessBad, type Value } from './value.js';
 import { readYaml } from './yaml-file.js';
 
-const PROXY_KEYS = ['enabled', 'tunnel_port', 'enforce_on_docker'] as const;
+const PROXY_KEYS = ['enabled', 'tunnel_port', 'enforce_on_docker', 'docker_internal_network'] as const;
 /** These steer the proxy itself. */
 const OTHER_PROXY_KEYS =
   /^(auto_install|credential_source|allow_env_fallback|upstream_deny_cidrs|extra_allowed_hosts)$/;
@@ -83,8 +84,10 @@ async function isRunning(pidFile: string): Promise<boolean> {
   }
 }
 
+export const proxySection = (home: HermesHome): Section<(typeof PROXY_KEYS)[number]> => home.section('proxy');
+
 export function isProxyEnabled(home: HermesHome): boolean {
-  const proxy = home.section<(typeof PROXY_KEYS)[number]>('proxy');
+  const proxy = proxySection(home);
   proxy.warnOfUnknownKeys(PROXY_KEYS, OTHER_PROXY_KEYS);
   return proxy.get('enabled', flag) ?? false;
 }
@@ -94,7 +97,7 @@ export function isProxyEnabled(home: HermesHome): boolean {
  * supervisor refuses every sandbox. Throwing here would also keep the host from listing and stopping those it has.
  */
 export async function ironProxyEgress(home: HermesHome): Promise<EgressOptions | undefined> {
-  const proxy = home.section<(typeof PROXY_KEYS)[number]>('proxy');
+  const proxy = proxySection(home);
   const enforce = proxy.get('enforce_on_docker', flag) ?? true;
   const configured = { host: '127.0.0.1', port: proxy.get('tunnel_port', port) ?? 9090 };
   const fileOf = (name: string): string => join(home.folder, 'proxy', name);

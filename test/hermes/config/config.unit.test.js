@@ -501,3 +501,28 @@ describe("iron-proxy's files", () => {
     expect(warnings).toEqual([expect.stringContaining('mappings.json:6'), expect.stringContaining('egress start')]);
   });
 });
+
+describe('a setting that isolates', () => {
+  const INTERNAL = 'proxy:\n  enabled: true\n  docker_internal_network: true\n';
+
+  test('is refused, with its place, if it can not be applied', async () => {
+    const failures = [
+      [
+        { 'config.yaml': INTERNAL, ...proxyFiles('127.0.0.1:9090') },
+        /proxy.docker_internal_network \(.*config.yaml:3\)/,
+      ],
+      [{ 'config.yaml': terminal('container_network: allowlist') }, /terminal.container_network \(.*config.yaml:2\)/],
+      [{ '.env': 'TERMINAL_CONTAINER_NETWORK=allowlist' }, /terminal.container_network \(.*env:1\)/],
+      [{ 'config.yaml': terminal('docker_runtime: runsc --privileged') }, /docker_runtime .*such as runsc/],
+    ];
+    for (const [files, message] of failures)
+      expect(await failureOf(load(files))).toMatchObject({ code: 'INVALID_OPTION', message });
+  });
+
+  test('is honoured where it can be', async () => {
+    const offline = await load({ 'config.yaml': INTERNAL + terminal('container_network: "off"') });
+    expect(offline.options.sandbox.network).toBe(false);
+    const hardened = await loadTerminal(['docker_runtime: runsc', 'docker_readonly: true']);
+    expect([plain(hardened).backend.extraArgs, hardened.warnings]).toEqual([['--runtime=runsc', '--read-only'], []]);
+  });
+});

@@ -105,6 +105,14 @@ describe.each(engines)('on $name', (engine) => {
     expect((await box.exec('hostname; ls /sys/class/net')).stdout).toBe('kept\nlo\n');
   });
 
+  test('docker_readonly leaves the image read-only, and the workspace writable', async () => {
+    const { box } = await start(new World(engine), { 'config.yaml': terminal('docker_readonly: true') });
+    expect(await box.exec('touch /workspace/file && echo made; touch /etc/file')).toMatchObject({
+      stdout: 'made\n',
+      stderr: /Read-only file system/,
+    });
+  });
+
   test("the sandbox gets iron-proxy's address, certificate and stand-ins, and no real key", async () => {
     const port = await listeningPort();
     const files = { 'config.yaml': proxyConfig(port, true), ...proxyFiles(`127.0.0.1:${port}`) };
