@@ -148,6 +148,32 @@ describe('the gateway, whatever the engine', () => {
     expect(await send('b', 'cat note; echo $LAST')).toBe('one\ntwo\nthree\nthree\n[exit 0]\n');
   });
 
+  test('after a restart, /undo goes on from where it had got', async () => {
+    const world = new World(engine);
+    const before = await startGateway(world, '--undo=on');
+    for (const word of ['one', 'two', 'three']) await before.send('a', `echo ${word} >>note`);
+    await before.send('a', '/undo');
+    await before.terminate();
+    const { send } = await startGateway(world, '--undo=on');
+    expect(await send('a', '/undo')).toBe('The last turn is undone.\n');
+    expect(await send('a', 'cat note')).toBe('one\n[exit 0]\n');
+
+    await send('a', 'echo four >>note');
+    await send('a', '/job echo five >>note');
+    await send('a', '/undo');
+    expect(await send('a', 'cat note')).toBe('one\nfour\n[exit 0]\n');
+  });
+
+  test('the links of /fork and /download lead to what was named', async () => {
+    const { send } = await startGateway(new World(engine));
+    await send('a', 'mkdir other; echo named >note; echo another >other/note');
+    const link = await send('a', '/download note');
+    const [, fork] = /(http:\S+)\n$/.exec(await send('a', '/fork my 张')) ?? [];
+    await send('a', 'cd other');
+    expect(await (await fetch(link)).text()).toBe('named\n');
+    expect(await (await fetch(fork, { method: 'POST', body: 'cat note' })).text()).toBe('named\n[exit 0]\n');
+  });
+
   test('a client that leaves ends its command, and a bad request starts none', async () => {
     const world = new World(engine);
     const { begin } = await startGateway(world);
