@@ -1,4 +1,5 @@
 import type { Egress } from '../contract/spec.js';
+import { exemptsOnlyOwnServers, OWN_SERVERS } from './own-addresses.js';
 
 export const CERTIFICATE_TARGET = '/etc/ssl/certs/sandkeeper-egress-ca.crt';
 export const HOST_ALIAS = 'host.docker.internal';
@@ -35,7 +36,7 @@ function steeringVariables(egress: Egress): Variables {
   const proxies = {
     HTTPS_PROXY: asSeenFromSandbox(egress.proxyUrl),
     HTTP_PROXY: asSeenFromSandbox(egress.httpProxyUrl),
-    NO_PROXY: 'localhost,127.0.0.1,::1',
+    NO_PROXY: OWN_SERVERS,
   };
   return Object.fromEntries([
     ...Object.entries(proxies).flatMap(([name, value]) => [name, name.toLowerCase()].map((cased) => [cased, value])),
@@ -58,7 +59,7 @@ export function withNodeOptions(env: Variables): Variables {
 
 /** The container's variables. The user's come last: where egress is enforced, a clash has been refused before. */
 export function withEgress(egress: Egress, env: Variables): Variables {
-  return withNodeOptions({ ...egress.tokens, ...steeringVariables(egress), ...env });
+  return withNodeOptions({ ...egress.tokens, ...steeringVariables(egress), _SANDKEEPER_EGRESS: '1', ...env });
 }
 
 /** How some variables would undo egress. An undefined value stands for one that can't be known. */
@@ -70,6 +71,7 @@ export function variableClashes(
   const steering = steeringVariables(egress);
   return Object.entries(env).flatMap(([name, value]) => {
     if (Object.hasOwn(egress.tokens, name)) return [`${source} names the token variable ${name}`];
+    if (/^(NO_PROXY|no_proxy)$/.test(name) && value !== undefined && exemptsOnlyOwnServers(value)) return [];
     const steers = Object.hasOwn(steering, name) || OTHER_PROXY_VARIABLES.includes(name);
     return steers && (value === undefined || value !== steering[name]) ? [`${source} changes ${name}`] : [];
   });

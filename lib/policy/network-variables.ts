@@ -1,8 +1,9 @@
+import { OWN_SERVERS } from './own-addresses.js';
+
 /** On the sandbox's loopback. It is in the variables of every container with rules, so it can never change. */
 export const PROXY_PORT = 13_128;
 
 const PROXY_NAMES = ['HTTPS_PROXY', 'HTTP_PROXY', 'https_proxy', 'http_proxy'];
-const OWN_SERVERS = 'localhost,127.0.0.1,::1';
 
 type Variables = Readonly<Record<string, string>>;
 

@@ -8,11 +8,12 @@
 // | more ID FRAMES  | that many more of `data`       |           | reset ID                                     |
 // | close ID ABRUPT | none; every connection's last  |           | quit                                         |
 //
+// An ID that ends in `_ADDRESS` opens that address of the loopback alone.
 // A connection may send one frame of data unasked. The host sends `end` only once all of its data is written.
 
 export const MAX_PAYLOAD_BYTES = 64 * 1024;
 const MAX_HEADER_BYTES = 64;
-const HEADER = /^([a-z]+) ([\w:-]+) (\d{1,9})$/;
+const HEADER = /^([a-z]+) ([\w:.-]+) (\d{1,9})$/;
 const NEWLINE = 10;
 
 export interface Frame {

@@ -19,8 +19,8 @@ export type Listening = 'listening' | 'in-use';
 
 /** TCP connections to and from the sandbox's loopback. A socket's failure is an `error`, which needs no listener. */
 export interface Relay {
-  /** To 127.0.0.1, or else ::1. */
-  connect(port: number): Promise<Duplex>;
+  /** To one address of the loopback. Without one, to 127.0.0.1 or else ::1. */
+  connect(port: number, address?: string): Promise<Duplex>;
   /** Binds 127.0.0.1 until the relay ends. A later call for a port that this relay has replaces `onConnection`. */
   listen(port: number, onConnection: (socket: Duplex) => void): Promise<Listening>;
   /** Whether `connect` would find a server. It makes no connection. */
@@ -84,9 +84,9 @@ export class Multiplexer implements Relay {
     throw greeting?.verb === 'full' ? new OutOfPids() : new Unreachable('its relay did not start');
   }
 
-  async connect(port: number): Promise<Duplex> {
+  async connect(port: number, address?: string): Promise<Duplex> {
     if (this.#opened.size >= Math.min(this.#most, MAX_OPENED)) throw this.#tooMany();
-    const id = `c${++this.#serial}`;
+    const id = `c${++this.#serial}${address ? `_${address}` : ''}`;
     const socket = this.#add(this.#opened, id);
     try {
       const { verb } = await this.#ask({ verb: 'open', id, number: port });

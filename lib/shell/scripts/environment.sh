@@ -7,6 +7,12 @@ _sk_complete_environment() {
   for _sk_name in ${_SANDKEEPER_ALIASES-}; do
     eval "export $_sk_name=\"\$_SANDKEEPER_ALIAS_$_sk_name\"; unset _SANDKEEPER_ALIAS_$_sk_name"
   done
+  # The engine chooses the hostname, so the host could not exempt it from the proxy. A chosen one, such as `dev`, would
+  # exempt every name under it.
+  if [ "${_SANDKEEPER_EGRESS-}" ] && read -r _sk_name </proc/sys/kernel/hostname && [ ${#_sk_name} = 12 ]; then
+    case $_sk_name in *[!0-9a-f]*) ;; *) export NO_PROXY="${NO_PROXY-},$_sk_name" no_proxy="${no_proxy-},$_sk_name" ;; esac
+  fi
+  unset _SANDKEEPER_EGRESS
   [ "${HOME:-/}" != / ] || export HOME=/root
   # For where trust-repositories.sh can't write. This is what `git -c` sets, so GIT_CONFIG_COUNT stays the user's.
   [ "${_SANDKEEPER_HOST-}" ] || export GIT_CONFIG_PARAMETERS="${GIT_CONFIG_PARAMETERS:+$GIT_CONFIG_PARAMETERS }'safe.directory=*'"

@@ -15,10 +15,15 @@ sub say_to_host { $to_host .= "$_[0] $_[1] " . ($_[2] || 0) . "\n" }
 sub unblock { fcntl($_[0], F_SETFL, fcntl($_[0], F_GETFL, 0) | O_NONBLOCK) }
 sub must_wait { $! == EAGAIN || $! == EINTR }
 
+# Whether closing the socket resets it. It does unless the host says otherwise, so that a peer whose relay has died does
+# not take a part for the whole.
+sub reset_on_close { setsockopt($_[0], SOL_SOCKET, SO_LINGER, pack 'ii', $_[1] ? 1 : 0, 0) }
+
 sub adopt {
   my ($connection, $socket) = @_;
   unblock($socket);
   setsockopt($socket, Socket::IPPROTO_TCP(), Socket::TCP_NODELAY(), 1);
+  reset_on_close($socket, 1);
   @$connection{qw(socket fd)} = ($socket, fileno $socket);
 }
 
@@ -119,8 +124,10 @@ sub obey {
   return say_to_host('answer', $id, is_listening($number)) if $verb eq 'probe';
   if ($verb eq 'open') {
     my $connection = add($id);
-    $connection->{addresses} =
-      [pack_sockaddr_in($number, INADDR_LOOPBACK), Socket::pack_sockaddr_in6($number, Socket::IN6ADDR_LOOPBACK())];
+    $connection->{addresses} = [
+      map { /:/ ? Socket::pack_sockaddr_in6($number, Socket::IN6ADDR_LOOPBACK()) : pack_sockaddr_in($number, inet_aton($_)) }
+        $id =~ /_(.+)/ ? $1 : qw(127.0.0.1 ::1)
+    ];
     return try_next_address($connection);
   }
   my $bytes = $verb eq 'data' ? substr $from_host, 0, $number, '' : '';
@@ -131,10 +138,10 @@ sub obey {
   } elsif ($verb eq 'more') {
     $connection->{credit} += $number;
   } elsif ($verb eq 'end') {
+    reset_on_close($connection->{socket}, 0);
     shutdown $connection->{socket}, 1;
   } elsif ($verb eq 'close') {
-    # A reset, so that the peer does not take a part for the whole.
-    setsockopt($connection->{socket}, SOL_SOCKET, SO_LINGER, pack 'ii', 1, 0) if $number || @{$connection->{unwritten}};
+    reset_on_close($connection->{socket}, $number || scalar @{$connection->{unwritten}});
     drop($connection);
   }
 }

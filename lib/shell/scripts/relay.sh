@@ -66,7 +66,8 @@ send() {
 open() {
   read -r pid _ </proc/self/stat
   inspect "$pid"
-  for address in 127.0.0.1 ::1; do
+  case $1 in *_*) addresses=${1#*_} ;; *) addresses='127.0.0.1 ::1' ;; esac
+  for address in $addresses; do
     $nc -w 30 $address "$2" -e setsid /bin/sh -c 'eval "$_SK_CONNECTION"' sandkeeper-relay opened "$1" "$token"
   done
   say refused "$1"

@@ -2,6 +2,7 @@ import { unlessAborted } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { after } from '../../util/timing.js';
 import { hasRunningJob } from '../link.js';
+import { gatewayOf } from '../network/ensure.js';
 import { retentionFor } from '../retention.js';
 import { leave, retryFailedCleanup } from '../teardown/cleanup.js';
 import type { Hold } from './hold.js';
@@ -43,10 +44,10 @@ export class KeyTimer {
     } else if (this.#isAwaited()) {
       this.cancel = after(RECONNECT_GAP_MS, this.#reconnect);
     } else if (!hasPlace && hold.lifetime === 'persistent') {
-      this.#releaseIn(0, 'it was only looked at, and there was no room for it (maxSandboxes)');
+      this.#releaseIn(0, 'it was only looked at, and there was no room for it (maxSandboxes)', false);
     } else {
       const leftMs = Math.max(idleMs - hold.lastUse.idleMs, this.#recheckAt - performance.now());
-      this.#releaseIn(leftMs, `unused for ${formatDuration(idleMs)} (idleMs)`);
+      this.#releaseIn(leftMs, `unused for ${formatDuration(idleMs)} (idleMs)`, true);
     }
   }
 
@@ -58,17 +59,23 @@ export class KeyTimer {
     return performance.now() - this.#unreachableSince < (context.backend.capabilities.reconnectMs ?? 0);
   }
 
-  #releaseIn(delayMs: number, reason: string): void {
+  #releaseIn(delayMs: number, reason: string, waitsForWork: boolean): void {
     const hold = this.#hold;
     this.cancel = after(delayMs, () =>
       this.#schedule(async (signal, hasCallCome) => {
-        const { state } = hold;
-        if (state.name === 'held' && hold.lifetime !== 'persistent') {
-          this.#recheckAt = performance.now() + JOB_CHECK_MS;
-          if (await unlessAborted(hasRunningJob(state.held.link, signal), signal)) return hold.lastUse.begin()();
-        }
+        if (waitsForWork && (await this.#hasWorkThatNeedsUs(signal))) return hold.lastUse.begin()();
         if (!hasCallCome()) await hold.change(() => leave(hold, 'release', { reason }));
       }),
     );
+  }
+
+  /** Letting go removes a container that is not persistent, and ends the network of one with rules. */
+  async #hasWorkThatNeedsUs(signal: AbortSignal): Promise<boolean> {
+    const { state, lifetime } = this.#hold;
+    if (state.name !== 'held') return false;
+    const gateway = gatewayOf(state.held.link);
+    if (lifetime === 'persistent' && !gateway) return false;
+    this.#recheckAt = performance.now() + JOB_CHECK_MS;
+    return gateway?.isCarrying || unlessAborted(hasRunningJob(state.held.link, signal), signal);
   }
 }

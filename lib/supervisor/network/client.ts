@@ -1,10 +1,14 @@
 import { once } from 'node:events';
 import { Agent } from 'node:http';
+import { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { endedByReset, reset, whenFlushed } from '../../host/resets.js';
 import { sharedController } from '../../util/abort.js';
 import { dial } from './dial.js';
 import { LIMITS } from './limits.js';
 import type { Origin, Route } from './router.js';
+
+const cutOff = (): Error => new Error('The connection was cut off.');
 
 /** One connection from the sandbox. All that is opened for it ends with it. */
 export class Client {
@@ -38,7 +42,7 @@ export class Client {
 
   /** Keeps a connection to the route's server from one request to the next. */
   agentFor(route: Route): Agent {
-    this.#agent ??= Object.assign(new Agent({ keepAlive: true }), {
+    this.#agent ??= Object.assign(new Agent({ keepAlive: !route.turnBack }), {
       createConnection: (_: unknown, done: (error: unknown, socket?: Duplex) => void): undefined => {
         dial(route, 'http', this.signal).then((socket) => done(null, socket), done);
       },
@@ -75,26 +79,29 @@ export class Client {
 
   /** Joins it to a server for good. Either may end its half first. */
   async splice(socket: Duplex, server: Duplex): Promise<void> {
-    const carry = (from: Duplex, to: Duplex): void => {
-      from.allowHalfOpen = true;
-      from.on('data', this.noteTraffic).pipe(to);
-    };
     this.#spliced = server;
-    carry(socket, server);
-    carry(server, socket);
+    socket.allowHalfOpen = true;
+    server.allowHalfOpen = true;
+    socket.on('data', this.noteTraffic).pipe(server);
+    server.on('data', this.noteTraffic).pipe(socket, { end: false });
+    server.once('end', () => endedByReset(server) || socket.end());
     // What a server said before it broke off still reaches the sandbox.
-    server.once('error', () => socket.end(this.destroy));
+    server.once('error', () => (socket.writableEnded ? socket.end(this.destroy) : whenFlushed(socket, this.destroy)));
     await once(this.signal, 'abort');
   }
 
   readonly noteTraffic = (): void => void this.#timer?.refresh();
 
+  /** Whatever is under way ends with a reset, on both sides. */
   readonly destroy = (): void => {
     clearTimeout(this.#timer);
     this.#timer = undefined;
+    const server = this.#spliced;
+    if (server instanceof Socket) reset(server);
+    else if (server && !server.writableEnded) server.destroy(cutOff());
     this.#controller.abort();
     this.leaveRoute();
-    this.#socket.destroy();
+    this.#socket.destroy(this.isAnswering ? cutOff() : undefined);
   };
 
   #onClosed(): void {

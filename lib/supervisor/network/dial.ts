@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import net, { type Socket } from 'node:net';
-import { addAbortSignal } from 'node:stream';
+import { addAbortSignal, type Duplex } from 'node:stream';
 import tls from 'node:tls';
+import { codeOf } from '../../contract/errors.js';
 import { hostOf, tunnel } from '../../host/proxy.js';
 import { type Endpoint, formatRule, isAddress } from '../../policy/network-rules.js';
 import { unlessAborted } from '../../util/abort.js';
@@ -60,9 +61,19 @@ async function openRoute(route: Route, signal: AbortSignal): Promise<Socket> {
   });
 }
 
+async function turnBack(route: Route, connect: () => Promise<Duplex>, kind: 'bytes' | 'http'): Promise<Duplex> {
+  const which = `${formatRule(route)} is the sandbox's own`;
+  if (kind === 'http' && route.isSecure) throw new Refusal(400, `${which}, so TLS to it needs a CONNECT`);
+  return connect().catch((error) => {
+    const why = codeOf(error) === 'LIMIT_REACHED' ? 'it has no room for another connection' : 'nothing listens there';
+    throw new Refusal(502, `${which}, and ${why}`);
+  });
+}
+
 /** A connection that ends with the signal. For plain HTTP through the host's proxy, it is one to that proxy. */
-export function dial(route: Route, kind: 'bytes' | 'http', signal: AbortSignal): Promise<Socket> {
+export function dial(route: Route, kind: 'bytes' | 'http', signal: AbortSignal): Promise<Duplex> {
   return step(route, signal, async (deadline) => {
+    if (route.turnBack) return addAbortSignal(signal, await turnBack(route, route.turnBack, kind));
     const socket = await openRoute(route, deadline);
     return addAbortSignal(
       signal,

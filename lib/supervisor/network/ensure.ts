@@ -27,3 +27,6 @@ export async function ensureNetwork({ context, key, id }: Hold, held: Held, want
   gateway.setRules(rules);
   await gateway.open(isCompared ? 'needed' : 'if-possible', want.signal);
 }
+
+/** Undefined unless the sandbox's network runs through this process. */
+export const gatewayOf = (link: Link): Gateway | undefined => gateways.get(link);

@@ -2,6 +2,7 @@ import { type ClientRequest, type IncomingMessage, request, type ServerResponse 
 import type { Duplex } from 'node:stream';
 import { finished, pipeline } from 'node:stream/promises';
 import { authorizationFor } from '../../host/proxy.js';
+import { endedByReset } from '../../host/resets.js';
 import { isHeaderValue } from '../../options/network.js';
 import { bracketed, type CredentialRule, formatRule, parseEndpoint } from '../../policy/network-rules.js';
 import { unlessAborted } from '../../util/abort.js';
@@ -13,6 +14,8 @@ import type { Origin, Route } from './router.js';
 
 /** These are about one connection, and not about the message. */
 const HOP_HEADERS = ['connection', 'keep-alive', 'proxy-connection', 'proxy-authorization', 'te', 'trailer', 'upgrade'];
+
+const BODILESS_METHODS = ['GET', 'HEAD', 'DELETE', 'OPTIONS', 'TRACE'];
 
 /** A request as it leaves the host. */
 export interface Outbound {
@@ -27,9 +30,18 @@ const defaultPort = (isSecure: boolean): number => (isSecure ? 443 : 80);
 export const hasBody = ({ headers }: IncomingMessage): boolean =>
   'transfer-encoding' in headers || Number(headers['content-length']) > 0;
 
+const paired = (raw: readonly string[]): Headers =>
+  raw.flatMap((name, at): Headers => (at % 2 === 0 ? [[name, raw[at + 1] ?? '']] : []));
+
 function headersOf({ rawHeaders }: IncomingMessage, except: readonly string[]): Headers {
-  const pairs = rawHeaders.flatMap((name, at): Headers => (at % 2 === 0 ? [[name, rawHeaders[at + 1] ?? '']] : []));
-  return pairs.filter(([name]) => !except.includes(name.toLowerCase()));
+  return paired(rawHeaders).filter(([name]) => !except.includes(name.toLowerCase()));
+}
+
+/** Node decodes a Content-Disposition that follows a Content-Length, and then sends other bytes or throws. */
+function forNode(headers: Headers): string[] {
+  const isAtRisk = headers.some(([name, value]) => /^content-disposition$/i.test(name) && /[^\t -~]/.test(value));
+  const place = ([name]: Headers[number]): number => Number(isAtRisk && /^content-length$/i.test(name));
+  return headers.toSorted((a, b) => place(a) - place(b)).flat();
 }
 
 /** The Host header has no say in this. */
@@ -69,7 +81,8 @@ export async function outboundFor(
   for (const credential of credentials)
     if (credential.read) ours.set(credential.header, await secretOf(credential, signal));
   // Node would send it in chunks, which some servers refuse.
-  if (/^(POST|PUT|PATCH)$/.test(incoming.method ?? '') && !hasBody(incoming)) ours.set('Content-Length', '0');
+  const isUnframed = !hasBody(incoming) && !('content-length' in incoming.headers);
+  if (isUnframed && !BODILESS_METHODS.includes(incoming.method ?? '')) ours.set('Content-Length', '0');
   // Where the value is lacking, the sandbox may still not send one of its own.
   const reserved = [...ours.keys(), ...credentials.map(({ header }) => header)].map((name) => name.toLowerCase());
   const theirs = headersOf(incoming, [...HOP_HEADERS, 'expect', ...reserved]);
@@ -78,21 +91,34 @@ export async function outboundFor(
 
 function send(client: Client, { route, path, headers }: Outbound, method: string | undefined): ClientRequest {
   const limits = { maxHeaderSize: LIMITS.headerBytes, insecureHTTPParser: false };
-  const sent = request({ agent: client.agentFor(route), method, path, headers: headers.flat(), ...limits });
+  const sent = request({ agent: client.agentFor(route), method, path, headers: forNode(headers), ...limits });
   sent.maxHeadersCount = 0;
   // An agent makes a socket that it uses again keep the process alive.
-  return sent.on('socket', (socket) => socket.unref());
+  return sent.on('socket', (socket) => route.turnBack || socket.unref());
 }
 
 function responseTo(sent: ClientRequest, event: 'response' | 'upgrade' = 'response'): Promise<IncomingMessage> {
   return new Promise((resolve, reject) => {
-    sent.on('response', resolve).on('error', reject).on('close', reject);
+    sent.on('error', reject).on('close', reject);
+    sent.on('response', (response) => {
+      failOnReset(sent, response);
+      resolve(response);
+    });
     if (event === 'response') return;
     sent.on('upgrade', (response, socket, head) => {
       socket.unshift(head);
       resolve(response);
     });
   });
+}
+
+/** A body of no stated length ends with its connection, and Node takes it for whole however that ended. */
+function failOnReset(sent: ClientRequest, response: IncomingMessage): void {
+  const { socket } = response;
+  const fail = (): unknown => response.complete || response.destroy(new Error('The server broke off.'));
+  const onEnd = (): unknown => !response.complete && endedByReset(socket) && fail();
+  socket.prependOnceListener('end', onEnd);
+  sent.on('error', fail).once('close', () => socket.off('end', onEnd));
 }
 
 export async function forward(
@@ -111,8 +137,13 @@ export async function forward(
     });
     outgoing.sendDate = false;
     const headers = headersOf(response, [...HOP_HEADERS, 'transfer-encoding']);
-    outgoing.writeHead(response.statusCode ?? 502, response.statusMessage, headers.flat()).flushHeaders();
-    await pipeline(response.on('data', client.noteTraffic), outgoing);
+    outgoing.writeHead(response.statusCode ?? 502, response.statusMessage, forNode(headers));
+    // Not flushHeaders(), which sends the head as UTF-8.
+    outgoing.write('', 'latin1');
+    await pipeline(response.on('data', client.noteTraffic), outgoing, { end: false }).catch(client.destroy);
+    client.signal.throwIfAborted();
+    outgoing.addTrailers(paired(response.rawTrailers));
+    await finished(outgoing.end());
   } finally {
     incoming.off('data', client.noteTraffic).unpipe(sent).resume();
     // A server that left a body unread would take it for the start of the next request, and the credential for its body.
@@ -142,7 +173,8 @@ export async function forwardUpgrade(client: Client, outbound: Outbound, incomin
   }
   const headers = headersOf(response, [...HOP_HEADERS, 'transfer-encoding']);
   socket.resume().write(responseHead(statusCode, statusMessage, [...headers, ['Connection', 'close']]));
-  await pipeline(response.on('data', client.noteTraffic), socket);
+  await pipeline(response.on('data', client.noteTraffic), socket, { end: false }).catch(client.destroy);
+  await finished(socket.end(), { readable: false });
 }
 
 export async function replyWith(outgoing: ServerResponse, { reply }: Refusal): Promise<void> {

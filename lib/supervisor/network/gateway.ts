@@ -2,11 +2,11 @@ import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { codeOf, messageOf } from '../../contract/errors.js';
 import { lazyImport } from '../../host/lazy-import.js';
-import type { Rules } from '../../policy/network-rules.js';
+import { canonicalHost, type Rules } from '../../policy/network-rules.js';
 import { PROXY_PORT, proxyVariables } from '../../policy/network-variables.js';
 import { Unreachable } from '../../shell/not-begun.js';
 import type { Relay } from '../../shell/relay/index.js';
-import { unlessAborted } from '../../util/abort.js';
+import { NEVER, unlessAborted } from '../../util/abort.js';
 import { after, within } from '../../util/timing.js';
 import type { Context } from '../context.js';
 import type { Held } from '../key/state.js';
@@ -14,7 +14,7 @@ import type { Link } from '../link.js';
 import type { Authority } from './authority.js';
 import { NetworkProxy } from './proxy.js';
 import { refusalsOf } from './refusals.js';
-import { variablesOf } from './router.js';
+import { type Inside, variablesOf } from './router.js';
 
 const PING_MS = 5000;
 const TAKEOVER_GAP_MS = 500;
@@ -42,6 +42,10 @@ export class Gateway {
   readonly #warn: (reason: string) => void;
   readonly #makeAuthority: () => Promise<Authority>;
   readonly #accept = (socket: Duplex): void => this.#proxy.accept(socket);
+  readonly #inside: Inside = {
+    hostname: undefined,
+    connect: async (port, address) => (await this.#link.relay(NEVER)).connect(port, address),
+  };
   #authority: Promise<Authority> | undefined;
   #isTrusted = false;
   #opening: Opening | undefined;
@@ -54,10 +58,15 @@ export class Gateway {
     this.#proxy = new NetworkProxy(rules, {
       authority: () => this.#getAuthority(),
       variable: variablesOf(settings.hostEnv),
+      inside: this.#inside,
       onDenied: (target, reason) => emit({ type: 'denied', key, ...target, reason }),
       onEachDenial: ({ host, port }, reason) => refusalsOf(link).add({ host, port, reason }),
       warn: this.#warn,
     });
+  }
+
+  get isCarrying(): boolean {
+    return this.#proxy.isCarrying;
   }
 
   setRules(rules: Rules): void {
@@ -69,6 +78,7 @@ export class Gateway {
     try {
       if (this.#proxy.rules.credentials.length > 0 && !this.#isTrusted) await this.#installTrust(signal);
       await unlessAborted(this.#ensureListening(signal), signal);
+      this.#inside.hostname ??= await this.#readHostname(signal);
       this.#lastProblem = undefined;
     } catch (error) {
       signal.throwIfAborted();
@@ -93,6 +103,13 @@ export class Gateway {
     const authority = (await this.#getAuthority()).certificate;
     await this.#link.installTrust({ authority, roots: tls.rootCertificates.join('\n') }, signal);
     this.#isTrusted = true;
+  }
+
+  /** '' if it can't be read. The network works without it. */
+  async #readHostname(signal: AbortSignal): Promise<string> {
+    const read = await this.#link.readFile('/', '/proc/sys/kernel/hostname', signal, () => {}).catch(() => undefined);
+    signal.throwIfAborted();
+    return canonicalHost(read?.toString('latin1', 0, 256).trim() ?? '') ?? '';
   }
 
   async #ensureListening(signal: AbortSignal): Promise<void> {

@@ -2,7 +2,7 @@ import { createServer, type IncomingMessage, type Server } from 'node:http';
 import { type Duplex, finished } from 'node:stream';
 import tls from 'node:tls';
 import { credentialsFor } from '../../policy/network-decision.js';
-import { type Endpoint, parseEndpoint, type Rules } from '../../policy/network-rules.js';
+import { type CredentialRule, type Endpoint, parseEndpoint, type Rules } from '../../policy/network-rules.js';
 import { contained } from '../../util/contain.js';
 import type { Authority } from './authority.js';
 import { Client } from './client.js';
@@ -19,7 +19,7 @@ import {
 } from './exchange.js';
 import { EventRate, LIMITS, RequestRate } from './limits.js';
 import { asRefusal, Denial, HostFault, Refusal } from './refusal.js';
-import { type Origin, type Route, Router, type Variable } from './router.js';
+import { type Inside, type Origin, type Route, Router, type Variable } from './router.js';
 
 const TLS_HANDSHAKE = 0x16;
 const ESTABLISHED = 'HTTP/1.1 200 Connection established\r\n\r\n';
@@ -27,6 +27,7 @@ const ESTABLISHED = 'HTTP/1.1 200 Connection established\r\n\r\n';
 export interface ProxyHost {
   authority(): Promise<Authority>;
   variable: Variable;
+  inside: Inside;
   onDenied(target: Endpoint, reason: string): void;
   /** The same, however often it comes. */
   onEachDenial?(target: Endpoint, reason: string): void;
@@ -50,7 +51,7 @@ export class NetworkProxy {
 
   constructor(rules: Rules, host: ProxyHost) {
     this.#host = host;
-    this.#router = new Router(rules, host.variable);
+    this.#router = new Router(rules, host.variable, host.inside);
     const strict = { maxHeaderSize: LIMITS.headerBytes, insecureHTTPParser: false, requireHostHeader: false };
     // Past a count, Node would drop headers, the length of the body among them. The timers are each Client's.
     const settings = { maxHeadersCount: 0, keepAliveTimeout: 0, httpAllowHalfOpen: true };
@@ -75,6 +76,11 @@ export class NetworkProxy {
 
   get rules(): Rules {
     return this.#router.rules;
+  }
+
+  /** A request or a tunnel is under way to a server outside the sandbox. */
+  get isCarrying(): boolean {
+    return [...this.#clients].some(({ isAnswering, route }) => isAnswering && !route?.turnBack);
   }
 
   /** What the new rules refuse is cut off at once. */
@@ -149,7 +155,11 @@ export class NetworkProxy {
   async #outbound(client: Client, incoming: IncomingMessage): Promise<Outbound> {
     const { origin, path } = targetOf(incoming, client.boundTo);
     const route = await this.#routeTo(client, origin);
-    return outboundFor(incoming, route, path, credentialsFor(this.rules, route, route.addresses), client.signal);
+    return outboundFor(incoming, route, path, this.#credentialsFor(route), client.signal);
+  }
+
+  #credentialsFor(route: Route): CredentialRule[] {
+    return route.turnBack ? [] : credentialsFor(this.rules, route, route.addresses);
   }
 
   async #routeTo(client: Client, origin: Origin): Promise<Route> {
@@ -172,7 +182,7 @@ export class NetworkProxy {
     const target = parseEndpoint(authority);
     if (!target || client.boundTo) throw new Refusal(400, 'CONNECT takes a host and a port, and only once');
     const route = await this.#routeTo(client, { ...target, isSecure: true });
-    if (credentialsFor(this.rules, route, route.addresses).length === 0) {
+    if (this.#credentialsFor(route).length === 0) {
       const server = await dial(route, 'bytes', client.signal);
       socket.write(ESTABLISHED);
       return client.splice(socket, server);
@@ -197,7 +207,7 @@ export class NetworkProxy {
       return;
     }
     tls
-      .createServer({ ...identity, ALPNProtocols: ['http/1.1'] })
+      .createServer({ ...identity, ALPNProtocols: ['http/1.1', 'http/1.0'] })
       .on('tlsClientError', client.destroy)
       .on('secureConnection', (inner) => {
         inner.allowHalfOpen = true;

@@ -1,7 +1,9 @@
+import type { Duplex } from 'node:stream';
 import { proxyFor } from '../../host/proxy.js';
 import { HOST_ALIAS } from '../../policy/egress.js';
 import { decide } from '../../policy/network-decision.js';
-import { type Endpoint, formatRule, type Rules } from '../../policy/network-rules.js';
+import { covers, type Endpoint, formatRule, type Rules } from '../../policy/network-rules.js';
+import { ownPlaceOf } from '../../policy/own-addresses.js';
 import { Denial, HostFault, step } from './refusal.js';
 import { Resolver } from './resolver.js';
 
@@ -16,6 +18,14 @@ export interface Route extends Origin {
   addresses: readonly string[];
   /** The host's own. */
   proxy: URL | undefined;
+  /** Set if the server is the sandbox's own. Nothing then leaves the sandbox, so no rule or credential applies. */
+  turnBack?: () => Promise<Duplex>;
+}
+
+/** The sandbox itself, for the clients that send the proxy what NO_PROXY exempts. */
+export interface Inside {
+  hostname: string | undefined;
+  connect(port: number, address: string | undefined): Promise<Duplex>;
 }
 
 /** Reads one of the host's variables. */
@@ -42,13 +52,21 @@ export class Router {
   rules: Rules;
   readonly #resolver = new Resolver();
   readonly #variable: Variable;
+  readonly #inside: Inside | undefined;
 
-  constructor(rules: Rules, variable: Variable) {
+  constructor(rules: Rules, variable: Variable, inside?: Inside) {
+    this.#inside = inside;
     this.rules = rules;
     this.#variable = variable;
   }
 
   async find(origin: Origin, signal: AbortSignal): Promise<Route> {
+    const inside = this.#inside;
+    const own = inside && ownPlaceOf(origin.host, inside.hostname);
+    if (own && !this.#isNamed(origin)) {
+      const turnBack = (): Promise<Duplex> => inside.connect(origin.port, own.address);
+      return { ...origin, addresses: [], proxy: undefined, turnBack };
+    }
     this.#require(origin);
     const proxy = hostProxyFor(origin, this.#variable);
     const found = await step(origin, signal, () => this.#resolver.addressesOf(origin.host)).catch((error) => {
@@ -64,11 +82,18 @@ export class Router {
   }
 
   allows(route: Route): boolean {
+    if (route.turnBack) return true;
     return [undefined, ...route.addresses].every((address) => decide(this.rules, route, address).isAllowed);
   }
 
   dropLookups(): void {
     this.#resolver.dropWaiting();
+  }
+
+  /** A rule that has the very name or address means the host's, since the sandbox's own needs none. */
+  #isNamed(origin: Origin): boolean {
+    const { allow, credentials } = this.rules;
+    return [...allow, ...credentials].some((rule) => rule.host === origin.host && covers(rule, origin));
   }
 
   #require(origin: Origin, address?: string): void {

@@ -3,6 +3,7 @@ import { type AddressInfo, createServer, Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
 import type { Forward } from '../../contract/ports.js';
+import { endedByReset, reset } from '../../host/resets.js';
 import { throwIfShortage } from '../../host/shortage.js';
 import { MAX_OPENED } from '../../shell/relay/multiplexer.js';
 import type { Context } from '../context.js';
@@ -32,13 +33,6 @@ function urlOf({ address, family, port }: AddressInfo): string {
   return `http://${family === 'IPv6' ? `[${reachable}]` : reachable}:${port}`;
 }
 
-/** Not a plain end, which would pass a part of the answer off as the whole. */
-function reset(client: Socket): void {
-  // Node's reset fails, and never closes the socket, while the end of its output is under way.
-  if (client.writableEnded || client.destroyed) client.destroy();
-  else client.resetAndDestroy();
-}
-
 /** Each direction ends by itself. A failure of either side ends both. */
 function join(client: Socket, inside: Duplex): void {
   if (client.destroyed) return void inside.destroy();
@@ -50,7 +44,11 @@ function join(client: Socket, inside: Duplex): void {
     if (inside.readableEnded) client.destroySoon();
     else reset(client);
   });
-  client.pipe(inside).pipe(client);
+  client.once('end', () => {
+    if (endedByReset(client)) inside.destroy(new Error('The client has gone.'));
+    else inside.end();
+  });
+  client.pipe(inside, { end: false }).pipe(client);
 }
 
 /** Listens on the host. Only its connections keep the process alive. */

@@ -158,7 +158,7 @@ describe.each(engines)('on $name', (engine) => {
     const proxies = {
       HTTPS_PROXY: egress.proxyUrl.replace('127.0.0.1', 'host.docker.internal'),
       HTTP_PROXY: 'http://host.docker.internal:9091',
-      NO_PROXY: 'localhost,127.0.0.1,::1',
+      NO_PROXY: /^localhost,127.0.0.1,::1,/,
     };
     const bundles = ['REQUESTS_CA_BUNDLE', 'SSL_CERT_FILE', 'CURL_CA_BUNDLE', 'NODE_EXTRA_CA_CERTS'];
     expect(await variablesIn(box)).toMatchObject({
@@ -289,4 +289,14 @@ describe.each(engines)('on $name', (engine) => {
     await first.release();
     expect(await printed(world.box({ egress: rotated }), 'echo $API_KEY *')).toBe('rotated kept');
   });
+});
+
+test("under egress the sandbox's own addresses are its own", async () => {
+  const world = new World(mainEngine);
+  const box = world.box({ image: mainEngine.images.debian, egress: (await soundEgress(world)).egress });
+  await box.spawn('echo mine >index.html; python3 -m http.server --bind :: 8000');
+  await box.ports.wait(8000);
+  const hosts = '0.0.0.0 127.0.0.2 [::1] [::] $(hostname)';
+  const { stdout } = await box.exec(`set -f; for host in ${hosts}; do curl -fsg -m 5 http://$host:8000/; done`);
+  expect(stdout).toBe('mine\n'.repeat(5));
 });

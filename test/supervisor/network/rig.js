@@ -75,6 +75,7 @@ export class Rig {
     this.proxy = new NetworkProxy(network(rules, 'network'), {
       authority: async () => authority,
       variable: (name) => variables[name],
+      inside: { connect: () => Promise.reject(new Error('Nothing listens.')) },
       onDenied: (target) => this.denied.push(target),
       warn: (reason) => this.warnings.push(reason),
     });
