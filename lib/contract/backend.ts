@@ -114,6 +114,8 @@ export interface Backend {
   readonly capabilities: Capabilities;
   /** The backend's own settings that are fixed at creation, as JSON. Leave out those at their defaults. */
   readonly settings: Readonly<Record<string, unknown>>;
+  /** The same for those that apply only to new disk data, and so replace no container. One at its default is undefined. */
+  readonly dataSettings?: Readonly<Record<string, unknown>>;
 
   /** Throws INVALID_OPTION for what the backend can't do; returns warnings. `given` is what the user wrote. No I/O. */
   checkSpec?(spec: Spec, given: SandboxOptions): string[];
@@ -138,7 +140,10 @@ export interface Backend {
   execInTerminal?(name: string, script: string): Promise<number>;
   /** Starts a created or stopped container, or thaws a paused one. False if it can't run again. */
   resume(container: Container, signal: AbortSignal): Promise<boolean>;
-  /** Gives a running container these limits, and kills nothing to do so. It costs no call if the container has them. */
+  /**
+   * Gives a running container these limits, and kills nothing to do so. It costs no call if the container has them.
+   * Pass the container as `list` or `find` gave it. A limit that is left out stays as it is.
+   */
   resize?(container: Container, limits: Partial<Limits>, signal: AbortSignal): Promise<Resizing>;
   /**
    * The options that a container seems to have been created with, as far as the engine shows them, for a key whose

@@ -137,7 +137,7 @@ export interface SandboxInfo {
   lastUsedAt: number | null;
   /** Limits that were asked for and that the engine does not enforce. */
   unenforced: string[];
-  /** Settings that a `when-idle` handle has changed, and that take effect once the container is unused. */
+  /** Settings that have changed and that the container does not have yet; `image` too if its tag now names another. */
   outdated: string[];
   /** What happens next if nobody uses it. `at` is null when that depends on another process. */
   next: { action: ReapAction['action'] | 'release' | 'sleep'; at: number | null; reason: string } | null;

@@ -64,10 +64,20 @@ function nextFor(
 }
 
 /** The record speaks for the key's persistent container. Any other is known only to its owner. */
-function outdatedOf(container: Container, entry: Entry, held: Held | undefined): string[] {
+function outdatedOf(container: Container, entry: Entry, held: Held | undefined, hasOldImage: boolean): string[] {
   const own = held?.container.id === container.id ? held.outdated : [];
   const shared = lifetimeOf(container) === 'persistent' ? recordOf(entry)?.outdated : undefined;
-  return [...(shared ?? own)];
+  return [...new Set([...(shared ?? own), ...(hasOldImage ? ['image'] : [])])];
+}
+
+/** The ids of the containers whose image has been built or pulled anew since they were made. */
+async function onOldImages({ backend, signal }: Context, keys: readonly ObservedKey[]): Promise<Set<string>> {
+  const containers = keys
+    .filter((observation) => !isFromNewerVersion(observation))
+    .flatMap(({ entry, containers }) =>
+      containers.map(({ container }) => [container, recordOf(entry)?.image] as const),
+    );
+  return (await backend.withMovedTag?.(new Map(containers), signal)) ?? new Set();
 }
 
 function rowOf(
@@ -75,6 +85,7 @@ function rowOf(
   observation: ObservedKey,
   observed: ObservedContainer | undefined,
   hold: Hold | undefined,
+  oldImages: ReadonlySet<string>,
   now: number,
 ): SandboxInfo {
   const { key, entry } = observation;
@@ -90,7 +101,7 @@ function rowOf(
     holders: entry.holders,
     lastUsedAt: idleMs === Infinity ? null : Math.round(now - idleMs),
     unenforced: observed ? unenforcedOf(observed.container) : [],
-    outdated: observed ? outdatedOf(observed.container, entry, hold?.held) : [],
+    outdated: observed ? outdatedOf(observed.container, entry, hold?.held, oldImages.has(observed.container.id)) : [],
     next: isNewer ? null : nextFor(context, observation, observed, idleMs === Infinity ? 0 : idleMs, now),
   };
 }
@@ -98,11 +109,12 @@ function rowOf(
 /** A row for each container, and one for each key that has only disk data. */
 export async function listSandboxes(context: Context, workers: KeyWorkers): Promise<SandboxInfo[]> {
   const observations = await observeKeys(context);
+  const oldImages = await onOldImages(context, observations);
   const now = Date.now();
   const rows = observations.flatMap((observation) => {
     const { key, entry, containers } = observation;
     const row = (observed?: ObservedContainer): SandboxInfo =>
-      rowOf(context, observation, observed, workers.find(key)?.hold, now);
+      rowOf(context, observation, observed, workers.find(key)?.hold, oldImages, now);
     if (containers.length > 0) return containers.map(row);
     return entry.data || isFromNewerVersion(observation) ? [row()] : [];
   });
@@ -123,5 +135,6 @@ export async function describeSandbox(
   const owner = ownerId ? await store.ownerState(ownerId, signal) : 'unknown';
   const observed = container && { container, owner };
   const observation = { key, entry, containers: observed ? [observed] : [] };
-  return { info: rowOf(context, observation, observed, hold, Date.now()), container };
+  const oldImages = await onOldImages(context, [observation]);
+  return { info: rowOf(context, observation, observed, hold, oldImages, Date.now()), container };
 }

@@ -14,6 +14,7 @@ import { diagnose } from './diagnose.js';
 import { choosesNetwork, egressClashes } from './egress-clashes.js';
 import { parseExtraArgs } from './extra-args.js';
 import { pull } from './images.js';
+import { withMovedTag } from './moved-tags.js';
 import { type DockerOptions, dockerOptions } from './options.js';
 import { pullArgs } from './platform.js';
 import { removeLeftoverVolumes, removeSync } from './remove.js';
@@ -76,6 +77,7 @@ export function createBackend(
       ...(await removeLeftoverVolumes(client, labels, dryRun, signal)),
     ],
     hasImage: async (image, signal) => (await route.inspectImage(image, signal)) !== undefined,
+    withMovedTag: (containers, signal) => withMovedTag(route, containers, signal),
     rename: (container, newName, signal) => route.rename(container, newName, signal),
     watchForDeath: () => watchForDeath(client),
     scrub: (path, image, signal, labels = {}) => scrub(engine, path, image, labels, signal),

@@ -19,7 +19,8 @@ interface Inspected {
   Name: string;
   Created?: string;
   State?: { Status?: string; FinishedAt?: string; CgroupPath?: string };
-  Config?: { Labels?: Labels | null };
+  Image?: string;
+  Config?: { Labels?: Labels | null; Image?: string };
   HostConfig?: ShownLimits & { Runtime?: string };
   OCIRuntime?: string;
 }
@@ -32,9 +33,13 @@ export interface Resources {
 }
 
 export const RESOURCES = Symbol('resources');
+export const ORIGIN = Symbol('origin');
 
-/** With what its inspection showed, so that `resize` need not ask again. */
-export type EngineContainer = Container & { [RESOURCES]?: Resources };
+/** With more of what its inspection showed, so that the engine need not be asked again. */
+export type EngineContainer = Container & {
+  [RESOURCES]?: Resources;
+  [ORIGIN]?: { imageId: string | undefined; imageName: string | undefined };
+};
 
 const STATES: Readonly<Record<string, Container['state']>> = {
   created: 'created',
@@ -50,7 +55,8 @@ const STATES: Readonly<Record<string, Container['state']>> = {
   dead: 'removing',
 };
 
-export function toContainer({ Id, Name, Created, State, Config, HostConfig, OCIRuntime }: Inspected): EngineContainer {
+export function toContainer(inspected: Inspected): EngineContainer {
+  const { Id, Name, Created, State, Image, Config, HostConfig, OCIRuntime } = inspected;
   const created = Date.parse(Created ?? '');
   return {
     id: Id,
@@ -59,6 +65,7 @@ export function toContainer({ Id, Name, Created, State, Config, HostConfig, OCIR
     state: STATES[State?.Status ?? ''] ?? 'running',
     labels: Object.fromEntries(Object.entries(Config?.Labels ?? {}).filter(([, value]) => value !== UNSET)),
     changedAt: created > 0 ? Math.max(created, Date.parse(State?.FinishedAt ?? '') || 0) : undefined,
+    [ORIGIN]: { imageId: Image, imageName: Config?.Image },
     [RESOURCES]: {
       limits: limitsIn(HostConfig ?? {}),
       runtime: OCIRuntime ?? HostConfig?.Runtime ?? '',

@@ -4,7 +4,7 @@ import { type Creating, openCluster } from './cluster.js';
 import { create } from './create.js';
 import { describe } from './describe.js';
 import { diagnose } from './diagnose.js';
-import { type KubernetesOptions, parseOptions } from './options.js';
+import { DEFAULTS, type KubernetesOptions, parseOptions } from './options.js';
 import { find, list } from './pods.js';
 import { remove, removeLeftovers, removeSync } from './remove.js';
 import { resize } from './resize.js';
@@ -17,6 +17,7 @@ const NETWORK_WARNING =
 export function kubernetes(options?: KubernetesOptions): Backend {
   const cluster = openCluster(parseOptions(options));
   const { runtimeClassName, nodeSelector = {}, annotations = {}, tolerations, reconnectMs } = cluster.settings;
+  const { storageClassName, storageMb } = cluster.settings;
   const creating: Creating = new Map();
 
   return {
@@ -35,13 +36,17 @@ export function kubernetes(options?: KubernetesOptions): Backend {
       annotations: Object.entries(annotations).sort(),
       tolerations: tolerations?.map((toleration) => Object.entries(toleration).sort()),
     },
+    dataSettings: { storageClassName, storageMb: storageMb === DEFAULTS.storageMb ? undefined : storageMb },
     checkSpec: ({ network }) => (network ? [] : [NETWORK_WARNING]),
     createStore: (context) => new ClusterStore(cluster, context),
     list: (labels, signal) => list(cluster, labels, signal),
     find: (name, signal) => find(cluster, name, signal),
     create: (request, signal) => create(cluster, creating, request, signal),
     exec: (pod, script) => cluster.client.exec(pod, script),
-    execInTerminal: async (pod, script) => runInTerminal(cluster.kubectl.execCommand(pod, script, ['--tty'])),
+    execInTerminal: async (pod, script) => {
+      await cluster.kubectl.vet();
+      return runInTerminal(cluster.kubectl.execCommand(pod, script, ['--tty']));
+    },
     resume: async () => false,
     resize: (container, limits, signal) => resize(cluster, container, limits, signal),
     describe: (container, signal, fits) => describe(cluster, container, signal, fits),

@@ -77,7 +77,7 @@ const parse = fields({
   reconnectMs: numberWhere('milliseconds, from 2000 to an hour', (value) => value >= 2000 && value <= 3_600_000),
 } satisfies Record<keyof KubernetesOptions, Parser<unknown>>);
 
-const DEFAULTS = { storageMb: 10_240, startTimeoutMs: 120_000, leaseMs: 60_000, reconnectMs: 30_000 };
+export const DEFAULTS = { storageMb: 10_240, startTimeoutMs: 120_000, leaseMs: 60_000, reconnectMs: 30_000 };
 
 export type ClusterSettings = KubernetesOptions & typeof DEFAULTS;
 

@@ -138,7 +138,7 @@ async function attempt(
   connector.drop();
   progress.ownName = undefined;
   if (want.ifAbsent !== 'create') return undefined;
-  refuseToGuess(acquisition);
+  refuseToGuess(acquisition, entry);
   if (existing && !context.abandonedCreates.made(existing)) progress.predecessor = existing;
   else if (recordOf(entry)?.expectsContainer && !progress.setbacks.includes('name-taken'))
     progress.predecessor ??= 'lost';

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { CreateRequest } from '../../contract/backend.js';
+import { invalid } from '../../options/schema.js';
 import { encode, fingerprintLabels } from '../../policy/fingerprint.js';
 import { LABEL } from '../../policy/identity.js';
 import { watchOf } from '../../policy/lifecycle.js';
@@ -20,9 +21,10 @@ export interface Particulars extends Pick<CreateRequest, 'name' | 'labels' | 'da
 export function createRequest(
   { backend, settings, owner }: Context,
   { spec, env, variableHashes }: SandboxConfig,
-  { fingerprint, mounts }: HostCheck,
+  { fingerprint, mounts, gitFault }: HostCheck,
   { creation, waitsLong, labels, ...particulars }: Particulars,
 ): RequestWithNotes {
+  if (gitFault) throw invalid(gitFault);
   const isOwned = spec.lifetime !== 'persistent';
   return {
     ...particulars,

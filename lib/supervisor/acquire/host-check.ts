@@ -5,6 +5,7 @@ import { throwIfShortage } from '../../host/shortage.js';
 import { CERTIFICATE_TARGET } from '../../policy/egress.js';
 import { CERTIFICATE, type Fingerprint, OPTIONAL_MOUNTS, withSettings } from '../../policy/fingerprint.js';
 import type { Context } from '../context.js';
+import { gitFaultOf } from './git-mounts.js';
 import { probeProxy } from './proxy-probe.js';
 import type { SandboxConfig } from './sandbox-config.js';
 
@@ -12,6 +13,8 @@ import type { SandboxConfig } from './sandbox-config.js';
 export interface HostCheck {
   mounts: Mount[];
   fingerprint: Fingerprint;
+  /** Why git would fail in a mount. No container is made then, but one that exists is not given up for it. */
+  gitFault: string | undefined;
 }
 
 async function isMissing({ type, source }: Mount): Promise<boolean> {
@@ -75,5 +78,5 @@ export async function checkHost(
     [OPTIONAL_MOUNTS]: optional.sort(),
     [CERTIFICATE]: certificate,
   });
-  return { mounts, fingerprint };
+  return { mounts, fingerprint, gitFault: await gitFaultOf(mounts) };
 }

@@ -1,5 +1,6 @@
 import type { Container } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
+import { invalid } from '../../options/schema.js';
 import { changedSettings } from '../../policy/fingerprint.js';
 import { isNewerFormat, isUp, LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import { isReplacedBack, judgeChange, type Verdict } from '../../policy/on-change.js';
@@ -54,7 +55,7 @@ export async function reuse(
   }
   connector.drop();
   if (want.ifAbsent !== 'create') return undefined;
-  refuseToGuess(acquisition);
+  refuseToGuess(acquisition, entry);
   // A mistyped image must not cost the user what was installed in the old container.
   if (verdict.action === 'replace' && !isRolledBack && (await needsPull())) return 'needs-pull';
   const reason = verdict.action === 'keep' ? 'it could not run again' : verdict.reason;
@@ -82,7 +83,7 @@ async function judge(
     return { action: 'replace', reason: 'the state directory was moved, and it could not follow' };
   if (want.settings === 'as-they-are') return { action: 'keep', outdated: [...wasOutdated] };
 
-  const { fingerprint } = await checkHost();
+  const { fingerprint, gitFault } = await checkHost();
   const { onChange } = config.spec;
   const judged = async (names: readonly string[]): Promise<Verdict> =>
     judgeChange(names, onChange, names.length > 0 && onChange !== 'refuse' ? await userOf() : undefined);
@@ -90,6 +91,8 @@ async function judge(
   const resize = async (): Promise<string[] | undefined> =>
     (await wake()) ? applyLimits(acquisition, container, changed, signal) : undefined;
   const verdict = await judgeAndResize(changed, judged, resize);
+  if (gitFault && verdict.action === 'replace') throw invalid(gitFault);
+  if (gitFault) warn(gitFault);
   if (verdict.action === 'keep')
     return { ...verdict, outdated: [...wasOutdated.filter(config.heritage.leaves), ...verdict.outdated] };
   if (verdict.action === 'replace' && isReplacedBack(container, fingerprint)) {

@@ -115,7 +115,10 @@ export class SandboxConfig {
     const choosers = Object.entries(this.#defaults).flatMap(([name, { chooser }]) =>
       name in settings ? [[name, chooser]] : [],
     );
-    const backend = { ...this.heritage.backend, ...hashSettings(store.identity().salt, own.settings) };
+    const backend = {
+      ...this.heritage.backend,
+      ...hashSettings(store.identity().salt, { ...own.settings, ...own.dataSettings }),
+    };
     return {
       settings,
       ...(choosers.length > 0 && { choosers: Object.fromEntries(choosers) }),

@@ -46,13 +46,18 @@ export async function register(
   return memory;
 }
 
-function missingBackendSettings({ store, backend }: Context, remembered: Record<string, string>): string[] {
-  const own = hashSettings(store.identity().salt, backend.settings);
-  return Object.keys(remembered).filter((name) => !(name in own));
+function missingBackendSettings(
+  { store, backend }: Context,
+  remembered: Record<string, string>,
+  makesData: boolean,
+): string[] {
+  const { settings, dataSettings = {} } = backend;
+  const own = hashSettings(store.identity().salt, { ...settings, ...dataSettings });
+  return Object.keys(remembered).filter((name) => !(name in own) && (makesData || !(name in dataSettings)));
 }
 
 /** A new container must not be laxer than the last for want of a setting that the caller can't know. */
-export function refuseToGuess({ context, key, want }: Acquisition): void {
+export function refuseToGuess({ context, key, want }: Acquisition, entry: Entry): void {
   const { unknown, backend } = want.config.heritage;
   const name = JSON.stringify(key);
   const forget = 'or start from the defaults with --forget.';
@@ -67,7 +72,7 @@ export function refuseToGuess({ context, key, want }: Acquisition): void {
       `An older sandkeeper gave the key ${name} settings that it did not store (${values.join(', ')}). Give them to \`sandkeeper run\`, ${forget}`,
     );
   }
-  const ofBackend = missingBackendSettings(context, backend);
+  const ofBackend = missingBackendSettings(context, backend, want.config.spec.workspace === 'disk' && !entry.data);
   if (ofBackend.length > 0) {
     throw invalid(
       `The key ${name} needs settings of its backend (${ofBackend.join(', ')}), which may hold secrets and so are not stored. Give them to \`sandkeeper run\` under "backend" in --config, ${forget}`,

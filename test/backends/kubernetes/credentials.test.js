@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect, promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
@@ -209,3 +209,49 @@ if (cluster.private) {
     expect(world.objects('pods')).toEqual([]);
   });
 }
+
+const PREFERENCES = 'apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\n';
+const allowing = (field, program) =>
+  `credentialPluginPolicy: Allowlist\ncredentialPluginAllowlist:\n  - ${field}: ${program}\n`;
+
+/** A backend whose context has a plug-in, under a kuberc in the user's home. */
+function underKuberc(world, policy, variables) {
+  const { exec, issue } = pluginIn(world);
+  issue({ token });
+  mkdirSync(world.path('.kube'));
+  writeFileSync(world.path('.kube/kuberc'), PREFERENCES + policy);
+  const before = { ...process.env };
+  Object.assign(process.env, { HOME: world.dir, ...variables });
+  onTestFinished(() => {
+    for (const name of Object.keys({ HOME: '', ...variables })) delete process.env[name];
+    Object.assign(process.env, before);
+  });
+  return kubernetes({ kubeconfig: world.kubeconfig({ user: { exec } }), binary: world.binary });
+}
+
+test.each([
+  ['directly', 'credentialPluginPolicy: DenyAll', /DenyAll/],
+  ['through kubectl', 'credentialPluginPolicy: DenyAll', /DenyAll/],
+  ['directly', allowing('command', 'plugin'), /does not have it/],
+  ['directly', 'credentialPluginPolicy: denyall', /must be AllowAll/],
+  ['directly', 'credentialPluginPolicy: [', /not valid YAML/],
+])('a plug-in that the kuberc does not allow is never run (%s, %j)', async (route, policy, cause) => {
+  const world = new ClusterWorld(route);
+  const backend = underKuberc(world, policy);
+  for (const call of [() => backend.find(POD, signal), () => backend.exec(POD, 'true')])
+    expect(await failureOf(call())).toMatchObject({ code: 'ENGINE_UNAVAILABLE', message: cause });
+  expect(backend.removeSync([{ 'sandkeeper.scope': world.scope }], 5000)).toBe(false);
+  expect(existsSync(world.path('runs'))).toBe(false);
+  await expectToWork(backendWith(world, {}));
+});
+
+test.each([
+  ['by its path', (world) => [allowing('name', world.path('plugin'))]],
+  ['by a name on PATH', (world) => [allowing('command', 'plugin'), { PATH: `${world.dir}:${process.env.PATH}` }]],
+  ['with no policy', () => ['defaults: []']],
+  ['by being turned off', () => ['credentialPluginPolicy: DenyAll', { KUBERC: 'off' }]],
+])('a plug-in that the kuberc allows %s is run', async (_, setting) => {
+  const world = new ClusterWorld();
+  await expectToWork(underKuberc(world, ...setting(world)));
+  expect(existsSync(world.path('runs'))).toBe(true);
+});

@@ -332,3 +332,15 @@ test('a pod that is killed whole for memory loses its command, and a warning nam
   expect((await box.exec('true')).recreated).toBe(true);
   expect(world.reasonsOf('warning')).toContainEqual(expect.stringMatching(/whole sandbox was killed.*memoryMb/));
 });
+
+test("a caller that lacks a key's storage settings may use its claim, but makes it no other", async () => {
+  const world = new ClusterWorld();
+  const host = world.box({}, { storageMb: 100 });
+  await host.exec('echo kept >file');
+  await host.stop();
+  const operator = world.supervisor({ startFrom: 'record' }).sandbox('key');
+  expect(await operator.exec('cat file')).toMatchObject({ stdout: 'kept\n' });
+  await operator.reset();
+  expect(await failureOf(operator.exec('true'))).toMatchObject({ code: 'INVALID_OPTION', message: /storageMb/ });
+  expect(world.objects('pvc', 'sandkeeper.role=data')).toEqual([]);
+});

@@ -60,6 +60,7 @@ export class Client {
   }
 
   async exec(pod: string, script: string): Promise<ExecStream> {
+    await this.#kubectl.vet();
     const command = this.#kubectl.execCommand(pod, script);
     if (this.detour) return openStream(command);
     requireDescriptors(1 + DESCRIPTORS_LEFT_BY_STREAMS);

@@ -123,6 +123,17 @@ function unsupportedPart({ cluster, user }: Context): string | undefined {
   return undefined;
 }
 
+/** The credential plug-in, as kubectl would start it. */
+export function pluginOf(
+  { user }: Context,
+  kubeconfig: string | undefined,
+  env: NodeJS.ProcessEnv,
+): string | undefined {
+  const command = user.exec?.command;
+  const folder = folderOf(kubeconfig, env);
+  return folder && command?.includes('/') ? resolve(folder, command) : command;
+}
+
 /** Or else why only kubectl can serve this context. */
 export function accessFor(context: Context, kubeconfig: string | undefined, env: NodeJS.ProcessEnv): Access | string {
   const unsupported = unsupportedPart(context);

@@ -3,7 +3,8 @@ import type { Command } from '../../../host/command.js';
 import { run } from '../../../host/subprocess.js';
 import { CONTAINER } from '../manifests.js';
 import type { ClusterSettings } from '../options.js';
-import { type Context, parseContext } from './kubeconfig.js';
+import { type Context, parseContext, pluginOf } from './kubeconfig.js';
+import { type Kuberc, vetPlugin } from './kuberc.js';
 import { type ApiRequest, ClusterFailure, failureOf, Silence } from './request.js';
 import { complaintOf, findTarget, type Target, viewArgs } from './target.js';
 
@@ -18,6 +19,7 @@ const partOf = ({ subresource }: { subresource?: string | undefined }): string[]
 export class Kubectl {
   readonly #settings: ClusterSettings;
   #target: Target | undefined;
+  #isVetted = false;
 
   constructor(settings: ClusterSettings) {
     this.#settings = settings;
@@ -32,6 +34,12 @@ export class Kubectl {
     return { ...process.env, ...this.target.env };
   }
 
+  /** Comes before any call, by either route. Throws if the user's kuberc denies the context's credential plug-in. */
+  async vet(): Promise<void> {
+    if (!this.#isVetted) await this.#vetContext(this.target.context);
+    this.#isVetted = true;
+  }
+
   execCommand(pod: string, script: string, flags: readonly string[] = []): Command {
     return this.#command(['exec', '--stdin', ...flags, `--container=${CONTAINER}`, pod, '--', '/bin/sh', '-c', script]);
   }
@@ -43,6 +51,7 @@ export class Kubectl {
     const result = await run(this.#command(viewArgs(this.#settings)), signal);
     const context = result.exitCode === 0 && parseContext(result.stdout);
     if (!context) throw new ClusterFailure(complaintOf(result));
+    await this.#vetContext(context);
     return context;
   }
 
@@ -65,12 +74,24 @@ export class Kubectl {
 
   /** Undefined if it failed. */
   querySync(args: readonly string[], timeoutMs: number): string | undefined {
+    if (!this.#isVetted && this.#kubercFor(this.target.context)) return undefined;
     const { exitCode, stdout } = runSync(this.#command(args), timeoutMs);
     return exitCode === 0 ? stdout : undefined;
   }
 
   deleteSync(path: string, timeoutMs: number): string | undefined {
     return this.querySync(['delete', this.#raw(path)], timeoutMs);
+  }
+
+  /** Undefined if it has no say: the context is known to have no plug-in. */
+  #kubercFor(context: Context | undefined): Kuberc | undefined {
+    return context && !context.user.exec ? undefined : this.target.kuberc;
+  }
+
+  async #vetContext(context: Context | undefined): Promise<void> {
+    const kuberc = this.#kubercFor(context);
+    const { env } = this;
+    if (kuberc) await vetPlugin(kuberc, context && pluginOf(context, this.#settings.kubeconfig, env), env.PATH);
   }
 
   #raw(path: string): string {

@@ -66,6 +66,7 @@ export class Routes {
 
   /** Runs a task on the route. If the credentials or the address are turned down, once more with today's. */
   async use<T>(signal: AbortSignal, task: (route: Route) => Promise<T>): Promise<T> {
+    await this.#kubectl.vet();
     const route = this.#route ?? (await this.#change(signal, (own) => this.#choose(own)));
     try {
       return await task(route);

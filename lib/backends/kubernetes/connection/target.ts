@@ -6,6 +6,7 @@ import { locate, searchPathFor } from '../../../host/locate.js';
 import { throwIfShortage } from '../../../host/shortage.js';
 import type { ClusterSettings } from '../options.js';
 import { ACCOUNT_FOLDER, type Context, parseContext, podContext } from './kubeconfig.js';
+import { type Kuberc, kubercOf } from './kuberc.js';
 import { ClusterFailure, shortened } from './request.js';
 
 const CONFIG_MS = 5000;
@@ -19,6 +20,7 @@ export interface Target {
   namespace: string;
   /** Laid over this process's variables, which may change. */
   env: NodeJS.ProcessEnv;
+  kuberc: Kuberc | undefined;
   /** As it was at first use. It has no name if it is a pod's own account. */
   context: Context | undefined;
   /** What this kubectl needs before each path that it is given with `--raw`. */
@@ -38,7 +40,7 @@ export function viewArgs({ binary }: ClusterSettings): string[] {
 
 function fixedVariables(file: string): NodeJS.ProcessEnv {
   const { HOME, KUBECONFIG } = process.env;
-  // A user's kuberc may give verbs other defaults, such as to ask before deleting.
+  // A user's kuberc may give verbs other defaults, such as to ask before deleting. See kuberc.ts.
   return { HOME, KUBECONFIG, PATH: searchPathFor(file), KUBERC: 'off' };
 }
 
@@ -71,7 +73,13 @@ export function findTarget(settings: ClusterSettings): Target {
 
   const result = ask([...flagsFor(named), ...viewArgs(settings)]);
   const context = result.exitCode === 0 ? parseContext(result.stdout) : undefined;
-  const base = { file, env, context, rawPrefix: context ? rawPrefixFor(context, ask) : '' };
+  const base = {
+    file,
+    env,
+    context,
+    kuberc: kubercOf(process.env),
+    rawPrefix: context ? rawPrefixFor(context, ask) : '',
+  };
   // By name from now on: after a `kubectl config use-context`, another cluster would call every sandbox absent.
   if (context)
     return { ...base, flags: flagsFor(context.name), namespace: namespace ?? (context.namespace || 'default') };
