@@ -24,7 +24,7 @@ describe.each(engines)('on $id, with an image that was committed from a sandbox'
     expect(await supervisor.list()).toEqual([]);
     expect(await supervisor.stopAll()).toEqual([]);
     expect(await supervisor.sandbox('key').stop()).toMatchObject({ container: 'absent' });
-    expect(await supervisor.reap()).toEqual({ actions: [], errors: [] });
+    expect(await supervisor.reap()).toMatchObject({ actions: [{ action: 'forget' }], errors: [] });
     // A stop that the exit has to finish.
     const host = world.host(
       "const box = supervisor.sandbox('key'); await box.exec('true'); box.stop(); process.exit()",
