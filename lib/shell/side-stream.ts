@@ -47,6 +47,8 @@ export async function begin(stream: ExecStream, container: string, program: stri
     `case \${_SANDKEEPER_CONTAINER-} in ${quote(container)}*) ;; *) exit 1 ;; esac`,
     PLACES,
     `printf ${greeting}; printf ${greeting} >&2`,
+    // The outputs share one connection. Were the program to fill one, the greeting on the other might never get through.
+    'read -r _ || exit',
     // The empty quotes keep a line of a user's text from ending the program early.
     `eval ${quote(program).replaceAll('\n', `\n''`)}`,
     END_OF_TEXT,
@@ -54,8 +56,9 @@ export async function begin(stream: ExecStream, container: string, program: stri
   stream.stdin.write(`${lines.join('\n')}\n`, 'latin1');
   // An engine's client may print warnings first, which are no output of the program's.
   const heard = await Promise.all([stream.stdout, stream.stderr].map((from) => readUpTo(greeting, from)));
-  if (heard.includes(undefined)) return undefined;
-  return heard.join('').slice(-MAX_COMPLAINT_LENGTH).trim();
+  if (!heard.includes(undefined)) return heard.join('').slice(-MAX_COMPLAINT_LENGTH).trim();
+  stream.stdin.write('\n');
+  return undefined;
 }
 
 /** Undefined once the greeting has come; what follows it stays in the stream. Otherwise, what came instead. */

@@ -50,6 +50,15 @@ describe.each([
     expect(await Promise.all(streams.map(async ({ stdout }) => (await buffer(stdout)).length))).toEqual(sizes);
   });
 
+  test('begins even if the engine brings stderr later than a flood of stdout', async () => {
+    const delayed = (script) => `{ { ${script}; } 2>&1 >&3 | { sleep 0.5; cat >&2; }; } 3>&1`;
+    const backend = { exec: (name, script) => options.backend.exec(name, delayed(script)) };
+    const slow = new ChannelPool({ ...options, backend });
+    endings.unshift(() => slow.destroy());
+    const { stdout } = await slow.openSideStream({ program: `head -c ${4 * MB} /dev/zero` }, signal);
+    expect((await buffer(stdout)).length).toBe(4 * MB);
+  });
+
   test('holds back a writer whose reader has stopped, and ends with its pool', async () => {
     const { stdin, stdout, closed } = await open('exec cat');
     let taken = 0;

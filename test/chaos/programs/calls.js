@@ -45,7 +45,7 @@ export function callsOf({ supervisor, neighbour, places, leave }) {
     async mischief(box, id) {
       const lures = `ln -sfn ${canary} lure/folder; ln -sfn ${canary}/canary lure/file; ln -sfn ${canary} ~/lure`;
       const flood = await box.exec(`cd /workspace; mkdir -p lure; ${lures}; mkfifo ~/${id}; head -c 2200000 /dev/zero`);
-      await box.files.download('/workspace/lure', join(folder, 'downloads', id));
+      await box.files.download('/workspace/lure', join(folder, 'downloads', id), { outsideLinks: true });
       return flood;
     },
 
