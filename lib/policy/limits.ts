@@ -1,13 +1,13 @@
 import type { Container, Limits } from '../contract/backend.js';
 import { unenforcedOf } from './identity.js';
 
-const RESIZABLE = ['cpus', 'memoryMb', 'pids'] as const;
+export const RESIZABLE = ['cpus', 'memoryMb', 'pids'] as const;
 
 export type LimitName = (typeof RESIZABLE)[number];
 
 export const namesIn = (limits: Partial<Limits>): LimitName[] => RESIZABLE.filter((name) => limits[name] !== undefined);
 
-export function pickLimits(limits: Partial<Limits>, keep: (name: LimitName) => boolean): Partial<Limits> {
+export function pickLimits(limits: Partial<Limits>, keep: (name: LimitName) => boolean = () => true): Partial<Limits> {
   return Object.fromEntries(
     namesIn(limits)
       .filter(keep)

@@ -8,7 +8,7 @@ import { recordOf } from '../../policy/retention.js';
 import type { Held } from '../key/state.js';
 import { hasRunningJob } from '../link.js';
 import { differences } from '../settings/compare.js';
-import { applyLimits, judgeAndResize } from '../settings/limits.js';
+import { applyLimits, judgeAndResize, restoreLimits } from '../settings/limits.js';
 import { refuseToGuess, register } from '../settings/record.js';
 import { newerFormat } from '../teardown/errors.js';
 import { removeContainers } from '../teardown/remove.js';
@@ -104,11 +104,12 @@ async function judge(
 }
 
 async function wakeUp(
-  { context, key }: Acquisition,
+  acquisition: Acquisition,
   container: Container,
   entry: Entry,
   signal: AbortSignal,
 ): Promise<boolean> {
+  const { context, key } = acquisition;
   const { backend, emit, history } = context;
   if (container.state === 'running') return true;
   if (!backend.capabilities.resume || !(await backend.resume(container, signal))) return false;
@@ -116,6 +117,7 @@ async function wakeUp(
   if (!wasPaused && workspaceOf(container) === 'memory') history.restarted(entry.id, container.id);
   emit({ type: 'resumed', key, container: container.name, reason: wasPaused ? 'it was paused' : 'it was asleep' });
   container.state = 'running';
+  if (!wasPaused) await restoreLimits(acquisition, container, signal);
   return true;
 }
 

@@ -110,3 +110,20 @@ test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
     expect(await new World(engine).inHost(body, { sandbox: { memoryMb: 100 } })).toEqual(['applied', 'unsupported']);
   },
 );
+
+test('on Podman 4.3, which forgets an update, a sandbox that a visitor wakes has its latest limits', async () => {
+  const world = new World(engineNamed('podman-distro'));
+  for (const memoryMb of [400, 200]) {
+    const box = world.box({ memoryMb });
+    await box.exec('touch /installed');
+    await box.release();
+  }
+  const [{ id }] = world.containers();
+  for (const visit of [() => world.supervisor().attach('key'), () => world.box({}, { startFrom: 'record' })]) {
+    world.cli('stop', '--time=0', id);
+    const box = visit();
+    expect(await limitsInside(box)).toMatchObject({ memoryMb: 200 });
+    await box.release();
+  }
+  expect(world.containers()).toMatchObject([{ id }]);
+});
