@@ -257,6 +257,8 @@ test('once the format is raised, an older pod is attached and its data can be re
   expect(await supervisor.sandbox('key').exec('cat /tmp/marker')).toMatchObject({ stdout: 'older\n' });
   expect(await supervisor.sandbox('key').reset()).toMatchObject({ container: 'removed', data: 'trashed' });
   expect(await supervisor.emptyTrash('key')).toMatchObject({ actions: [{ action: 'delete-trash' }], errors: [] });
+  // Its record is of the newer format, which the last sweep leaves.
+  await supervisor.sandbox('key').destroy();
 });
 
 test('the KUBECONFIG of the first use is kept', async () => {
