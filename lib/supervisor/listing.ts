@@ -16,7 +16,7 @@ import type { Hold } from './key/hold.js';
 import type { Held } from './key/state.js';
 import type { KeyWorkers } from './key/workers.js';
 import { type ObservedKey, observeKeys } from './reaper/observe.js';
-import { retentionFor } from './retention.js';
+import { releaseMsFor, retentionFor } from './retention.js';
 import { keySelector } from './teardown/remove.js';
 
 type Next = SandboxInfo['next'];
@@ -36,7 +36,7 @@ function nextFor(
   idleMs: number,
   now: number,
 ): Next {
-  const retention = retentionFor(context, recordOf(entry));
+  const [retention, releaseMs] = [retentionFor(context, recordOf(entry)), releaseMsFor(context, recordOf(entry))];
   const step = observed ? containerStep(observed, entry, retention, now) : dataStep(entry, retention);
   if (!step) {
     if (entry.holders.length === 0) return null;
@@ -45,8 +45,8 @@ function nextFor(
     return timed(
       {
         action: 'release',
-        inMs: retention.idleMs - idleMs,
-        reason: `unused for ${formatDuration(retention.idleMs)} (idleMs)`,
+        inMs: releaseMs - idleMs,
+        reason: `unused for ${formatDuration(releaseMs)} (idleMs)`,
       },
       now,
     );

@@ -4,7 +4,7 @@ import { DEFAULT_EMPTY_MS, DEFAULT_RETENTION, type Settings } from '../options/s
 import type { KeyRetention } from '../policy/retention.js';
 
 type Asker = { settings: Pick<Settings, 'startFrom' | 'retention'> };
-type Recorded = Pick<KeyRecord, 'retention'> | undefined;
+type Recorded = Pick<KeyRecord, 'retention' | 'remembered'> | undefined;
 
 /** In place of the defaults, where the host may have wanted anything. */
 const UNKNOWN = { removeMs: Infinity, emptyMs: Infinity, trashMs: Infinity };
@@ -25,7 +25,14 @@ export function retentionFor(asker: Asker, record: Recorded): KeyRetention {
   };
 }
 
-/** The same for an entry of the key's trash. What the key's host has said since overrules what the entry carries. */
+/** When a holder lets go. Where that would delete the only copy of the user's files, it takes an `idleMs` that was said. */
+export function releaseMsFor(asker: Asker, record: Recorded): number {
+  const { workspace, lifetime = 'persistent' } = record?.remembered?.settings ?? {};
+  const losesFiles = workspace === 'memory' && lifetime !== 'persistent';
+  return saidFor(asker, record).idleMs ?? (losesFiles ? Infinity : DEFAULT_RETENTION.idleMs);
+}
+
+/** The retention of an entry of the key's trash. What the key's host has said since overrules what the entry carries. */
 export function trashMsFor(asker: Asker, item: TrashItem, record: Recorded): number {
   const { trashMs } = saidFor(asker, { retention: { ...item.retention, ...record?.retention } });
   // Older releases moved a user's files there by default, so it may be that nobody asked.

@@ -100,12 +100,16 @@ const DEFAULTED = {
   diskMb: 'container_disk',
   shmMb: 'docker_shm_size',
 };
+const NETWORK_KEYS = ['docker_network', 'container_network'];
 const FORMER_IMAGE = 'nikolaik/python-nodejs:python3.11-nodejs20';
 
 /** So that a default which has changed replaces no container. */
 function withDefaultsMarked(sandbox: SandboxOptions, home: HermesHome): SandboxOptions {
   const unsaid = Object.entries(DEFAULTED).filter(([, key]) => home.sources[`terminal.${key}`] === 'default');
   const former = unsaid.map(([name]) => [name, name === 'image' ? [FORMER_IMAGE] : []]);
+  // So that a key whose network was closed stays so until the configuration opens it.
+  if (NETWORK_KEYS.every((key) => (home.sources[`terminal.${key}`] ?? 'default') === 'default'))
+    former.push(['network', []]);
   // 0.1.0 made such a container persistent, and replacing it would lose its files.
   if (sandbox.workspace === 'memory' && outlivesProcess(home)) former.push(['lifetime', ['persistent']]);
   return former.length > 0 ? markDefaults(sandbox, 'hermes', Object.fromEntries(former)) : sandbox;

@@ -3,7 +3,7 @@ import { formatDuration } from '../../util/durations.js';
 import { after } from '../../util/timing.js';
 import { hasRunningJob } from '../link.js';
 import { gatewayOf } from '../network/ensure.js';
-import { retentionFor } from '../retention.js';
+import { releaseMsFor } from '../retention.js';
 import { leave, retryFailedCleanup } from '../teardown/cleanup.js';
 import type { Hold } from './hold.js';
 
@@ -35,7 +35,7 @@ export class KeyTimer {
   /** A sandbox with no place under `maxSandboxes` was only looked at, and is let go at once. */
   arm(hasPlace: boolean): void {
     const hold = this.#hold;
-    const { idleMs } = retentionFor(hold.context, hold.held?.memory);
+    const idleMs = releaseMsFor(hold.context, hold.held?.memory);
     this.cancel();
     if (hold.state.name === 'held') this.#unreachableSince = undefined;
     if (hold.failed) {

@@ -167,7 +167,7 @@ describe('run, whatever the engine', () => {
     const limits = 'grep -o "^tmpfs /tmp .*size=[0-9]*k" /proc/mounts; cd /sys/fs/cgroup; cat pids.max pids/pids.max';
     const { stdout } = await run(['sh', '-c', limits], { flags: ['--pids', '99', '--tmp', '3'] });
     expect(stdout).toMatch(/size=3072k\n99\n$/);
-    expect((await run(['true'], { flags: ['--tmp', '1g'] })).stderr).toMatch(/--tmp.*whole number/);
+    expect((await run(['true'], { flags: ['--tmp', '1.5'] })).stderr).toMatch(/--tmp.*whole number/);
   });
 
   test('a pull shows its progress on a terminal, and nowhere else', async () => {

@@ -198,3 +198,19 @@ test("backend: local runs a command in the launch folder, whatever hermes' keys 
   await supervisor.sandbox('key').exec('echo "$NOTES_TOKEN" > made');
   expect(readFileSync(join(cwd, 'made'), 'utf8')).toBe('notes\n');
 });
+
+test('a key whose network was closed stays so until the configuration itself opens it', async () => {
+  const world = new World(engines[0]);
+  const interfaces = async (...lines) => {
+    const { box } = await start(world, { 'config.yaml': terminal('backend: docker', ...lines) });
+    const { stdout } = await box.exec('ls /sys/class/net');
+    await box.stop();
+    return stdout;
+  };
+  const seen = [
+    await interfaces('docker_network: false'),
+    await interfaces(),
+    await interfaces('docker_network: true'),
+  ];
+  expect(seen.map((names) => names.includes('eth0'))).toEqual([false, false, true]);
+});

@@ -52,10 +52,10 @@ describe.each([mainEngine])('on $name', (engine) => {
     const supervisor = world.supervisor();
     await supervisor.sandbox('key').exec(':');
     const ids = idsOf(world);
-    const changed = { pids: 99, env: { TOKEN: 'hush' } };
+    const changed = { shmMb: 16, env: { TOKEN: 'hush' } };
     for (const box of [world.box(changed), supervisor.sandbox('key', changed)]) {
       const error = await failureOf(box.exec(':'));
-      expect(error).toMatchObject(conflict(/\(pids, env\).*process/));
+      expect(error).toMatchObject(conflict(/\(shmMb, env\).*process/));
       expect(error.message).not.toContain('hush');
     }
     expect(await supervisor.sandbox('key').exec(':')).toMatchObject({ exitCode: 0, recreated: false });

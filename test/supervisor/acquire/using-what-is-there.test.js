@@ -14,7 +14,7 @@ test('attach() wakes an offline sandbox and reads its file, without replacing it
   world.cli('kill', id);
   expect(String(await box.readFile('file'))).toBe('kept\n');
   expect((await box.exec('ls /sys/class/net | grep -c eth; echo "[$TOKEN]"')).stdout).toBe('0\n[]\n');
-  expect((await failureOf(world.box({ onChange: 'refuse' }).exec('true'))).code).toBe('SPEC_CONFLICT');
+  expect((await failureOf(world.box({ onChange: 'refuse', network: true }).exec('true'))).code).toBe('SPEC_CONFLICT');
   expect(idsOf(world)).toEqual([id]);
 });
 
