@@ -8,7 +8,7 @@ describe.each([mainEngine])('on $name', (engine) => {
   const idsOf = (world) => world.containers().map(({ id }) => id);
   const conflict = (pattern) => ({ code: 'SPEC_CONFLICT', message: expect.stringMatching(pattern) });
 
-  test('an unused container is replaced when its image, network, limits, mounts or variables change', async () => {
+  test('an unused container is replaced when its image, network, shared memory, mounts or variables change', async () => {
     const world = new World(engine);
     const shared = join(world.dir, 'shared');
     mkdirSync(join(shared, 'inside'), { recursive: true });
@@ -16,11 +16,7 @@ describe.each([mainEngine])('on $name', (engine) => {
     const changes = [
       [{ image: engine.images.ash }, 'command -v bash || echo no bash', 'no bash'],
       [{ network: false }, 'ls /sys/class/net | grep -c eth', '0'],
-      [
-        { memoryMb: 128 },
-        'cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes',
-        `${128 * 2 ** 20}`,
-      ],
+      [{ shmMb: 128 }, "df -Pm /dev/shm | awk 'NR == 2 { print $2 }'", '128'],
       [{ mounts: [`${shared}:/shared`] }, 'ls /shared', 'inside'],
       [{ env: { MODE: 'new' } }, 'echo $MODE', 'new'],
     ];
