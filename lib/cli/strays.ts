@@ -2,7 +2,7 @@ import type { Diagnosis } from '../contract/backend.js';
 import { parseSettings } from '../options/supervisor.js';
 import { counted } from '../policy/describe.js';
 import { isImpostor, LABEL, readable } from '../policy/identity.js';
-import { createContext } from '../supervisor/context.js';
+import { createContext } from '../supervisor/create-context.js';
 import { keepingAlive } from '../util/timing.js';
 import type { Options } from './options.js';
 import { storedProfiles } from './profiles.js';

@@ -1,7 +1,7 @@
 import type { Supervisor } from '../contract/api.js';
 import { parseSettings } from '../options/supervisor.js';
 import { keyId, keyOf, LABEL, readable } from '../policy/identity.js';
-import { createContext } from '../supervisor/context.js';
+import { createContext } from '../supervisor/create-context.js';
 import { nearWord } from '../util/spelling.js';
 import { keepingAlive } from '../util/timing.js';
 import type { Options } from './options.js';

@@ -7,20 +7,23 @@ import { overlay, sandboxOptions } from '../options/sandbox.js';
 import { anyName, parseSettings } from '../options/supervisor.js';
 import { isNewerFormat, keyOf, LABEL } from '../policy/identity.js';
 import { keepingAlive } from '../util/timing.js';
-import { SandboxConfig } from './acquire/sandbox-config.js';
-import { type Access, accessFor } from './acquire/want.js';
-import { type Context, closedError, createContext } from './context.js';
+import { createContext } from './create-context.js';
 import { Shutdown } from './exit/shutdown.js';
-import { SandboxHandle } from './key/handle.js';
+import { SandboxHandle } from './handle/handle.js';
 import type { Reach } from './key/reach.js';
 import { KeyWorkers } from './key/workers.js';
-import { listSandboxes } from './listing.js';
+import { listSandboxes } from './listing/listing.js';
+import { ensureNetwork } from './network/ensure.js';
 import { Pool } from './pool/pool.js';
-import { emptyTrash } from './reaper/empty-trash.js';
+import { closeForwards } from './ports/listeners.js';
 import { Reaper } from './reaper/reaper.js';
 import { Sweep } from './reaper/sweep.js';
 import { visitorConfig } from './settings/resolve.js';
-import { listTrash } from './trash.js';
+import { SandboxConfig } from './settings/sandbox-config.js';
+import { type Access, accessFor } from './settings/want.js';
+import { type Context, closedError } from './shared/context.js';
+import { emptyTrash } from './storage/empty-trash.js';
+import { listTrash } from './storage/trash.js';
 
 /** Does no I/O, and changes nothing about the process, until its first use. */
 export function createSupervisor(options?: SupervisorOptions): Supervisor {
@@ -40,10 +43,14 @@ export class SandboxSupervisor implements Supervisor {
     this.#config = new SandboxConfig(this.#context, this.#context.settings.sandbox);
     this.#reaper = new Reaper(this.#context);
     this.#pool = new Pool(this.#context, this.#config);
-    // Background work starts once the first call has its container, so as not to compete with it.
-    this.#workers = new KeyWorkers(this.#context, () => {
-      this.#reaper.start();
-      this.#pool.refillSoon();
+    this.#workers = new KeyWorkers(this.#context, {
+      beforeCall: ensureNetwork,
+      beforeStop: ({ context, key }) => closeForwards(context, key),
+      // Background work starts once the first call has its container, so as not to compete with it.
+      onProgress: () => {
+        this.#reaper.start();
+        this.#pool.refillSoon();
+      },
     });
     this.#shutdown = new Shutdown(this.#context, this.#workers, this.#reaper, this.#pool);
   }

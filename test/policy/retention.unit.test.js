@@ -4,7 +4,7 @@ import { DEFAULT_RETENTION } from '../../dist/options/supervisor.js';
 import { graceSecondsOf } from '../../dist/policy/lifecycle.js';
 import { dueSteps, trashStep } from '../../dist/policy/retention.js';
 import { ageOf } from '../../dist/state/stamp.js';
-import { retentionFor, trashMsFor } from '../../dist/supervisor/retention.js';
+import { retentionFor, trashMsFor } from '../../dist/supervisor/shared/retention.js';
 import { DAY, HOUR, MINUTE } from '../support/retention.js';
 
 const NOW = 1_700_000_000_000;

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { keyId } from '../../dist/policy/identity.js';
 import { FileStore } from '../../dist/state/file-store.js';
-import { lockKey } from '../../dist/supervisor/key-lock.js';
+import { lockKey } from '../../dist/supervisor/shared/key-lock.js';
 import { NEVER } from '../../dist/util/abort.js';
 import { failureOf, scratchFolder } from '../support/world.js';
 

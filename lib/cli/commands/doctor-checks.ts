@@ -4,8 +4,8 @@ import type { Backend, Diagnosis } from '../../contract/backend.js';
 import { messageOf } from '../../contract/errors.js';
 import { LABEL } from '../../policy/identity.js';
 import { decodeDocument, stateError } from '../../state/files.js';
-import { inspectEgress } from '../../supervisor/acquire/host-check.js';
-import type { SandboxConfig } from '../../supervisor/acquire/sandbox-config.js';
+import { inspectEgress } from '../../supervisor/settings/host-check.js';
+import type { SandboxConfig } from '../../supervisor/settings/sandbox-config.js';
 import { NEVER } from '../../util/abort.js';
 import { formatBytes } from '../../util/sizes.js';
 

@@ -5,8 +5,9 @@ import { network } from '../../options/network.js';
 import type { Settings } from '../../options/supervisor.js';
 import { enforcesRules } from '../../policy/isolation.js';
 import { denialGaps, formatRule, type Rule, type Rules } from '../../policy/network-rules.js';
-import { SandboxConfig } from '../../supervisor/acquire/sandbox-config.js';
-import { type Context, createContext } from '../../supervisor/context.js';
+import { createContext } from '../../supervisor/create-context.js';
+import { SandboxConfig } from '../../supervisor/settings/sandbox-config.js';
+import type { Context } from '../../supervisor/shared/context.js';
 import { withSignals } from '../../util/abort.js';
 import { failure } from './doctor-checks.js';
 

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { Diagnosis } from '../../contract/backend.js';
 import { parseSettings } from '../../options/supervisor.js';
-import { SandboxConfig } from '../../supervisor/acquire/sandbox-config.js';
-import { createContext } from '../../supervisor/context.js';
+import { createContext } from '../../supervisor/create-context.js';
+import { SandboxConfig } from '../../supervisor/settings/sandbox-config.js';
 import { keepingAlive } from '../../util/timing.js';
 import { type CommonFlags, jsonOption, loadOptions } from '../options.js';
 import { type Cell, printJson, printTable } from '../output/print.js';

@@ -2,23 +2,23 @@ import { randomBytes } from 'node:crypto';
 import type { Container, CreateRequest } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
 import { containerName, keyLabels, LABEL } from '../../policy/identity.js';
-import { predecessorMark } from '../../policy/on-change.js';
+import { predecessorMark } from '../../policy/predecessor.js';
 import { recordOf } from '../../policy/retention.js';
 import { Unreachable } from '../../shell/not-begun.js';
 import { unlessAborted } from '../../util/abort.js';
 import { whenAdmitted } from '../../util/queue.js';
-import type { Context } from '../context.js';
-import type { Held } from '../key/state.js';
-import type { Link } from '../link.js';
-import type { Spare } from '../pool/shelf.js';
+import { connect } from '../connect/connect.js';
+import { createRequest } from '../connect/create-request.js';
+import { noShell } from '../connect/errors.js';
 import { giveSpare } from '../pool/take.js';
-import { retentionFor } from '../retention.js';
-import { type Memory, register } from '../settings/record.js';
-import type { Acquisition } from './acquisition.js';
-import { connect } from './connect.js';
-import { createRequest } from './create-request.js';
-import { noShell } from './errors.js';
-import type { SandboxConfig } from './sandbox-config.js';
+import type { Acquisition } from '../settings/acquisition.js';
+import { register } from '../settings/record.js';
+import type { SandboxConfig } from '../settings/sandbox-config.js';
+import type { Context } from '../shared/context.js';
+import type { Held, Memory } from '../shared/held.js';
+import type { Link } from '../shared/link.js';
+import { retentionFor } from '../shared/retention.js';
+import type { Spare } from '../shared/shelf.js';
 
 export interface Circumstances {
   /** What the store had before. */

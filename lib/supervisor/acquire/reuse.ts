@@ -3,21 +3,20 @@ import type { Entry } from '../../contract/store.js';
 import { invalid } from '../../options/schema.js';
 import { changedSettings } from '../../policy/fingerprint.js';
 import { isNewerFormat, isUp, LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
-import { isReplacedBack, judgeChange, type Verdict } from '../../policy/on-change.js';
+import { type Observed, plan } from '../../policy/plan.js';
+import { isReplacedBack } from '../../policy/predecessor.js';
 import { recordOf } from '../../policy/retention.js';
-import type { Held } from '../key/state.js';
-import { hasRunningJob } from '../link.js';
+import type { Connector } from '../connect/connect.js';
+import { specConflict } from '../connect/errors.js';
+import type { Acquisition } from '../settings/acquisition.js';
 import { differences } from '../settings/compare.js';
-import { applyLimits, judgeAndResize, restoreLimits } from '../settings/limits.js';
+import { applyLimits, restoreLimits } from '../settings/limits.js';
 import { refuseToGuess, register } from '../settings/record.js';
-import { newerFormat } from '../teardown/errors.js';
+import type { Context } from '../shared/context.js';
+import { newerFormat } from '../shared/errors.js';
+import type { Held } from '../shared/held.js';
+import { hasRunningJob } from '../shared/link.js';
 import { removeContainers } from '../teardown/remove.js';
-import type { Acquisition } from './acquisition.js';
-import type { Connector } from './connect.js';
-import { specConflict } from './errors.js';
-
-/** It is from before a snapshot that waits for the key, or was given only a part of that. */
-const OVERTAKEN: Verdict = { action: 'replace', reason: 'a rollback or a fork had not finished with it' };
 
 export interface Findings {
   entry: Entry;
@@ -38,69 +37,81 @@ export async function reuse(
   if (isNewerFormat(container)) throw newerFormat(key);
   if (container.ranOutOfMemory && want.ifAbsent === 'create')
     acquisition.warn('The whole sandbox was killed at its memory limit. Raise memoryMb, or do less at once.');
-  const wake = (): Promise<boolean> => wakeUp(acquisition, container, entry, signal);
-  const userOf = async (): Promise<string | undefined> => {
-    if (!isUp(container)) return undefined;
+  const { config } = want;
+  const defect = defectOf(context, container, entry);
+  const isCompared = want.settings === 'compare' && !isRolledBack && !defect;
+  const { fingerprint, gitFault } = isCompared ? await acquisition.checkHost() : {};
+  const changed = fingerprint ? differences(context, config, fingerprint, container) : [];
+  const desired = { mayCreate: want.ifAbsent === 'create', onChange: config.spec.onChange };
+  const observed: Observed = {
+    ...{ state: container.state === 'running' ? 'running' : 'down', isOvertaken: isRolledBack, defect, changed },
+    ...(!isCompared && { limits: [] }),
+  };
+  const wake = async (): Promise<void> => {
+    observed.state = (await wakeUp(acquisition, container, entry, signal)) ? 'running' : 'dead';
+  };
+  const userOf = async (): Promise<string | null> => {
+    if (!isUp(container)) return null;
     const other = entry.holders.find(({ id }) => id !== context.owner);
     if (other) return `process ${other.pid}`;
     await wake();
-    return (await hasRunningJob(await connector.open(container), signal)) ? 'a job' : undefined;
+    return (await hasRunningJob(await connector.open(container), signal)) ? 'a job' : null;
   };
 
-  const verdict = isRolledBack ? OVERTAKEN : await judge(acquisition, container, entry, { userOf, wake }, signal);
-  if (verdict.action === 'refuse') throw specConflict(key, verdict.reason);
-  if (verdict.action === 'keep' && (await wake())) {
-    if (verdict.warning) acquisition.warn(verdict.warning);
-    return attach(acquisition, container, entry, verdict.outdated, connector, signal);
+  for (;;) {
+    const step = plan(desired, observed);
+    switch (step.name) {
+      case 'ask-who-uses-it':
+        observed.user = await userOf();
+        break;
+      case 'wake':
+        await wake();
+        break;
+      case 'resize':
+        observed.limits = await applyLimits(acquisition, container, changed, signal);
+        break;
+      case 'look-for-image':
+        connector.drop();
+        if (gitFault) throw invalid(gitFault);
+        refuseToGuess(acquisition, entry);
+        observed.hasImage = !(await needsPull());
+        break;
+      case 'pull':
+        return 'needs-pull';
+      case 'leave':
+        return undefined;
+      case 'refuse':
+        throw specConflict(key, step.reason);
+      case 'remove':
+        connector.drop();
+        refuseToGuess(acquisition, entry);
+        if (fingerprint && observed.hasImage && isReplacedBack(container, fingerprint))
+          acquisition.warn(backAndForth(changed));
+        await removeContainers(context, key, [container], step.reason, signal);
+        return undefined;
+      case 'attach': {
+        for (const warning of [gitFault, step.warning]) if (warning) acquisition.warn(warning);
+        const stillOutdated = (recordOf(entry)?.outdated ?? []).filter(
+          (name) => !isCompared || config.heritage.leaves(name),
+        );
+        return attach(acquisition, container, entry, [...stillOutdated, ...step.outdated], connector, signal);
+      }
+    }
   }
-  connector.drop();
-  if (want.ifAbsent !== 'create') return undefined;
-  refuseToGuess(acquisition, entry);
-  // A mistyped image must not cost the user what was installed in the old container.
-  if (verdict.action === 'replace' && !isRolledBack && (await needsPull())) return 'needs-pull';
-  const reason = verdict.action === 'keep' ? 'it could not run again' : verdict.reason;
-  await removeContainers(context, key, [container], reason, signal);
-  return undefined;
 }
 
-async function judge(
-  acquisition: Acquisition,
-  container: Container,
-  entry: Entry,
-  { userOf, wake }: { userOf(): Promise<string | undefined>; wake(): Promise<boolean> },
-  signal: AbortSignal,
-): Promise<Verdict> {
-  const { context, want, checkHost, warn } = acquisition;
-  const { config } = want;
-  const wasOutdated = recordOf(entry)?.outdated ?? [];
-  if (container.state === 'removing') return { action: 'replace', reason: 'it was being removed' };
-  const mounted = container.labels[LABEL.data];
-  if (mounted && entry.data?.token !== '' && entry.data?.token !== mounted)
-    return { action: 'replace', reason: 'its disk data was moved or deleted' };
-  // Without isolation there are no mounts to follow the move, only paths.
-  const followsMove = isUp(container) && context.backend.capabilities.isolation;
-  if (mounted && container.labels[LABEL.place] !== entry.data?.place && !followsMove)
-    return { action: 'replace', reason: 'the state directory was moved, and it could not follow' };
-  if (want.settings === 'as-they-are') return { action: 'keep', outdated: [...wasOutdated] };
+const backAndForth = (changed: readonly string[]): string =>
+  `The sandbox is being replaced back and forth, as its users differ in ${changed.join(', ')}. Give them all the same settings, use attach() where the settings are not known, or set onChange to "refuse".`;
 
-  const { fingerprint, gitFault } = await checkHost();
-  const { onChange } = config.spec;
-  const judged = async (names: readonly string[]): Promise<Verdict> =>
-    judgeChange(names, onChange, names.length > 0 && onChange !== 'refuse' ? await userOf() : undefined);
-  const changed = differences(context, config, fingerprint, container);
-  const resize = async (): Promise<string[] | undefined> =>
-    (await wake()) ? applyLimits(acquisition, container, changed, signal) : undefined;
-  const verdict = await judgeAndResize(changed, judged, resize);
-  if (gitFault && verdict.action === 'replace') throw invalid(gitFault);
-  if (gitFault) warn(gitFault);
-  if (verdict.action === 'keep')
-    return { ...verdict, outdated: [...wasOutdated.filter(config.heritage.leaves), ...verdict.outdated] };
-  if (verdict.action === 'replace' && isReplacedBack(container, fingerprint)) {
-    warn(
-      `The sandbox is being replaced back and forth, as its users differ in ${changed.join(', ')}. Give them all the same settings, use attach() where the settings are not known, or set onChange to "refuse".`,
-    );
-  }
-  return verdict;
+function defectOf({ backend }: Context, container: Container, { data }: Entry): string | undefined {
+  if (container.state === 'removing') return 'it was being removed';
+  const mounted = container.labels[LABEL.data];
+  if (!mounted) return undefined;
+  if (data?.token !== '' && data?.token !== mounted) return 'its disk data was moved or deleted';
+  // Without isolation there are no mounts to follow the move, only paths.
+  const followsMove = isUp(container) && backend.capabilities.isolation;
+  const isInPlace = container.labels[LABEL.place] === data?.place;
+  return isInPlace || followsMove ? undefined : 'the state directory was moved, and it could not follow';
 }
 
 async function wakeUp(

@@ -4,11 +4,11 @@ import type { CloseReport } from '../../contract/results.js';
 import { LABEL } from '../../policy/identity.js';
 import { formatDuration } from '../../util/durations.js';
 import { keepingAlive, within } from '../../util/timing.js';
-import type { Context } from '../context.js';
 import type { KeyWorkers } from '../key/workers.js';
 import type { Pool } from '../pool/pool.js';
 import type { Reaper } from '../reaper/reaper.js';
-import { joinExit, noteTimeSpentSince, type Participant, shutdownBegan, usable } from './hooks.js';
+import type { Context } from '../shared/context.js';
+import { joinExit, noteTimeSpentSince, type Participant, shutdownBegan, usable } from '../shared/exit-hooks.js';
 
 /** How a supervisor ends: by `close()`, or synchronously when the process does. Both share one deadline. */
 export class Shutdown implements Participant {

@@ -8,7 +8,7 @@ import type { Place } from '../../shell/files/programs.js';
 import { unlessAborted, withSignals } from '../../util/abort.js';
 import { contained } from '../../util/contain.js';
 import type { Reach } from '../key/reach.js';
-import type { Link } from '../link.js';
+import type { Link } from '../shared/link.js';
 import { placeOf } from './place.js';
 
 interface Order extends TransferOptions {

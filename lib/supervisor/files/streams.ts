@@ -5,7 +5,7 @@ import type { Sink } from '../../shell/files/exchange.js';
 import { Attempt } from '../../shell/files/failures.js';
 import type { Place } from '../../shell/files/programs.js';
 import type { Reach } from '../key/reach.js';
-import type { Link } from '../link.js';
+import type { Link } from '../shared/link.js';
 import { placeOf } from './place.js';
 
 const BUFFER_BYTES = 256 * 1024;

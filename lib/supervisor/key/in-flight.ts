@@ -1,8 +1,8 @@
 import { SandboxError } from '../../contract/errors.js';
 import { onAbort, sharedController } from '../../util/abort.js';
 import { after } from '../../util/timing.js';
-import type { Cancellation } from '../acquire/want.js';
-import { closedError } from '../context.js';
+import type { Cancellation } from '../settings/want.js';
+import { closedError } from '../shared/context.js';
 
 /** How long a stop waits for the file and job calls before it. */
 const OVERTAKE_MS = 5000;

@@ -3,7 +3,7 @@ import type { KeyRecord } from '../../contract/store.js';
 import { keyId } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import { after } from '../../util/timing.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
 
 /** A held sandbox is safe from the reaper whatever its record says, so the record may lag by this much. */
 const RECORD_LAG_MS = 15_000;

@@ -1,10 +1,6 @@
 import { SandboxError } from '../../contract/errors.js';
-import type { Access } from '../acquire/want.js';
-import { gatewayOf } from '../network/ensure.js';
+import type { Access } from '../settings/want.js';
 import type { Hold } from './hold.js';
-
-/** A sandbox with rules loses its network when it is let go. */
-const networkOf = ({ held }: Hold): ReturnType<typeof gatewayOf> => held && gatewayOf(held.link);
 
 export interface Occupant {
   hold: Hold;
@@ -48,9 +44,10 @@ export class Places {
 
   #chooseVictim(): Occupant {
     const idle = [...this.#used]
-      .filter(({ isIdle, hold }) => isIdle && hold.lifetime === 'persistent' && !networkOf(hold)?.isCarrying)
+      .filter(({ isIdle, hold }) => isIdle && hold.lifetime === 'persistent' && !hold.held?.traffic?.isCarrying)
       .sort((a, b) => b.hold.lastUse.idleMs - a.hold.lastUse.idleMs);
-    const [victim] = [...this.#lookedAt, ...idle.filter(({ hold }) => !networkOf(hold)), ...idle];
+    // A sandbox with rules loses its network when it is let go.
+    const [victim] = [...this.#lookedAt, ...idle.filter(({ hold }) => !hold.held?.traffic), ...idle];
     if (victim) return victim;
     throw new SandboxError(
       'LIMIT_REACHED',

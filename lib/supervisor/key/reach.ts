@@ -1,5 +1,5 @@
-import type { Access } from '../acquire/want.js';
-import type { Context } from '../context.js';
+import type { Access } from '../settings/want.js';
+import type { Context } from '../shared/context.js';
 import type { Transfer } from './transfers.js';
 import type { KeyWorker, Task } from './worker.js';
 

@@ -1,24 +1,14 @@
-import type { Container } from '../../contract/backend.js';
 import type { Lifetime } from '../../contract/spec.js';
-import type { Link } from '../link.js';
-import type { Memory } from '../settings/record.js';
-
-/** A container that this process is a holder of. */
-export interface Held {
-  container: Container;
-  link: Link;
-  /** For the key's record. */
-  image: string;
-  /** What the key's record said when this process last wrote it. */
-  memory: Memory;
-  /** False while it has only been taken as it is. */
-  isCompared: boolean;
-  /** The settings in which it differs from what a `when-idle` handle asked for. */
-  outdated: readonly string[];
-}
+import type { Held } from '../shared/held.js';
 
 /** `remove` is of this process's own `turn` or `session` container; the others are of the whole key. */
 export type Cleanup = 'remove' | 'stop' | 'reset';
+
+const THOROUGHNESS: readonly Cleanup[] = ['remove', 'stop', 'reset'];
+
+/** Whether one cleanup does all that another would. */
+export const covers = (one: Cleanup, other: Cleanup): boolean =>
+  THOROUGHNESS.indexOf(one) >= THOROUGHNESS.indexOf(other);
 
 export interface FailedCleanup {
   cleanup: Cleanup;

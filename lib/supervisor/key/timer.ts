@@ -1,10 +1,8 @@
 import { unlessAborted } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { after } from '../../util/timing.js';
-import { hasRunningJob } from '../link.js';
-import { gatewayOf } from '../network/ensure.js';
-import { releaseMsFor } from '../retention.js';
-import { leave, retryFailedCleanup } from '../teardown/cleanup.js';
+import { hasRunningJob } from '../shared/link.js';
+import { releaseMsFor } from '../shared/retention.js';
 import type { Hold } from './hold.js';
 
 const JOB_CHECK_MS = 1000;
@@ -40,7 +38,7 @@ export class KeyTimer {
     if (hold.state.name === 'held') this.#unreachableSince = undefined;
     if (hold.failed) {
       const delayMs = Math.min(FIRST_RETRY_MS * 2 ** (hold.failed.failures - 1), LONGEST_RETRY_MS);
-      this.cancel = after(delayMs, () => this.#schedule(() => hold.change(() => retryFailedCleanup(hold))));
+      this.cancel = after(delayMs, () => this.#schedule(() => hold.change(() => hold.retryFailedCleanup())));
     } else if (this.#isAwaited()) {
       this.cancel = after(RECONNECT_GAP_MS, this.#reconnect);
     } else if (!hasPlace && hold.lifetime === 'persistent') {
@@ -64,7 +62,7 @@ export class KeyTimer {
     this.cancel = after(delayMs, () =>
       this.#schedule(async (signal, hasCallCome) => {
         if (waitsForWork && (await this.#hasWorkThatNeedsUs(signal))) return hold.lastUse.begin()();
-        if (!hasCallCome()) await hold.change(() => leave(hold, 'release', { reason }));
+        if (!hasCallCome()) await hold.change(() => hold.leave('release', { reason }));
       }),
     );
   }
@@ -73,9 +71,9 @@ export class KeyTimer {
   async #hasWorkThatNeedsUs(signal: AbortSignal): Promise<boolean> {
     const { state, lifetime } = this.#hold;
     if (state.name !== 'held') return false;
-    const gateway = gatewayOf(state.held.link);
-    if (lifetime === 'persistent' && !gateway) return false;
+    const { traffic } = state.held;
+    if (lifetime === 'persistent' && !traffic) return false;
     this.#recheckAt = performance.now() + JOB_CHECK_MS;
-    return gateway?.isCarrying || unlessAborted(hasRunningJob(state.held.link, signal), signal);
+    return traffic?.isCarrying || unlessAborted(hasRunningJob(state.held.link, signal), signal);
   }
 }

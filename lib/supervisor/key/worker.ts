@@ -3,24 +3,24 @@ import type { DestroyReport, LifecycleReport, RestoreReport } from '../../contra
 import { Unreachable } from '../../shell/not-begun.js';
 import { unlessAborted } from '../../util/abort.js';
 import { deferred, keepingAlive } from '../../util/timing.js';
-import { ensureHeld } from '../acquire/ensure.js';
-import type { Access, Want } from '../acquire/want.js';
-import type { Context } from '../context.js';
-import { closeForwards } from '../ports/listeners.js';
-import { cleanUp, leave } from '../teardown/cleanup.js';
+import type { Access, Want } from '../settings/want.js';
+import type { Context } from '../shared/context.js';
+import type { Held } from '../shared/held.js';
 import { eraseTrash, explainUnfinished } from '../teardown/destroy.js';
-import { describeData, describeKey } from '../teardown/report.js';
-import { type RestoreOrder, restoreKey } from '../teardown/restore.js';
+import { ensureHeld } from './ensure.js';
+import type { Features } from './features.js';
 import { Hold } from './hold.js';
 import { type Call, InFlight, type Killer } from './in-flight.js';
 import type { Places } from './places.js';
-import type { Cleanup, Held } from './state.js';
+import { describeData, describeKey } from './report.js';
+import { type RestoreOrder, restoreKey } from './restore.js';
+import type { Cleanup } from './state.js';
 import { KeyTimer, type Schedule } from './timer.js';
 import { type Transfer, Transfers } from './transfers.js';
 
 const MAX_TRIES = 4;
 
-export interface WorkerHooks {
+export interface WorkerHooks extends Features {
   /** A call has got its container, or has ended. */
   onProgress(): void;
   /** The worker holds and awaits nothing, and can be dropped. */
@@ -156,7 +156,7 @@ export class KeyWorker {
       await earlier;
       await hold.held?.link.writes?.end();
       const isUp = hold.lifetime === 'persistent' && (await hold.held?.link.ping());
-      const removed = await hold.change(() => leave(hold, call, { reason: `${call}() was called`, isAsked: true }));
+      const removed = await hold.change(() => hold.leave(call, { reason: `${call}() was called`, isAsked: true }));
       if (!removed) return describeKey(hold, isUp);
       return removed.data === 'none' ? removed : { ...removed, data: await describeData(hold) };
     });
@@ -169,7 +169,7 @@ export class KeyWorker {
 
   destroy(): Promise<DestroyReport> {
     return this.#stop('destroy', 'reset', (reset) =>
-      reset.then((report) => eraseTrash(this.hold, report), explainUnfinished),
+      reset.then((report) => eraseTrash(this.hold.context, this.hold.key, report), explainUnfinished),
     );
   }
 
@@ -202,7 +202,7 @@ export class KeyWorker {
   async evict(): Promise<void> {
     const { hold } = this;
     const reason = 'another sandbox needed its place (maxSandboxes)';
-    await this.#enqueue(() => hold.change(() => leave(hold, 'release', { reason })));
+    await this.#enqueue(() => hold.change(() => hold.leave('release', { reason })));
   }
 
   async close(): Promise<void> {
@@ -210,7 +210,7 @@ export class KeyWorker {
     await this.#killing('close', async (dying) => {
       // Letting go would end them too, but without a word of their last output.
       if (hold.lifetime === 'persistent') await dying;
-      await hold.change(() => leave(hold, 'release', { reason: 'the supervisor was closed', isAsked: true, dying }));
+      await hold.change(() => hold.leave('release', { reason: 'the supervisor was closed', isAsked: true, dying }));
     });
   }
 
@@ -234,7 +234,7 @@ export class KeyWorker {
       takePlace: () => this.#places.take(this, access.purpose),
       isBusy: () => this.#lasting > 0 || this.#inFlight.isAnyAdmittedBut(call),
     };
-    const held = await this.hold.change(() => ensureHeld(this.hold, want)).finally(this.#hooks.onProgress);
+    const held = await this.hold.change(() => ensureHeld(this.hold, want, this.#hooks)).finally(this.#hooks.onProgress);
     call.isAdmitted = held !== undefined;
     return held;
   }
@@ -271,7 +271,7 @@ export class KeyWorker {
     this.#stopsAsked.add(asked);
     return this.#killing(call, (dying) => {
       const cleaned = hold
-        .change(() => cleanUp(hold, cleanup, { reason: `${call}() was called`, isAsked: true, dying }))
+        .change(() => hold.cleanUp(cleanup, { reason: `${call}() was called`, isAsked: true, dying }))
         .finally(() => this.#stopsAsked.delete(asked));
       return finish(
         cleaned.then(async (report) => ({ ...report, commandsKilled: report.commandsKilled + (await dying) })),
@@ -288,7 +288,7 @@ export class KeyWorker {
       await earlier;
       stopOvertaking();
       await this.hold.held?.link.writes?.end();
-      closeForwards(this.hold.context, this.hold.key);
+      this.#hooks.beforeStop(this.hold);
       return task(dying);
     });
   }

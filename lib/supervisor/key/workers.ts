@@ -1,17 +1,17 @@
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
 import { Places } from './places.js';
-import { KeyWorker } from './worker.js';
+import { KeyWorker, type WorkerHooks } from './worker.js';
 
 /** A worker for each key that this supervisor has anything to do with right now. */
 export class KeyWorkers {
   readonly #context: Context;
-  readonly #onProgress: () => void;
+  readonly #hooks: Omit<WorkerHooks, 'onEmpty'>;
   readonly #places: Places;
   readonly #workers = new Map<string, KeyWorker>();
 
-  constructor(context: Context, onProgress: () => void) {
+  constructor(context: Context, hooks: Omit<WorkerHooks, 'onEmpty'>) {
     this.#context = context;
-    this.#onProgress = onProgress;
+    this.#hooks = hooks;
     this.#places = new Places(context.settings.maxSandboxes);
   }
 
@@ -28,7 +28,7 @@ export class KeyWorkers {
     const worker: KeyWorker =
       this.#workers.get(key) ??
       new KeyWorker(this.#context, key, this.#places, {
-        onProgress: this.#onProgress,
+        ...this.#hooks,
         onEmpty: () => this.#workers.get(key) === worker && this.#workers.delete(key),
       });
     this.#workers.set(key, worker);

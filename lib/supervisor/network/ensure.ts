@@ -1,9 +1,9 @@
 import { lazyImport } from '../../host/lazy-import.js';
 import { changedSettings } from '../../policy/fingerprint.js';
-import type { Want } from '../acquire/want.js';
 import type { Hold } from '../key/hold.js';
-import type { Held } from '../key/state.js';
-import type { Link } from '../link.js';
+import type { Want } from '../settings/want.js';
+import type { Held } from '../shared/held.js';
+import type { Link } from '../shared/link.js';
 import type { Gateway } from './gateway.js';
 
 const loadGateway = lazyImport("sandkeeper's proxy", () => import('./gateway.js'));
@@ -24,9 +24,7 @@ export async function ensureNetwork({ context, key, id }: Hold, held: Held, want
   const known = gateways.get(held.link);
   const gateway = known ?? new (await loadGateway()).Gateway(context, key, held, rules);
   gateways.set(held.link, gateway);
+  held.traffic = gateway;
   gateway.setRules(rules);
   await gateway.open(isCompared ? 'needed' : 'if-possible', want.signal);
 }
-
-/** Undefined unless the sandbox's network runs through this process. */
-export const gatewayOf = (link: Link): Gateway | undefined => gateways.get(link);

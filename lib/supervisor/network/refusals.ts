@@ -1,6 +1,6 @@
 import type { Refusal } from '../../contract/results.js';
 import { formatRule } from '../../policy/network-rules.js';
-import type { Link } from '../link.js';
+import type { Link } from '../shared/link.js';
 
 /** The sandbox chooses how many hosts to try. */
 const MOST_TOLD = 20;

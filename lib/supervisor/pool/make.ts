@@ -3,14 +3,14 @@ import { spareLabels, spareName } from '../../policy/spares.js';
 import { Unreachable } from '../../shell/not-begun.js';
 import type { PoolStore, SpareId } from '../../state/spares.js';
 import { whenAdmitted } from '../../util/queue.js';
-import { connect } from '../acquire/connect.js';
-import { createRequest } from '../acquire/create-request.js';
-import { missingImage, noShell } from '../acquire/errors.js';
-import { checkHost } from '../acquire/host-check.js';
-import type { SandboxConfig } from '../acquire/sandbox-config.js';
-import type { Context } from '../context.js';
-import type { Link } from '../link.js';
-import type { Spare } from './shelf.js';
+import { connect } from '../connect/connect.js';
+import { createRequest } from '../connect/create-request.js';
+import { missingImage, noShell } from '../connect/errors.js';
+import { checkHost } from '../settings/host-check.js';
+import type { SandboxConfig } from '../settings/sandbox-config.js';
+import type { Context } from '../shared/context.js';
+import type { Link } from '../shared/link.js';
+import type { Spare } from '../shared/shelf.js';
 
 /** The key in the events of a pull that no key waits for. */
 const NO_KEY = '';

@@ -7,10 +7,10 @@ import type { DeathWatch } from '../../state/engine-backend.js';
 import { isPoolStore, type PoolStore } from '../../state/spares.js';
 import { sharedController } from '../../util/abort.js';
 import { after } from '../../util/timing.js';
-import type { SandboxConfig } from '../acquire/sandbox-config.js';
-import { type Context, closedError } from '../context.js';
+import type { SandboxConfig } from '../settings/sandbox-config.js';
+import { type Context, closedError } from '../shared/context.js';
+import type { Spare } from '../shared/shelf.js';
 import { makeSpare } from './make.js';
-import type { Spare } from './shelf.js';
 
 /** Lets the key that took a spare run its first command before the engine is given more work. */
 const REFILL_DELAY_MS = 100;

@@ -3,9 +3,9 @@ import type { Entry } from '../../contract/store.js';
 import { CERTIFICATE, changedSettings, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
 import { containerName, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import type { PoolStore } from '../../state/spares.js';
-import type { Acquisition } from '../acquire/acquisition.js';
-import type { LinkUser } from '../link.js';
-import type { Spare } from './shelf.js';
+import type { Acquisition } from '../settings/acquisition.js';
+import type { LinkUser } from '../shared/link.js';
+import type { Spare } from '../shared/shelf.js';
 import { labelledFor } from './taken-spares.js';
 
 /** Takes a spare off the shelf, if one would be the very container that the key is about to be given. */

@@ -7,8 +7,8 @@ import type { Relay } from '../../shell/relay/index.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { pause, within } from '../../util/timing.js';
-import type { Access } from '../acquire/want.js';
 import { inSandbox, type Reach } from '../key/reach.js';
+import type { Access } from '../settings/want.js';
 import { openForward } from './forward.js';
 
 const DEFAULT_WAIT_MS = 60_000;

@@ -6,7 +6,7 @@ import type { Forward } from '../../contract/ports.js';
 import { endedByReset, reset } from '../../host/resets.js';
 import { throwIfShortage } from '../../host/shortage.js';
 import { MAX_OPENED } from '../../shell/relay/multiplexer.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
 import { registerForward } from './listeners.js';
 
 const KEEP_ALIVE_MS = 30_000;

@@ -1,5 +1,5 @@
 import { onAbort } from '../../util/abort.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
 
 type Close = () => Promise<void>;
 

@@ -1,6 +1,6 @@
 import { keyOf, LABEL } from '../../policy/identity.js';
 import { type Observation, recordOf } from '../../policy/retention.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
 
 export interface ObservedKey extends Observation {
   /** The id stands in for a key that nothing names any more. */

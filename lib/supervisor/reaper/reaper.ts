@@ -1,7 +1,7 @@
 import { messageOf } from '../../contract/errors.js';
 import type { ReapReport } from '../../contract/results.js';
 import { after } from '../../util/timing.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
 import { Sweep } from './sweep.js';
 
 /** Sweeps in the background: on first use, then each interval, unless another process has. */

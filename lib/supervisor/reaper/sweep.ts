@@ -6,10 +6,10 @@ import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { isUp, LABEL, lifetimeOf } from '../../policy/identity.js';
 import { dueSteps, isDue, isFromNewerVersion, recordOf, type Step, trashStep } from '../../policy/retention.js';
 import { pause } from '../../util/timing.js';
-import type { Context } from '../context.js';
-import { retentionFor, trashMsFor } from '../retention.js';
-import { sweepSnapshots } from '../snapshots/sweep.js';
-import { deleteTrashItem } from './empty-trash.js';
+import type { Context } from '../shared/context.js';
+import { retentionFor, trashMsFor } from '../shared/retention.js';
+import { deleteTrashItem } from '../storage/empty-trash.js';
+import { sweepSnapshots } from '../storage/leftovers.js';
 import { type ObservedKey, observeKeys } from './observe.js';
 import { warnOfUnknownRetention } from './unknown-retention.js';
 

@@ -1,7 +1,7 @@
 import { counted } from '../../policy/describe.js';
 import { dueSteps, recordOf } from '../../policy/retention.js';
-import type { Context } from '../context.js';
-import { retentionFor } from '../retention.js';
+import type { Context } from '../shared/context.js';
+import { retentionFor } from '../shared/retention.js';
 import type { ObservedKey } from './observe.js';
 
 /** Tells of the containers that the defaults would remove, so that a sweep which spares them is not taken for a clean one. */

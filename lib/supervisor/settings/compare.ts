@@ -4,8 +4,8 @@ import { withEgress, withoutSecrets } from '../../policy/egress.js';
 import { changedSettings, type Fingerprint, fixedSettings, hashesOf, hashSettings } from '../../policy/fingerprint.js';
 import { formatRule } from '../../policy/network-rules.js';
 import { differInVariables, hasValue, variablesOf } from '../../policy/variables.js';
-import type { SandboxConfig } from '../acquire/sandbox-config.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
+import type { SandboxConfig } from './sandbox-config.js';
 import { RULES_UNKNOWN } from './unrecorded.js';
 
 /** Whether the container has this egress, but was made by a caller that lacked its secrets. */

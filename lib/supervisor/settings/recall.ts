@@ -4,9 +4,9 @@ import { DEFAULT_SPEC, type GivenSpec } from '../../options/sandbox.js';
 import { isNewerFormat, lifetimeOf } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import { within } from '../../util/timing.js';
-import type { Context } from '../context.js';
-import { Archive } from '../snapshots/archive.js';
-import { keySelector } from '../teardown/remove.js';
+import type { Context } from '../shared/context.js';
+import { keySelector } from '../shared/selector.js';
+import { Archive } from '../storage/archive.js';
 import { shownByContainer, shownByStore } from './unrecorded.js';
 
 const SAVE_MS = 5000;

@@ -3,13 +3,11 @@ import type { Entry, KeyRecord } from '../../contract/store.js';
 import { invalid } from '../../options/schema.js';
 import { hashSettings } from '../../policy/fingerprint.js';
 import { recordOf } from '../../policy/retention.js';
-import type { Acquisition } from '../acquire/acquisition.js';
-import type { Access } from '../acquire/want.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
+import type { Memory } from '../shared/held.js';
+import type { Acquisition } from './acquisition.js';
 import { ALL_UNKNOWN, RULES_UNKNOWN } from './unrecorded.js';
-
-/** What a key's record says of its settings. */
-export type Memory = Pick<KeyRecord, 'remembered' | 'retention'>;
+import type { Access } from './want.js';
 
 /** In place of a retention that an older release did not store. */
 const KEEP_ALL: Partial<Retention> = { removeMs: Infinity, dataMs: Infinity, trashMs: Infinity };

@@ -6,10 +6,10 @@ import { defaultsOf, type GivenSpec, overlay } from '../../options/sandbox.js';
 import { CERTIFICATE, hashSettings, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
 import { keyId } from '../../policy/identity.js';
 import type { CredentialRule, Rules } from '../../policy/network-rules.js';
-import { type Heritage, SandboxConfig } from '../acquire/sandbox-config.js';
-import type { Access } from '../acquire/want.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
+import { type Heritage, SandboxConfig } from './sandbox-config.js';
 import { ALL_UNKNOWN, RULES_UNKNOWN } from './unrecorded.js';
+import type { Access } from './want.js';
 
 /** What a key keeps against a host that does not mention it. */
 const KEPT_UNLESS_SAID = ['image', 'network'];

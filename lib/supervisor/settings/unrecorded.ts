@@ -17,7 +17,7 @@ import {
 } from '../../policy/fingerprint.js';
 import { LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
-import type { Context } from '../context.js';
+import type { Context } from '../shared/context.js';
 
 /** In `unknown`: the key had network rules. Its network stays closed until someone gives them again. */
 export const RULES_UNKNOWN = 'network.allow';

@@ -4,7 +4,7 @@ import * as check from '../../options/snapshots.js';
 import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-mounts.js';
 import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import { inSandbox, type Reach } from '../key/reach.js';
-import { Archive } from './archive.js';
+import { Archive } from '../storage/archive.js';
 
 const MOST_UNNAMED = 20;
 const MOST_NAMED = 1000;

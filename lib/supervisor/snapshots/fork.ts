@@ -7,15 +7,14 @@ import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-m
 import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import { unlessAborted, withSignals } from '../../util/abort.js';
 import { deferred } from '../../util/timing.js';
-import { SandboxConfig } from '../acquire/sandbox-config.js';
-import { accessFor } from '../acquire/want.js';
-import type { Context } from '../context.js';
 import type { Reach } from '../key/reach.js';
-import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
-import { retryFailedCleanup } from '../teardown/cleanup.js';
-import { newerFormat } from '../teardown/errors.js';
-import { keySelector } from '../teardown/remove.js';
-import type { Archive } from './archive.js';
+import { SandboxConfig } from '../settings/sandbox-config.js';
+import { accessFor } from '../settings/want.js';
+import type { Context } from '../shared/context.js';
+import { newerFormat } from '../shared/errors.js';
+import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
+import { keySelector } from '../shared/selector.js';
+import type { Archive } from '../storage/archive.js';
 import { archiveOf } from './calls.js';
 import { memoryWith } from './memory.js';
 
@@ -78,7 +77,7 @@ export async function fork(reach: Reach, givenKey: unknown, options: unknown): P
 
   const [ready, finished] = [deferred<AbortSignal>(), deferred()];
   const twinsCall = reach.worker(key).withoutContainer(async (hold, signal) => {
-    await retryFailedCleanup(hold);
+    await hold.retryFailedCleanup();
     await requireUnused(context, key, signal);
     ready.resolve(signal);
     await finished.promise;

@@ -2,8 +2,8 @@ import type { Entry } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import type { Reach } from '../key/reach.js';
-import { memoryOf } from '../settings/of-handle.js';
-import type { Memory } from '../settings/record.js';
+import { memoryOf } from '../settings/foresee.js';
+import type { Memory } from '../shared/held.js';
 
 /** What a key remembers once it has a snapshot's contents. The image is the snapshot's, since the installs need it. */
 export async function memoryWith(

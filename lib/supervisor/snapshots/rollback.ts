@@ -6,11 +6,9 @@ import type { Hold } from '../key/hold.js';
 import type { Reach } from '../key/reach.js';
 import { closeForwards } from '../ports/listeners.js';
 import { withSettingsSaved } from '../settings/recall.js';
-import type { Memory } from '../settings/record.js';
-import { retryFailedCleanup } from '../teardown/cleanup.js';
-import { keySelector } from '../teardown/remove.js';
-import { vacate } from '../teardown/vacate.js';
-import type { Archive } from './archive.js';
+import type { Memory } from '../shared/held.js';
+import { keySelector } from '../shared/selector.js';
+import type { Archive } from '../storage/archive.js';
 import { archiveOf } from './calls.js';
 import { memoryWith } from './memory.js';
 
@@ -54,7 +52,7 @@ export async function rollback(reach: Reach, given: unknown): Promise<RollbackRe
   archive.find(idOrName).then(killCommands, () => {});
 
   const report = await worker.withoutContainer(async (hold, signal) => {
-    await retryFailedCleanup(hold);
+    await hold.retryFailedCleanup();
     return archive.change('roll back', signal, async () => {
       const snapshot = await archive.find(idOrName);
       const dying = killCommands();
@@ -66,7 +64,7 @@ export async function rollback(reach: Reach, given: unknown): Promise<RollbackRe
       signal.throwIfAborted();
       closeForwards(context, key);
       const isShared = entry.holders.some(({ id }) => id !== context.owner);
-      const removed = await swapIn(archive, staged, isShared, () => vacate(hold, entry, reason, dying));
+      const removed = await swapIn(archive, staged, isShared, () => hold.vacate(entry, { reason, dying }));
       // The rollback has happened. With the old record, the next result only says `recreated`.
       await store.write(archive.id, record, context.signal).catch(() => {});
       if (data === 'trashed') emit({ type: 'trashed', key, reason });

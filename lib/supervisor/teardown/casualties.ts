@@ -3,10 +3,10 @@ import type { Casualties } from '../../shell/jobs.js';
 import { unlessAborted } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { withDeadline } from '../../util/timing.js';
-import { connect } from '../acquire/connect.js';
-import type { Context } from '../context.js';
-import type { Link } from '../link.js';
-import { retentionFor } from '../retention.js';
+import { connect } from '../connect/connect.js';
+import type { Context } from '../shared/context.js';
+import type { Link } from '../shared/link.js';
+import { retentionFor } from '../shared/retention.js';
 
 /** Shares of a removal's time, most of which is for the engine. A host that allows more for a slow one gets more here. */
 const HELD_SHARE = 1 / 5;

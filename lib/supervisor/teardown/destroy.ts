@@ -1,9 +1,10 @@
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
 import type { DestroyReport, LifecycleReport } from '../../contract/results.js';
+import { keyId } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
-import type { Hold } from '../key/hold.js';
-import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
-import { emptyTrash } from '../reaper/empty-trash.js';
+import type { Context } from '../shared/context.js';
+import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
+import { emptyTrash } from '../storage/empty-trash.js';
 
 /** The retry of a failed removal is a reset's, which leaves the data in the trash. */
 export function explainUnfinished(error: unknown): never {
@@ -13,7 +14,7 @@ export function explainUnfinished(error: unknown): never {
 }
 
 /** Not if another process has used the key since its reset. */
-async function forget({ context: { store, signal }, id }: Hold): Promise<void> {
+async function forget({ store, signal }: Context, id: string): Promise<void> {
   const unlock = await lockKey(store, id, DATA_LOCK_MS, signal);
   try {
     const entry = await store.read(id, signal, 'quick');
@@ -25,15 +26,15 @@ async function forget({ context: { store, signal }, id }: Hold): Promise<void> {
 }
 
 /** What `destroy()` adds to a reset. */
-export async function eraseTrash(hold: Hold, reset: LifecycleReport): Promise<DestroyReport> {
+export async function eraseTrash(context: Context, key: string, reset: LifecycleReport): Promise<DestroyReport> {
   const unfinished = (reason: string): SandboxError =>
     new SandboxError(
       'TEARDOWN_FAILED',
-      `The sandbox ${JSON.stringify(hold.key)} was removed, but not all of its data is deleted. ${reason} Then call destroy() again.`,
+      `The sandbox ${JSON.stringify(key)} was removed, but not all of its data is deleted. ${reason} Then call destroy() again.`,
     );
-  const { actions, errors } = await emptyTrash(hold.context, hold.key);
+  const { actions, errors } = await emptyTrash(context, key);
   if (errors[0]) throw unfinished(errors[0].reason);
-  await forget(hold).catch((error) => {
+  await forget(context, keyId(key)).catch((error) => {
     throw unfinished(messageOf(error));
   });
   return { ...reset, data: actions.length > 0 ? 'deleted' : 'none' };

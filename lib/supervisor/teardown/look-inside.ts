@@ -3,8 +3,8 @@ import type { Container } from '../../contract/backend.js';
 import { workspaceOf } from '../../policy/identity.js';
 import { dataFolders } from '../../policy/layout.js';
 import { within } from '../../util/timing.js';
-import type { Context } from '../context.js';
-import { keySelector } from './remove.js';
+import type { Context } from '../shared/context.js';
+import { keySelector } from '../shared/selector.js';
 
 const LOOK_MS = 3000;
 const FOLDERS = dataFolders([]).map(({ target }) => target);

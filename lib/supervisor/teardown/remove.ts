@@ -1,20 +1,17 @@
-import type { Container, Labels } from '../../contract/backend.js';
+import type { Container } from '../../contract/backend.js';
 import type { LifecycleReport } from '../../contract/results.js';
 import type { Spec } from '../../contract/spec.js';
 import type { Entry } from '../../contract/store.js';
-import { isNewerFormat, keyId, LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
+import { isNewerFormat, keyId, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import { within } from '../../util/timing.js';
-import type { Context } from '../context.js';
-import type { Held } from '../key/state.js';
+import type { Context } from '../shared/context.js';
+import { newerFormat, teardownFailure } from '../shared/errors.js';
+import type { Held } from '../shared/held.js';
+import { keySelector } from '../shared/selector.js';
 import { endJobsOver, visit } from './casualties.js';
-import { newerFormat, teardownFailure } from './errors.js';
 
 /** Killed commands get this long to deliver their last output. */
 const LAST_WORDS_MS = 2000;
-
-export function keySelector({ store }: Context, id: string): Labels {
-  return { [LABEL.scope]: store.identity().scope, [LABEL.id]: id };
-}
 
 function workspaceAmong(containers: readonly Container[]): Spec['workspace'] | undefined {
   const workspaces = containers.map(workspaceOf);

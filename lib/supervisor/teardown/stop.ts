@@ -6,13 +6,13 @@ import { keyId } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import { writableTargets } from '../../policy/snapshot-mounts.js';
 import { isFullDiskError } from '../../state/full-disk.js';
-import type { Context } from '../context.js';
-import { DATA_LOCK_MS, lockKey } from '../key-lock.js';
 import { withSettingsSaved } from '../settings/recall.js';
-import { newerFormat, teardownFailure } from './errors.js';
+import type { Context } from '../shared/context.js';
+import { newerFormat, teardownFailure } from '../shared/errors.js';
+import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
+import { dataOf } from './data-report.js';
 import { looksBare } from './look-inside.js';
 import { type Removal, removeSandbox } from './remove.js';
-import { dataOf } from './report.js';
 
 /** After this a stop goes ahead without the lock: the user's word does not wait on a process that hangs. */
 const STOP_LOCK_MS = 3000;

@@ -1,6 +1,6 @@
 import { PassThrough } from 'node:stream';
 import { expect, test, vi } from 'vitest';
-import { prepareContainer } from '../../../dist/supervisor/acquire/prepare.js';
+import { prepareContainer } from '../../../dist/supervisor/connect/prepare.js';
 
 test('a preparation that hangs ends when it is called off, as by stop()', async () => {
   const pipes = Object.fromEntries(['stdin', 'stdout', 'stderr'].map((name) => [name, new PassThrough()]));

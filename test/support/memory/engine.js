@@ -1,6 +1,6 @@
 import { SandboxError } from '../../../dist/index.js';
 import { COPIER } from '../../../dist/state/snapshots/copier.js';
-import { OPEN_LINK } from '../../../dist/supervisor/link.js';
+import { OPEN_LINK } from '../../../dist/supervisor/shared/link.js';
 import { unlessAborted } from '../../../dist/util/abort.js';
 import { pause } from '../../../dist/util/timing.js';
 import { MemoryLink } from './link.js';

@@ -1,0 +1,81 @@
+// What to do next with the container that a key has. The caller takes that step, notes what it found, and asks again.
+import type { Spec } from '../contract/spec.js';
+import { OPTIONAL_MOUNTS } from './fingerprint.js';
+import { RESIZABLE } from './limits.js';
+
+/** What `when-idle` may roll out. Any other setting, a backend's own included, is taken to isolate. */
+const CAN_WAIT = [
+  'image',
+  'lifetime',
+  'workspace',
+  'cpus',
+  'memoryMb',
+  'diskMb',
+  'pids',
+  'shmMb',
+  'tmpMb',
+  'entrypoint',
+  'labels',
+];
+
+export interface Desired {
+  mayCreate: boolean;
+  onChange: Spec['onChange'];
+}
+
+/** What is optional here costs a call, and is undefined until a step has found it out. */
+export interface Observed {
+  /** `dead`: it is down, and could not be woken. */
+  state: 'running' | 'down' | 'dead';
+  /** A snapshot waits for the key, and the container is from before that, or was given only a part of it. */
+  isOvertaken: boolean;
+  /** Why it is of no use, whatever its settings. */
+  defect: string | undefined;
+  /** The settings in which it is not as desired. */
+  changed: readonly string[];
+  /** Who is using it; null for nobody. */
+  user?: string | null;
+  /** The limits that a resize has left waiting; `fixed` if the container can't be resized. */
+  limits?: readonly string[] | 'fixed';
+  /** Whether the image of its successor is there. */
+  hasImage?: boolean;
+}
+
+export type Step =
+  | { name: 'ask-who-uses-it' | 'wake' | 'resize' | 'look-for-image' | 'pull' | 'leave' }
+  | { name: 'attach'; outdated: string[]; warning?: string }
+  | { name: 'remove' | 'refuse'; reason: string };
+
+const isLimit = (name: string): boolean => RESIZABLE.some((limit) => limit === name);
+
+export function plan({ mayCreate, onChange }: Desired, observed: Observed): Step {
+  const { state, defect, user, limits, hasImage } = observed;
+  const remove = (reason: string): Step => (mayCreate ? { name: 'remove', reason } : { name: 'leave' });
+  // A mistyped image must not cost the user what was installed in the old container.
+  const replace = (reason: string): Step =>
+    hasImage || !mayCreate ? remove(reason) : { name: hasImage === undefined ? 'look-for-image' : 'pull' };
+  if (observed.isOvertaken) return remove('a rollback or a fork had not finished with it');
+  if (defect) return replace(defect);
+
+  const changed = observed.changed.filter((name) => limits === 'fixed' || !isLimit(name));
+  if (changed.length > 0 && onChange !== 'refuse') {
+    if (user === undefined) return { name: 'ask-who-uses-it' };
+    if (user === null) return replace(`its settings changed (${changed.join(', ')})`);
+  }
+  const binding = changed.filter((name) => name !== OPTIONAL_MOUNTS);
+  const refused = binding.filter((name) => onChange !== 'when-idle' || !CAN_WAIT.includes(name));
+  const why = user ? `is in use by ${user}` : 'may not be replaced (onChange is "refuse")';
+  if (refused.length > 0)
+    return { name: 'refuse', reason: `was created with other settings (${refused.join(', ')}) and ${why}` };
+
+  if (state === 'dead') return remove('it could not run again');
+  if (state === 'down') return { name: 'wake' };
+  if (limits === undefined) return { name: 'resize' };
+  const outdated = [...binding, ...(limits === 'fixed' ? [] : limits)];
+  if (binding.length === changed.length) return { name: 'attach', outdated };
+  return {
+    name: 'attach',
+    outdated,
+    warning: `An optional mount has come or gone. The sandbox ${why}, so it keeps the mounts that it has.`,
+  };
+}

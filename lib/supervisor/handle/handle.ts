@@ -1,0 +1,190 @@
+import type { ExecOptions, Job, Sandbox, SpawnOptions, StartOptions } from '../../contract/api.js';
+import type { Files } from '../../contract/files.js';
+import type { Ports } from '../../contract/ports.js';
+import type { SandboxProcess } from '../../contract/processes.js';
+import type {
+  DestroyReport,
+  ExecResult,
+  LifecycleReport,
+  RestoreReport,
+  RollbackReport,
+  SandboxInspection,
+} from '../../contract/results.js';
+import type { KeySettings } from '../../contract/settings.js';
+import type { Snapshot } from '../../contract/snapshots.js';
+import * as call from '../../options/call.js';
+import { interruptOptions, startOptions } from '../../options/process.js';
+import type { JobSummary } from '../../shell/jobs.js';
+import { filesOf, readWholeFile, writeWholeFile } from '../files/calls.js';
+import { inSandbox, type Reach } from '../key/reach.js';
+import type { KeyWorker } from '../key/worker.js';
+import { portsOf } from '../ports/calls.js';
+import type { SandboxConfig } from '../settings/sandbox-config.js';
+import type { Access } from '../settings/want.js';
+import type { Context } from '../shared/context.js';
+import * as snapshots from '../snapshots/calls.js';
+import { fork } from '../snapshots/fork.js';
+import { rollback } from '../snapshots/rollback.js';
+import { type Extras, execCommand } from './exec.js';
+import { JobHandle, type Look } from './job-handle.js';
+import { draftRequest } from './request.js';
+import { inspect, interruptEverywhere } from './seeing.js';
+import { settingsOf } from './settings.js';
+import { startProcess } from './start.js';
+import { traceCommand, traceLifecycle } from './tracing.js';
+
+/** Checks each call's arguments, and hands it to the key's worker before it first awaits, which fixes its order. */
+export class SandboxHandle implements Sandbox {
+  readonly key: string;
+  readonly files: Files;
+  readonly ports: Ports;
+  readonly #reach: Reach;
+  readonly #context: Context;
+  readonly #access: Access;
+  readonly #config: SandboxConfig;
+  readonly #worker: () => KeyWorker;
+
+  constructor(reach: Reach) {
+    const { context, key, access, worker } = reach;
+    this.#reach = reach;
+    this.files = filesOf(reach);
+    this.ports = portsOf(reach);
+    this.key = key;
+    this.#context = context;
+    this.#access = access;
+    this.#config = access.config;
+    this.#worker = worker;
+  }
+
+  exec(command: string, options?: ExecOptions): Promise<ExecResult> {
+    return this.execWith(command, options, {});
+  }
+
+  async execWith(command: string, options: ExecOptions | undefined, extras: Extras): Promise<ExecResult> {
+    const given = call.execOptions(options, 'options');
+    const draft = draftRequest(this.#reach, command, given);
+    const summarize = ({ stdout: _, stderr: __, cwd: ___, ...summary }: ExecResult): object => summary;
+    return traceCommand(this.#reach, 'exec', draft.request, summarize, () =>
+      execCommand(this.#reach, draft, given, extras),
+    );
+  }
+
+  /** An interactive shell on this process's terminal. Resolves to its exit code; null if the sandbox went first. */
+  async terminal(): Promise<number | null> {
+    const draft = draftRequest(this.#reach, '', {});
+    const ending = await this.#worker().command(this.#access, undefined, (held, signal) =>
+      held.link.runTerminal(draft.complete(held), signal),
+    );
+    return ending?.exitCode ?? null;
+  }
+
+  async spawn(command: string, options?: SpawnOptions): Promise<Job> {
+    const draft = draftRequest(this.#reach, command, call.spawnOptions(options, 'options'));
+    const job = await traceCommand(
+      this.#reach,
+      'spawn',
+      draft.request,
+      ({ id }: JobSummary) => ({ id }),
+      () => inSandbox(this.#reach, (held, signal) => held.link.startJob(draft.complete(held), signal)),
+    );
+    return new JobHandle(this.#context, this.#look, job);
+  }
+
+  async jobs(): Promise<Job[]> {
+    const access = this.#lookAccess(this.#access.ifAbsent === 'refuse' ? 'refuse' : 'leave');
+    const jobs = await this.#worker().call(access, ({ link }, signal) => link.listJobs(signal));
+    return (jobs ?? []).map((job) => new JobHandle(this.#context, this.#look, job));
+  }
+
+  writeFile(path: string, data: string | Uint8Array, options?: { mode?: number }): Promise<void> {
+    return writeWholeFile(this.#reach, path, data, options);
+  }
+
+  readFile(path: string, extra?: unknown): Promise<Buffer> {
+    return readWholeFile(this.#reach, path, extra);
+  }
+
+  async start(command: string, options?: StartOptions): Promise<SandboxProcess> {
+    const given = startOptions(options, 'options');
+    const draft = draftRequest(this.#reach, command, given);
+    return traceCommand(
+      this.#reach,
+      'start',
+      draft.request,
+      () => undefined,
+      () => startProcess(this.#reach, draft, given),
+    );
+  }
+
+  async settings(): Promise<KeySettings> {
+    return settingsOf(this.#reach);
+  }
+
+  async inspect(): Promise<SandboxInspection> {
+    return inspect(this.#reach);
+  }
+
+  prewarm(): Promise<void> {
+    return traceLifecycle(this.#reach, 'prewarm', () => this.#worker().prewarm(this.#access));
+  }
+
+  async interrupt(options?: { everywhere?: boolean }): Promise<LifecycleReport> {
+    const { everywhere } = interruptOptions(options, 'options');
+    const interrupt = () => (everywhere ? interruptEverywhere(this.#reach) : this.#worker().interrupt());
+    return traceLifecycle(this.#reach, 'interrupt', interrupt);
+  }
+
+  endTurn(): Promise<LifecycleReport> {
+    return traceLifecycle(this.#reach, 'endTurn', () => this.#worker().leave('endTurn'));
+  }
+
+  release(): Promise<LifecycleReport> {
+    return traceLifecycle(this.#reach, 'release', () => this.#worker().leave('release'));
+  }
+
+  stop(): Promise<LifecycleReport> {
+    return traceLifecycle(this.#reach, 'stop', () => this.#worker().stop('stop'));
+  }
+
+  reset(): Promise<LifecycleReport> {
+    return traceLifecycle(this.#reach, 'reset', () => this.#worker().stop('reset'));
+  }
+
+  async restore(options?: { id?: string }): Promise<RestoreReport> {
+    const { id } = call.restoreOptions(options, 'options');
+    return traceLifecycle(this.#reach, 'restore', () => this.#worker().restore({ id, image: this.#config.spec.image }));
+  }
+
+  snapshot(options?: { name?: string }): Promise<Snapshot> {
+    return traceLifecycle(this.#reach, 'snapshot', () => snapshots.take(this.#reach, options));
+  }
+
+  snapshots(): Promise<Snapshot[]> {
+    return snapshots.list(this.#reach);
+  }
+
+  deleteSnapshot(idOrName: string): Promise<void> {
+    return traceLifecycle(this.#reach, 'deleteSnapshot', () => snapshots.remove(this.#reach, idOrName));
+  }
+
+  rollback(idOrName: string): Promise<RollbackReport> {
+    return traceLifecycle(this.#reach, 'rollback', () => rollback(this.#reach, idOrName));
+  }
+
+  async fork(key: string, options?: { from?: string }): Promise<Sandbox> {
+    const forking = () => fork(this.#reach, key, options);
+    return new SandboxHandle(await traceLifecycle(this.#reach, 'fork', forking, () => ({ key })));
+  }
+
+  destroy(): Promise<DestroyReport> {
+    return traceLifecycle(this.#reach, 'destroy', () => this.#worker().destroy());
+  }
+
+  /** Jobs can be seen and killed whatever the container's settings: that is how a conflict over them is ended. */
+  #lookAccess(ifAbsent: 'refuse' | 'leave'): Access {
+    return { ...this.#access, settings: 'as-they-are', ifAbsent, purpose: 'look' };
+  }
+
+  readonly #look: Look = async (task) =>
+    this.#worker().call(this.#lookAccess('leave'), ({ link }, signal) => task(link, signal));
+}

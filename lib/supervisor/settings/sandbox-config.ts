@@ -1,0 +1,188 @@
+import { SandboxError } from '../../contract/errors.js';
+import type { Remembered } from '../../contract/settings.js';
+import type { Spec } from '../../contract/spec.js';
+import { forwardedNames, forwardedValues, withheldNames } from '../../options/forwarding.js';
+import { type Lacking, toKeySettings } from '../../options/key-settings.js';
+import { DEFAULT_SPEC, defaultsOf, type GivenSpec } from '../../options/sandbox.js';
+import { invalid } from '../../options/schema.js';
+import { dropsBundledCa, guardedVariables, variableClashes, withEgress, withNodeOptions } from '../../policy/egress.js';
+import { type Default, type Fingerprint, fingerprintOf, type Hashes, hashSettings } from '../../policy/fingerprint.js';
+import { enforcesRules, unhonoured } from '../../policy/isolation.js';
+import { type CredentialRule, denialGaps, type Rules } from '../../policy/network-rules.js';
+import { proxyOverrides, withProxy } from '../../policy/network-variables.js';
+import { variableHashes } from '../../policy/variables.js';
+import type { Context } from '../shared/context.js';
+
+const BUNDLED_CA_WARNING =
+  "--use-bundled-ca was taken out of NODE_OPTIONS: with it, Node would not trust the proxy's certificate.";
+
+type Variables = Readonly<Record<string, string>>;
+type Warn = (reason: string) => void;
+
+/** What a config has from its key's record, besides the settings themselves. */
+export interface Heritage extends Required<Omit<Remembered, 'settings'>> {
+  lacking: Lacking;
+  /** The caller changes only what it names, so a new variable needs no new container. */
+  addsToRecord: boolean;
+  /** Whether the caller left this setting to the key. A container is not replaced over one. */
+  leaves(name: string): boolean;
+}
+
+const NO_HERITAGE: Heritage = {
+  ...{ choosers: {}, unknown: [], backend: {}, lacking: { env: [], tokens: [] } },
+  ...{ addsToRecord: false, leaves: () => false },
+};
+
+function withValues(rules: Rules, hostEnv: Readonly<Record<string, unknown>>): Rules {
+  const withValue = (credential: CredentialRule): CredentialRule => {
+    const { variable } = credential;
+    return variable && hostEnv[variable] ? { ...credential, read: () => hostEnv[variable] } : credential;
+  };
+  return { ...rules, credentials: rules.credentials.map(withValue) };
+}
+
+/** A handle's settings, and all that follows from them without any I/O. */
+export class SandboxConfig {
+  readonly spec: Spec;
+  /** Apart from the spec, which backends see. */
+  readonly rules: Rules | undefined;
+  readonly given: GivenSpec;
+  readonly heritage: Heritage;
+  readonly forwardedNames: string[];
+  readonly #context: Context;
+  readonly #backendWarnings: string[];
+  #fingerprint: Fingerprint | undefined;
+
+  constructor(context: Context, given: GivenSpec, heritage = NO_HERITAGE) {
+    const { backend } = context;
+    this.#context = context;
+    this.given = given;
+    this.heritage = heritage;
+    const { network, ...others } = given;
+    const forBackend = { ...others, ...(network !== undefined && { network: network === true }) };
+    this.spec = { ...DEFAULT_SPEC, ...forBackend };
+    this.rules = typeof network === 'object' ? withValues(network, context.settings.hostEnv) : undefined;
+    if (this.rules && this.spec.egress)
+      throw invalid('egress and network rules each bring a proxy of their own. Drop one of the two.');
+    if (this.rules && !enforcesRules(backend.capabilities)) {
+      throw new SandboxError(
+        'UNSUPPORTED',
+        `The ${backend.name} backend can't enforce network rules: it does not promise a container with no network of its own. Use docker() or podman(), with no --network or --pod in extraArgs.`,
+      );
+    }
+    if (this.spec.egress && !this.spec.network)
+      throw invalid('egress needs a network to reach its proxy. Drop one of the two.');
+    const hostPathSetting = this.spec.egress ? 'egress' : this.spec.mounts.length > 0 ? 'mounts' : undefined;
+    if (hostPathSetting && !backend.capabilities.hostMounts) {
+      throw invalid(
+        `The ${backend.name} backend can't mount anything, which ${hostPathSetting} needs. Drop it, or use docker().`,
+      );
+    }
+    this.#backendWarnings = backend.checkSpec?.(this.spec, forBackend) ?? [];
+    const refused = unhonoured(backend.capabilities, forBackend);
+    if (refused.length > 0) {
+      throw new SandboxError(
+        'UNSUPPORTED',
+        `The ${backend.name} backend does not say that it honours ${refused.join(', ')}. Drop that, or use a backend that does, such as docker().`,
+      );
+    }
+    this.forwardedNames = forwardedNames(this.spec);
+  }
+
+  get fingerprint(): Fingerprint {
+    const { store, backend } = this.#context;
+    const fixed = this.rules ? { ...this.spec, network: 'rules' as const } : this.spec;
+    this.#fingerprint ??= fingerprintOf(store.identity().salt, fixed, this.#defaults, backend.settings);
+    return this.#fingerprint;
+  }
+
+  get #defaults(): Record<string, Default> {
+    const inherited = Object.entries(this.heritage.choosers).map(([name, chooser]) => [name, { chooser, former: [] }]);
+    return { ...defaultsOf(this.given), ...Object.fromEntries(inherited) };
+  }
+
+  get variableHashes(): Hashes {
+    return variableHashes(this.#context.store.identity().salt, this.spec.env, this.heritage.lacking.env);
+  }
+
+  /** For the key's record. */
+  get remembered(): Remembered {
+    const { store, backend: own } = this.#context;
+    const { lacking, unknown } = this.heritage;
+    const settings = toKeySettings(this.given, lacking);
+    // It is closed only for as long as nobody has said what it was.
+    if (unknown.includes('network')) delete settings.network;
+    const choosers = Object.entries(this.#defaults).flatMap(([name, { chooser }]) =>
+      name in settings ? [[name, chooser]] : [],
+    );
+    const backend = {
+      ...this.heritage.backend,
+      ...hashSettings(store.identity().salt, { ...own.settings, ...own.dataSettings }),
+    };
+    return {
+      settings,
+      ...(choosers.length > 0 && { choosers: Object.fromEntries(choosers) }),
+      ...(unknown.length > 0 && { unknown }),
+      ...(Object.keys(backend).length > 0 && { backend }),
+    };
+  }
+
+  /** The container's variables. */
+  get env(): Variables {
+    if (this.rules) return withProxy(this.spec.env);
+    return this.spec.egress ? withEgress(this.spec.egress, this.spec.env) : this.spec.env;
+  }
+
+  /** Said each time a process attaches. */
+  get warnings(): string[] {
+    const withheld = withheldNames(this.spec).map(
+      (name) =>
+        `${name} was withheld: it is one of the host's own credentials. To pass it anyway, put it in forwardEnv.`,
+    );
+    return [
+      ...this.#backendWarnings,
+      ...withheld,
+      ...(this.rules ? denialGaps(this.rules) : []),
+      ...(this.rules ? proxyOverrides([...Object.keys(this.spec.env), ...this.forwardedNames]) : []),
+      ...(this.spec.egress && dropsBundledCa(this.spec.env) ? [BUNDLED_CA_WARNING] : []),
+    ];
+  }
+
+  /** The ways in which the settings themselves undo egress. */
+  get egressClashes(): string[] {
+    const { egress, env } = this.spec;
+    if (!egress) return [];
+    const unknownValues = Object.fromEntries(this.forwardedNames.map((name) => [name, undefined]));
+    return [
+      ...(Object.keys(egress.tokens).length + this.heritage.lacking.tokens.length === 0 ? ['there are no tokens'] : []),
+      ...variableClashes(egress, 'env', env),
+      ...variableClashes(egress, 'forwardEnv or passthroughEnv', unknownValues),
+      ...(this.#context.backend.checkEgress?.(guardedVariables(egress)) ?? []),
+    ];
+  }
+
+  /** Enforced, any problem is a refusal. Otherwise each is a warning, and the user has their way. */
+  judgeEgress(problems: readonly string[], warn: Warn): void {
+    if (problems.length > 0 && this.spec.egress?.enforce) {
+      throw new SandboxError(
+        'EGRESS_REFUSED',
+        `Egress is enforced, but ${problems.join('; ')}. Mend that, or set egress.enforce to false.`,
+      );
+    }
+    for (const problem of problems) warn(`Traffic may fail, or bypass the egress proxy: ${problem}.`);
+  }
+
+  /** The variables of one command, read afresh so that a rotated token takes effect at once. */
+  variablesFor(env: Variables, warn: Warn): { env: Variables; forwarded: Variables } {
+    const forwarded = forwardedValues(this.forwardedNames, this.#context.settings.hostEnv);
+    const { egress } = this.spec;
+    if (!egress) return { env, forwarded };
+    this.judgeEgress(
+      [...(egress.enforce ? this.egressClashes : []), ...variableClashes(egress, "the command's env", env)],
+      warn,
+    );
+    if (dropsBundledCa({ ...forwarded, ...env })) warn(BUNDLED_CA_WARNING);
+    const trusting = (values: Variables): Variables => ('NODE_OPTIONS' in values ? withNodeOptions(values) : values);
+    return { env: trusting(env), forwarded: trusting(forwarded) };
+  }
+}

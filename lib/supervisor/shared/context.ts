@@ -1,0 +1,38 @@
+import type PQueue from 'p-queue';
+import type { Backend } from '../../contract/backend.js';
+import { SandboxError } from '../../contract/errors.js';
+import type { Emit } from '../../contract/events.js';
+import type { Store } from '../../contract/store.js';
+import type { Settings } from '../../options/supervisor.js';
+import type { EngineBackend } from '../../state/engine-backend.js';
+import type { AbandonedCreates } from './abandoned-creates.js';
+import type { CleanupWorkers } from './cleanup-workers.js';
+import type { History } from './history.js';
+import type { Pulls } from './pulls.js';
+import type { Shelf } from './shelf.js';
+
+/** What the parts of one supervisor share. */
+export interface Context {
+  settings: Settings;
+  /** It shows the containers of keys, and no others. */
+  backend: EngineBackend;
+  /** As the user gave it: it shows spares too. */
+  rawBackend: Backend;
+  store: Store;
+  owner: string;
+  emit: Emit;
+  /** Aborts when the supervisor's time is up: every call to the engine and the store ends with it. */
+  signal: AbortSignal;
+  abort(): void;
+  /** Bounds the engine's creates, and nothing else: an attach never waits here. */
+  creators: PQueue;
+  cleaners: CleanupWorkers;
+  abandonedCreates: AbandonedCreates;
+  shelf: Shelf;
+  pulls: Pulls;
+  history: History;
+}
+
+export function closedError(): SandboxError {
+  return new SandboxError('CLOSED', 'The supervisor is closed. Create a new one with createSupervisor().');
+}

@@ -1,0 +1,30 @@
+import { SandboxError } from '../../contract/errors.js';
+import type { Store, Unlock } from '../../contract/store.js';
+import { pause } from '../../util/timing.js';
+
+/** How long a call waits that must have the lock, to move the key's data. */
+export const DATA_LOCK_MS = 60_000;
+
+/** Waits for a key's lock, which is held while a container or its data is made, replaced or removed. */
+export async function lockKey(
+  store: Store,
+  id: string,
+  timeoutMs: number,
+  signal: AbortSignal,
+  giveUp = signal,
+): Promise<Unlock> {
+  const deadline = performance.now() + timeoutMs;
+  for (let attempt = 1; ; attempt++) {
+    const unlock = await store.tryLock(id, signal);
+    // A lock that can't be given back is free once this process ends; that is no reason to fail the work it guarded.
+    if (unlock) return () => unlock().catch(() => {});
+    if (performance.now() > deadline) {
+      throw new SandboxError(
+        'ENGINE_UNAVAILABLE',
+        'Another process has been creating or removing this sandbox for too long. Try again; if that process is suspended, resume or end it.',
+      );
+    }
+    // At random, so that contenders who saw each other and both backed off don't meet again.
+    await pause(Math.random() * Math.min(10 * attempt, 100), giveUp);
+  }
+}

@@ -1,0 +1,74 @@
+import type { Container } from '../../contract/backend.js';
+import type { JobLogs, JobStatus } from '../../contract/results.js';
+import type { Mount, Retention, Spec } from '../../contract/spec.js';
+import type { Ending, Run } from '../../shell/connection.js';
+import type { FileLink } from '../../shell/files/index.js';
+import type { Casualties, JobSummary } from '../../shell/jobs.js';
+import type { ProcessLink } from '../../shell/processes/index.js';
+import type { GraceSeconds } from '../../shell/programs.js';
+import type { RelayLink } from '../../shell/relay/index.js';
+import type { Request } from '../../shell/request.js';
+import type { Trust } from '../../shell/trust.js';
+
+/**
+ * This process's open way into one container, and all that the supervisor asks of the shell layer.
+ * A call throws Unreachable only if it has provably not begun.
+ */
+export interface Link extends FileLink, ProcessLink, RelayLink {
+  readonly isClosed: boolean;
+  /** A channel is open, whether or not it answers. */
+  readonly hasChannel: boolean;
+  leadsTo(container: Container): boolean;
+  /** The listener is called if the link ends by itself. */
+  onLost(listener: () => void): void;
+  /** A spare has been renamed for a key. From now on it outlasts this process as any of the key's would. */
+  assign(user: LinkUser, name: string): void;
+  /** What a container needs before its first command. */
+  prepare(preparation: Preparation, signal: AbortSignal): Promise<void>;
+
+  installTrust(trust: Trust, signal: AbortSignal): Promise<void>;
+  /** For the commands and processes that begin from now on, but not for jobs, which outlive the link. */
+  setVariables(variables: Readonly<Record<string, string>>): void;
+
+  run(run: Run): Promise<Ending>;
+  runTerminal(request: Request, signal: AbortSignal): Promise<Ending>;
+  startJob(request: Request, signal: AbortSignal): Promise<JobSummary>;
+  listJobs(signal: AbortSignal): Promise<(JobSummary & JobStatus)[]>;
+  controlJob(verb: 'status' | 'kill', id: string, signal: AbortSignal): Promise<JobStatus>;
+  readLogs(id: string, offset: number, signal: AbortSignal, maxBytes?: number): Promise<JobLogs>;
+  /** Gives the jobs a brief TERM. Undefined if the link ends first; the caller sets a deadline. */
+  endJobs(): Promise<Casualties | undefined>;
+
+  /** Whether the container answers right now. */
+  ping(): Promise<boolean>;
+  /** The same, but it waits for a slow one. */
+  isReachable(): Promise<boolean>;
+  /** Tells the container how long to stay up without us, and hangs up. */
+  close(grace: GraceSeconds): Promise<void>;
+  destroy(): void;
+}
+
+/** The key that a link is for. Its retention says how long the container stays up if this process dies. */
+export interface LinkUser {
+  key: string;
+  retention: Retention;
+}
+
+export interface Preparation {
+  spec: Spec;
+  /** Undefined if the container has mounts that the caller does not know. */
+  mounts: readonly Mount[] | undefined;
+  /** The container has just been created. */
+  isNew: boolean;
+}
+
+/** A backend with no shell, as in the unit tests, has a method under this name that stands in for `connect`. */
+export const OPEN_LINK = Symbol('sandkeeper.openLink');
+
+export interface LinkOpener {
+  [OPEN_LINK]?(name: string, signal: AbortSignal): Promise<Link>;
+}
+
+export async function hasRunningJob(link: Link, signal: AbortSignal): Promise<boolean> {
+  return (await link.listJobs(signal)).some(({ state }) => state === 'running');
+}

@@ -1,0 +1,38 @@
+import { basename, isAbsolute } from 'node:path';
+import type { TrashEntry } from '../../contract/results.js';
+import type { TrashItem } from '../../contract/store.js';
+import { measureDiskUse } from '../../host/disk-use.js';
+import { digest, keyId } from '../../policy/identity.js';
+import type { Context } from '../shared/context.js';
+
+const MEASURING_MS = 8000;
+const LEAST_MEASURING_MS = 20;
+
+/** It stays the same when the state directory moves. */
+export const entryIdOf = ({ location }: TrashItem): string => digest(12, basename(location));
+
+/** What can be restored, newest first: not what is half deleted. */
+export async function restorable({ store, signal }: Context, onlyKey: string | undefined): Promise<TrashItem[]> {
+  const onlyId = onlyKey && keyId(onlyKey);
+  return (await store.listTrash(signal)).filter(({ id, ageMs }) => ageMs !== Infinity && (!onlyId || id === onlyId));
+}
+
+export async function listTrash(context: Context, onlyKey: string | undefined): Promise<TrashEntry[]> {
+  const items = await restorable(context, onlyKey);
+  const [now, deadline] = [Date.now(), performance.now() + MEASURING_MS];
+  const entries: TrashEntry[] = [];
+  for (const item of items) {
+    const { location, ageMs, reason = 'unknown' } = item;
+    // Each may take half of the time that is left, so that one huge folder does not starve the rest.
+    const budgetMs = Math.max((deadline - performance.now()) / 2, LEAST_MEASURING_MS);
+    const use = isAbsolute(location) ? await measureDiskUse(location, budgetMs) : undefined;
+    entries.push({
+      id: entryIdOf(item),
+      key: onlyKey ?? item.key ?? item.id,
+      at: ageMs === undefined ? null : Math.round(now - ageMs),
+      bytes: use && !use.timedOut ? use.bytes : null,
+      reason,
+    });
+  }
+  return entries;
+}
