@@ -1,4 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
+import type { Refusal } from './results.js';
 
 export interface TerminalSize {
   cols: number;
@@ -9,6 +10,8 @@ export interface ProcessExit {
   outcome: 'exited' | 'interrupted' | 'lost';
   /** Null unless the process exited. */
   exitCode: number | null;
+  /** What the network rules refused while it ran. Absent if there is nothing. */
+  refused?: Refusal[];
 }
 
 /** A live process. It has no timeout, and ends when its host lets go of the sandbox. */

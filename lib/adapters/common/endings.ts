@@ -1,6 +1,6 @@
 import type { ExecResult } from '../../index.js';
 
-export type Ending = Pick<ExecResult, 'outcome' | 'exitCode'> & Partial<Pick<ExecResult, 'recreated' | 'limit'>>;
+export type Ending = Pick<ExecResult, 'outcome' | 'exitCode'> & Partial<Pick<ExecResult, 'limit'>>;
 
 const OUTCOMES = {
   exited: undefined,
@@ -15,11 +15,9 @@ const LIMITS = {
   disk: "The sandbox's disk is full. Delete what you don't need.",
 };
 
-const RECREATED = 'This is a new container: earlier processes, variables and installed packages are gone.';
-
 /** What a model can't tell from a command's output and exit code. */
-export function notesOn({ outcome, recreated, limit }: Ending): string[] {
-  return [recreated && RECREATED, limit && LIMITS[limit], OUTCOMES[outcome]].filter((note) => typeof note === 'string');
+export function notesOn({ outcome, limit }: Ending): string[] {
+  return [limit && LIMITS[limit], OUTCOMES[outcome]].filter((note) => typeof note === 'string');
 }
 
 /** Each note on a line of its own, in brackets, after the output. */

@@ -1,6 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import { type FileErrorReason, type FileStat, type Sandbox, SandboxError } from '../../index.js';
 import { quote } from '../../shell/quoting.js';
+import { keepNews } from './news.js';
 
 export function reasonOf(error: unknown): FileErrorReason | undefined {
   return error instanceof SandboxError ? error.reason : undefined;
@@ -33,16 +34,22 @@ export class BaseDirectory {
     return this.#path;
   }
 
-  /** Not normalized: what ".." means after a link is for the sandbox to say. */
   async resolve(path: string): Promise<string> {
-    if (/^(\/|~$|~\/)/.test(path)) return path;
-    return `${(await this.path()).replace(/\/$/, '')}/${path}`;
+    return /^(\/|~$|~\/)/.test(path) ? path : under(await this.path(), path);
   }
+}
+
+/** ".." stays: what it means after a link is for the sandbox to say. */
+export function under(folder: string, path: string): string {
+  return `${folder}/${path}`
+    .replace(/\/(\.?\/)+/g, '/')
+    .replace(/(?<=.)\/\.$/s, '')
+    .replace(/^\/\.$/, '/');
 }
 
 /** Runs a command of the adapter's own, which must succeed. */
 export async function runOwn(box: Sandbox, purpose: string, command: string, stdin?: string | Uint8Array) {
-  const result = await box.exec(command, { shell: false, stdin, maxOutputBytes: 8192 });
+  const result = keepNews(box, await box.exec(command, { shell: false, stdin, maxOutputBytes: 8192 }));
   if (result.exitCode === 0) return result;
   throw new SandboxError('FILE_ERROR', `Could not ${purpose}: ${result.stderr.trim() || result.outcome}`);
 }

@@ -1,67 +1,101 @@
-import { BaseSandbox, type FileOperationError } from 'deepagents';
-import { type FileErrorReason, type Sandbox, SandboxError } from '../../index.js';
-import { notesOn, withNotes } from '../common/endings.js';
-import { BaseDirectory } from '../common/files.js';
+import { BaseSandbox } from 'deepagents';
+import { type Sandbox, SandboxError } from '../../index.js';
+import { sharedController } from '../../util/abort.js';
+import { withNotes } from '../common/endings.js';
+import { Notices } from '../common/notices.js';
+import { Order } from '../common/order.js';
+import { FileTools } from './file-tools.js';
 
-const CAUSES: Partial<Record<FileErrorReason, FileOperationError>> = {
-  'not-found': 'file_not_found',
-  denied: 'permission_denied',
-  'is-directory': 'is_directory',
-  'not-directory': 'invalid_path',
-  other: 'invalid_path',
-};
-
-/** What deepagents has no word for, such as a full disk or an engine that is down, is thrown. */
-function causeOf(error: unknown): FileOperationError {
-  if (!(error instanceof SandboxError)) throw error;
-  const cause = error.code === 'INVALID_OPTION' ? 'invalid_path' : error.reason && CAUSES[error.reason];
-  if (!cause) throw error;
-  return cause;
-}
+type ArgumentsOf<Name extends Exclude<keyof FileTools, 'id'>> = Parameters<FileTools[Name]>;
 
 class DeepAgentsSandbox extends BaseSandbox {
   readonly id: string;
   readonly #box: Sandbox;
-  readonly #base: BaseDirectory;
+  readonly #files: FileTools;
+  readonly #notices: Notices;
+  readonly #order = new Order();
+  readonly #closing = sharedController();
 
   constructor(box: Sandbox) {
     super();
     this.id = box.key;
     this.#box = box;
-    this.#base = new BaseDirectory(box);
+    this.#files = new FileTools(box);
+    this.#notices = new Notices(box);
   }
 
-  /** With no state: the file tools are commands too, which a model's `cd` or alias must not change. */
+  get isRunning(): boolean {
+    return !this.#closing.signal.aborted;
+  }
+
+  async close(): Promise<void> {
+    if (!this.isRunning) return;
+    this.#closing.abort(new SandboxError('CLOSED', 'This backend was closed. Call toDeepAgents() for another.'));
+    await this.#order.afterFileCalls();
+    await this.#box.release();
+  }
+
   async execute(command: string) {
-    const result = await this.#box.exec(command, { shell: false, mergeOutput: true, truncationMarker: true });
-    // The file tools parse the output of a command that succeeds.
-    const output = withNotes(result.stdout, result.exitCode === 0 ? [] : notesOn(result));
+    const { signal } = this.#closing;
+    await this.#order.afterFileCalls();
+    signal.throwIfAborted();
+    const result = await this.#box.exec(command, { shell: false, mergeOutput: true, truncationMarker: true, signal });
+    const output = withNotes(result.stdout, await this.#notices.after(result));
     return { output, exitCode: result.exitCode, truncated: result.truncated };
   }
 
-  async uploadFiles(files: [string, Uint8Array][]) {
-    const responses = [];
-    for (const [path, content] of files) {
-      const writing = this.#box.writeFile(await this.#base.resolve(path), content);
-      responses.push({ path, error: await writing.then(() => null, causeOf) });
-    }
-    return responses;
+  uploadFiles(...given: ArgumentsOf<'uploadFiles'>) {
+    return this.#inTurn(() => this.#files.uploadFiles(...given));
   }
 
-  async downloadFiles(paths: string[]) {
-    const responses = [];
-    for (const path of paths) {
-      try {
-        responses.push({ path, content: await this.#box.readFile(await this.#base.resolve(path)), error: null });
-      } catch (error) {
-        responses.push({ path, content: null, error: causeOf(error) });
-      }
-    }
-    return responses;
+  downloadFiles(...given: ArgumentsOf<'downloadFiles'>) {
+    return this.#inTurn(() => this.#files.downloadFiles(...given));
+  }
+
+  override ls(...given: ArgumentsOf<'ls'>) {
+    return this.#inTurn(() => this.#files.ls(...given));
+  }
+
+  override read(...given: ArgumentsOf<'read'>) {
+    return this.#inTurn(() => this.#files.read(...given));
+  }
+
+  override readRaw(...given: ArgumentsOf<'readRaw'>) {
+    return this.#inTurn(() => this.#files.readRaw(...given));
+  }
+
+  override grep(...given: ArgumentsOf<'grep'>) {
+    return this.#inTurn(() => this.#files.grep(...given));
+  }
+
+  override glob(...given: ArgumentsOf<'glob'>) {
+    return this.#inTurn(() => this.#files.glob(...given));
+  }
+
+  override write(...given: ArgumentsOf<'write'>) {
+    return this.#inTurn(() => this.#files.write(...given));
+  }
+
+  override edit(...given: ArgumentsOf<'edit'>) {
+    return this.#inTurn(() => this.#files.edit(...given));
+  }
+
+  override delete(...given: ArgumentsOf<'delete'>) {
+    return this.#inTurn(() => this.#files.delete(...given));
+  }
+
+  async #inTurn<T>(task: () => Promise<T>): Promise<T> {
+    this.#closing.signal.throwIfAborted();
+    return this.#order.inTurn(task);
   }
 }
 
 /** A `backend` for `createDeepAgent`. */
-export function toDeepAgents(box: Sandbox): BaseSandbox {
+export function toDeepAgents(box: Sandbox): BaseSandbox & {
+  /** True until `close()`. A container is started or woken whenever a call needs one. */
+  readonly isRunning: boolean;
+  /** Kills this backend's commands, and calls `release()`. The files stay. */
+  close(): Promise<void>;
+} {
   return new DeepAgentsSandbox(box);
 }

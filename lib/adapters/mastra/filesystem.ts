@@ -2,8 +2,17 @@ import { posix } from 'node:path';
 import * as mastra from '@mastra/core/workspace';
 import type { FileEntry, Sandbox } from '../../index.js';
 import { type BaseDirectory, pathWord, reasonOf, runOwn, statTarget, unlessMissing } from '../common/files.js';
+import { imageFault, imageTypeOf, isImageType } from '../common/images.js';
+import { hintAtName } from '../common/names.js';
+import type { Order } from '../common/order.js';
+import { isUtf8, RoundTrips } from '../common/text/round-trips.js';
 
 const DEEPEST_LISTING = 64;
+/** By default, Mastra sends no larger one to the model. */
+const LARGEST_IMAGE = 10 * 1024 * 1024;
+/** The model is shown this. Mastra would read application/octet-stream as text. */
+const UNFIT_IMAGE = 'application/x-damaged-or-oversized-image';
+const READ_AS_BYTES = 'Read it with the encoding "binary", and change it with a command, or convert it with iconv.';
 
 /** Mastra's tools tell failures apart by class. */
 function translate(error: unknown, path: string, Missing = mastra.FileNotFoundError): unknown {
@@ -31,11 +40,15 @@ export class Filesystem implements mastra.WorkspaceFilesystem {
   readonly #box: Sandbox;
   readonly #base: BaseDirectory;
   readonly #ensureRunning: () => Promise<void>;
+  readonly #order: Order;
+  readonly #texts: RoundTrips;
 
-  constructor(box: Sandbox, base: BaseDirectory, ensureRunning: () => Promise<void>) {
+  constructor(box: Sandbox, base: BaseDirectory, order: Order, ensureRunning: () => Promise<void>) {
     this.id = box.key;
     this.#box = box;
     this.#base = base;
+    this.#order = order;
+    this.#texts = new RoundTrips(box, 'plain');
     this.#ensureRunning = ensureRunning;
   }
 
@@ -45,8 +58,13 @@ export class Filesystem implements mastra.WorkspaceFilesystem {
 
   readFile(path: string, { encoding }: mastra.ReadOptions = {}): Promise<string | Buffer> {
     return this.#at(path, async (file) => {
-      const bytes = await this.#box.readFile(file);
-      return encoding ? bytes.toString(encoding) : bytes;
+      try {
+        if (encoding && isUtf8(encoding)) return await this.#texts.read(file, READ_AS_BYTES);
+        const bytes = await this.#box.readFile(file);
+        return encoding ? bytes.toString(encoding) : bytes;
+      } catch (error) {
+        throw await this.#hinted(error, path, file);
+      }
     });
   }
 
@@ -58,7 +76,7 @@ export class Filesystem implements mastra.WorkspaceFilesystem {
       if (old && overwrite === false) throw new mastra.FileExistsError(path);
       if (old && expectedMtime && new Date(old.mtimeMs).getTime() !== expectedMtime.getTime())
         throw new mastra.StaleFileError(path, expectedMtime, new Date(old.mtimeMs));
-      await this.#box.writeFile(file, content);
+      await (typeof content === 'string' ? this.#texts.write(file, content) : this.#box.writeFile(file, content));
     });
   }
 
@@ -128,21 +146,30 @@ export class Filesystem implements mastra.WorkspaceFilesystem {
   }
 
   exists(path: string): Promise<boolean> {
-    return this.#at(path, async (file) => (await unlessMissing(statTarget(this.#box, file))) !== null);
+    return this.#at(path, (file) => this.#exists(file));
   }
 
   stat(path: string): Promise<mastra.FileStat> {
     return this.#at(path, async (file) => {
-      const { type, size, mtimeMs } = await statTarget(this.#box, file);
+      const { type, size, mtimeMs } = await statTarget(this.#box, file).catch(async (error) => {
+        throw await this.#hinted(error, path, file);
+      });
       const modifiedAt = new Date(mtimeMs);
       const common = { name: posix.basename(file), path, createdAt: modifiedAt, modifiedAt };
       if (type === 'directory') return { ...common, type, size: 0 };
-      return { ...common, type: 'file', size, mimeType: mastra.getMimeType(file) };
+      return { ...common, type: 'file', size, mimeType: await this.#mimeTypeOf(file, size) };
     });
   }
 
-  async #at<T>(path: string, task: (resolved: string) => Promise<T>, Missing?: typeof mastra.FileNotFoundError) {
-    await this.#ensureRunning();
+  #at<T>(path: string, task: (resolved: string) => Promise<T>, Missing?: typeof mastra.FileNotFoundError): Promise<T> {
+    return this.#order.inTurn(async () => {
+      await this.#ensureRunning();
+      return this.#resolving(path, task, Missing);
+    });
+  }
+
+  /** For a call that has its turn already. */
+  async #resolving<T>(path: string, task: (resolved: string) => Promise<T>, Missing?: typeof mastra.FileNotFoundError) {
     try {
       return await task(await this.#base.resolve(path));
     } catch (error) {
@@ -150,13 +177,34 @@ export class Filesystem implements mastra.WorkspaceFilesystem {
     }
   }
 
+  async #hinted(error: unknown, path: string, file: string): Promise<unknown> {
+    if (reasonOf(error) !== 'not-found') return error;
+    const [missing, hint] = [new mastra.FileNotFoundError(path), await hintAtName(this.#box, file)];
+    if (hint) missing.message += `.${hint}`;
+    return missing;
+  }
+
+  /** Mastra goes by this to send a file to the model as an image, so one that a provider would refuse is not called one. */
+  async #mimeTypeOf(file: string, size: number): Promise<string> {
+    const named = mastra.getMimeType(file);
+    if (!isImageType(named) || size > LARGEST_IMAGE) return named;
+    const bytes = await this.#box.readFile(file).catch(() => undefined);
+    return bytes && imageTypeOf(bytes) && imageFault(bytes) ? UNFIT_IMAGE : named;
+  }
+
+  async #exists(file: string): Promise<boolean> {
+    return (await unlessMissing(statTarget(this.#box, file))) !== null;
+  }
+
   async #requireParent(path: string): Promise<void> {
-    if (!(await this.exists(posix.dirname(path)))) throw new mastra.DirectoryNotFoundError(posix.dirname(path));
+    const parent = posix.dirname(path);
+    if (!(await this.#resolving(parent, (folder) => this.#exists(folder))))
+      throw new mastra.DirectoryNotFoundError(parent);
   }
 
   #makeRoom(path: string, { overwrite }: mastra.CopyOptions): Promise<string> {
-    return this.#at(path, async (file) => {
-      if (overwrite === false && (await this.exists(path))) throw new mastra.FileExistsError(path);
+    return this.#resolving(path, async (file) => {
+      if (overwrite === false && (await this.#exists(file))) throw new mastra.FileExistsError(path);
       await this.#box.files.mkdir(posix.dirname(file));
       return file;
     });

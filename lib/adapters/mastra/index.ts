@@ -13,8 +13,11 @@ import {
 import type { Sandbox } from '../../index.js';
 import { quote } from '../../shell/quoting.js';
 import { withSignals } from '../../util/abort.js';
+import type { Ending } from '../common/endings.js';
 import { BaseDirectory } from '../common/files.js';
 import { Forwards } from '../common/forwards.js';
+import { Notices } from '../common/notices.js';
+import { Order } from '../common/order.js';
 import { Filesystem } from './filesystem.js';
 import { callOptions, Handle, Processes } from './processes.js';
 
@@ -25,21 +28,26 @@ class WorkspaceSandbox extends MastraSandbox {
   status: ProviderStatus = 'pending';
   declare readonly processes: Processes;
   readonly filesystem: WorkspaceFilesystem;
-  override readonly supportsCheckpoints = true;
+  /** To Mastra, a checkpoint is what `clone()` starts another sandbox from. Ours are for `rollback()` and `fork()`. */
+  override readonly supportsCheckpoints = false;
   override readonly networking: SandboxNetworking = {
     getPortUrl: async (port) => (this.status === 'running' ? (await this.#forwards.open(port)).url : null),
   };
   readonly #box: Sandbox;
   readonly #base: BaseDirectory;
   readonly #forwards: Forwards;
+  readonly #notices: Notices;
+  readonly #order: Order;
 
-  constructor(box: Sandbox) {
-    super({ name: 'sandkeeper', processes: new Processes(box) });
+  constructor(box: Sandbox, order: Order) {
+    super({ name: 'sandkeeper', processes: new Processes(box, order) });
+    this.#notices = new Notices(box);
+    this.#order = order;
     this.id = box.key;
     this.#box = box;
     this.#base = new BaseDirectory(box);
     this.#forwards = new Forwards(box);
-    this.filesystem = new Filesystem(box, this.#base, () => this.ensureRunning());
+    this.filesystem = new Filesystem(box, this.#base, order, () => this.ensureRunning());
   }
 
   override getInstructions(): string {
@@ -48,11 +56,13 @@ class WorkspaceSandbox extends MastraSandbox {
 
   /** The base class would start a process, which costs an exec of the engine; a command goes over a held channel. */
   override async executeCommand(command: string, args: string[] = [], options: ExecuteCommandOptions = {}) {
+    await this.#order.afterFileCalls();
     await this.ensureRunning();
     const whole = [command, ...args.map(quote)].join(' ');
     const call = callOptions({ ...options, env: { ...this.getEnv(), ...options.env } });
     const result: CommandResult = await withSignals([options.abortSignal], (signal, abort) => {
-      const handle = new Handle(options, (self) => {
+      const notesAfter = (ending: Ending) => this.#notices.after(ending);
+      const handle = new Handle(options, notesAfter, (self) => {
         const output = {
           onStdout: self.emitStdout.bind(self),
           onStderr: self.emitStderr.bind(self),
@@ -68,11 +78,13 @@ class WorkspaceSandbox extends MastraSandbox {
 
   override async writeFiles(files: SandboxFileInput[], { abortSignal }: WriteFilesOptions = {}): Promise<void> {
     for (const { mode } of files) if (mode !== undefined) validateSandboxFileMode(mode);
-    await this.ensureRunning();
-    for (const { path, content, mode } of files) {
-      abortSignal?.throwIfAborted();
-      await this.#box.writeFile(await this.#base.resolve(path), content, { mode });
-    }
+    await this.#order.inTurn(async () => {
+      await this.ensureRunning();
+      for (const { path, content, mode } of files) {
+        abortSignal?.throwIfAborted();
+        await this.#box.writeFile(await this.#base.resolve(path), content, { mode });
+      }
+    });
   }
 
   override async snapshot(): Promise<void> {
@@ -101,5 +113,5 @@ export function toMastra(box: Sandbox): MastraSandbox &
     readonly processes: SandboxProcessManager;
     readonly filesystem: WorkspaceFilesystem;
   } {
-  return new WorkspaceSandbox(box);
+  return new WorkspaceSandbox(box, new Order());
 }

@@ -10,6 +10,8 @@ import {
 import { type Sandbox, SandboxError } from '../../index.js';
 import { after, keepingAlive } from '../../util/timing.js';
 import { type Ending, exitCodeOf, notesOn, withNotes } from '../common/endings.js';
+import { keepNews, type News } from '../common/news.js';
+import type { Order } from '../common/order.js';
 import { readToExit } from '../common/process-output.js';
 
 /** Mastra's variables may be undefined, as those of `process.env` are. */
@@ -31,18 +33,23 @@ export class Handle extends ProcessHandle {
   readonly #control: Control;
   readonly #result: Promise<CommandResult>;
 
-  constructor(options: SpawnProcessOptions, begin: (handle: Handle) => Control) {
+  constructor(
+    options: SpawnProcessOptions,
+    notesAfter: (ending: Ending) => Promise<string[]>,
+    begin: (handle: Handle) => Control,
+  ) {
     super(options);
     const startedAt = Date.now();
     this.#control = begin(this);
-    this.#result = this.#control.ended.then((ending) => {
+    this.#result = this.#control.ended.then(async (ending) => {
+      const notes = await notesAfter(ending);
       const exitCode = exitCodeOf(ending);
       this.exitCode = exitCode;
       return {
         success: exitCode === 0,
         exitCode,
         stdout: this.stdout,
-        stderr: withNotes(this.stderr, exitCode === 0 ? [] : notesOn(ending)),
+        stderr: withNotes(this.stderr, notes),
         executionTimeMs: Date.now() - startedAt,
         timedOut: ending.outcome === 'timeout',
         killed: ending.outcome !== 'exited',
@@ -74,13 +81,16 @@ export class Handle extends ProcessHandle {
 
 export class Processes extends SandboxProcessManager {
   readonly #box: Sandbox;
+  readonly #order: Order;
 
-  constructor(box: Sandbox) {
+  constructor(box: Sandbox, order: Order) {
     super();
     this.#box = box;
+    this.#order = order;
   }
 
   override async spawn(command: string, options: SpawnProcessOptions = {}): Promise<ProcessHandle> {
+    await this.#order.afterFileCalls();
     const child = await this.#box.start(command, callOptions(options));
     if (options.stdinMode === 'ignore') child.stdin.end();
     let timedOut = false;
@@ -88,7 +98,9 @@ export class Processes extends SandboxProcessManager {
       timedOut = true;
       return child.kill();
     });
-    const handle = new Handle(options, (self) => ({
+    // Nobody may ever read this result, so news is kept for the next command.
+    const notesAfter = async (ending: Ending & News) => notesOn(keepNews(this.#box, ending));
+    const handle = new Handle(options, notesAfter, (self) => ({
       stdin: child.stdin,
       kill: () => child.kill(),
       ended: readToExit(child, self.emitStdout.bind(self), self.emitStderr.bind(self))

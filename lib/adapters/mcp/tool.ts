@@ -1,12 +1,31 @@
-import type { CallToolResult, McpServer, ServerContext, ToolAnnotations } from '@modelcontextprotocol/server';
+import type {
+  CallToolResult,
+  McpServer,
+  RegisteredTool,
+  ServerContext,
+  ToolAnnotations,
+} from '@modelcontextprotocol/server';
 import type { z } from 'zod';
+import { messageOf } from '../../contract/errors.js';
 import { contained } from '../../util/contain.js';
+import { withNotes } from '../common/endings.js';
+import { takeNews } from '../common/news.js';
+import { type Arguments, lenient } from './arguments.js';
+import type { Connection } from './connection.js';
+import type { Turn } from './turns.js';
 
 /** Of one result. Clients cut or refuse what is much longer, and it all costs the model's attention. */
 export const OUTPUT_LIMIT = 32 * 1024;
 
 const PROGRESS_EVERY_MS = 2000;
 const PROGRESS_LENGTH = 200;
+
+export interface Reply {
+  text?: string;
+  image?: { data: string; mimeType: string };
+  notes?: string[];
+  isError?: boolean;
+}
 
 export interface Call {
   /** Aborts when the client cancels the call, or goes away. */
@@ -21,16 +40,20 @@ export interface Tool<Input extends z.ZodObject> {
   inputSchema: Input;
   annotations?: ToolAnnotations;
   /** What it throws reaches the model as an error result. */
-  run(input: z.output<Input>, call: Call): Promise<string | CallToolResult>;
+  run(input: z.output<Input>, call: Call & Turn): Promise<string | Reply>;
 }
+
+export type AddTool = <Input extends z.ZodObject>(name: string, tool: Tool<Input>) => RegisteredTool;
 
 export const READ_ONLY: ToolAnnotations = { readOnlyHint: true, openWorldHint: false };
 
-export function textResult(text: string, isError = false): CallToolResult {
-  return { content: [{ type: 'text', text }], isError };
+function resultOf({ text = '', image, notes = [], isError = false }: Reply, news: string[]): CallToolResult {
+  const words = { type: 'text' as const, text: withNotes(text, [...news, ...notes]) };
+  if (!image) return { content: [words], isError };
+  return { content: [{ type: 'image', ...image }, ...(words.text ? [words] : [])] };
 }
 
-/** Progress goes out even while nothing is printed, as during a pull: it is what holds off a client's timeout. */
+/** Progress goes out even while nothing is printed, as during a pull: it holds off some clients' timeouts. */
 async function withProgress<T>({ mcpReq }: ServerContext, task: (call: Call) => Promise<T>): Promise<T> {
   const progressToken = mcpReq._meta?.progressToken;
   let progress = 0;
@@ -55,11 +78,22 @@ async function withProgress<T>({ mcpReq }: ServerContext, task: (call: Call) => 
   }
 }
 
-export function addTool<Input extends z.ZodObject>(server: McpServer, name: string, tool: Tool<Input>): void {
-  const { run, ...definition } = tool;
-  const inputSchema: z.ZodObject = tool.inputSchema;
-  server.registerTool(name, { ...definition, inputSchema }, async (input, context) => {
-    const result = await withProgress(context, (call) => run(input as z.output<Input>, call));
-    return typeof result === 'string' ? textResult(result) : result;
-  });
+export function toolAdder(server: McpServer, { box, shell, turns }: Connection): AddTool {
+  return (name, { run, ...definition }) => {
+    const inputSchema = lenient(definition.inputSchema, definition.annotations?.readOnlyHint === true);
+    return server.registerTool(name, { ...definition, inputSchema }, (given, context) => {
+      const { input, notes } = given as Arguments<Parameters<typeof run>[0]>;
+      return withProgress(context, (call) =>
+        turns.take(call.signal, async (turn) => {
+          const reply = await run(input, { ...call, ...turn }).catch((error) => ({
+            text: messageOf(error),
+            isError: true,
+          }));
+          // The result of a cancelled call is never sent.
+          const news = call.signal.aborted ? [] : [...takeNews(box), ...shell.takeNotes(), ...notes];
+          return resultOf(typeof reply === 'string' ? { text: reply } : reply, news);
+        }),
+      );
+    });
+  };
 }

@@ -6,8 +6,10 @@ import {
   type SandboxClientCreateArgs,
 } from '@openai/agents-core/sandbox';
 import type { Sandbox } from '../../index.js';
-import { notesOn, withNotes } from '../common/endings.js';
+import { withNotes } from '../common/endings.js';
 import { BaseDirectory } from '../common/files.js';
+import { Notices } from '../common/notices.js';
+import { Order } from '../common/order.js';
 import { editorFor } from './editor.js';
 import { checkManifest, unsupported, withChanges } from './manifest.js';
 import { openSession } from './session.js';
@@ -15,7 +17,8 @@ import { openSession } from './session.js';
 const DEFAULT_ROOT = '/workspace';
 const MOST_OUTPUT_BYTES = 1024 * 1024;
 
-async function runShell(box: Sandbox, { commands, timeoutMs, maxOutputLength }: ShellAction): Promise<ShellResult> {
+async function runShell(box: Sandbox, notices: Notices, action: ShellAction): Promise<ShellResult> {
+  const { commands, timeoutMs, maxOutputLength } = action;
   const maxOutputBytes = Math.min(maxOutputLength ?? Infinity, MOST_OUTPUT_BYTES);
   const options = { shell: false as const, timeoutMs: timeoutMs || undefined, maxOutputBytes, truncationMarker: true };
   const output: ShellOutputResult[] = [];
@@ -23,7 +26,7 @@ async function runShell(box: Sandbox, { commands, timeoutMs, maxOutputLength }: 
     const result = await box.exec(command, options);
     output.push({
       stdout: result.stdout,
-      stderr: withNotes(result.stderr, notesOn(result)),
+      stderr: withNotes(result.stderr, await notices.after(result)),
       outcome: result.outcome === 'timeout' ? { type: 'timeout' } : { type: 'exit', exitCode: result.exitCode },
     });
     if (result.outcome !== 'exited') break;
@@ -35,7 +38,7 @@ async function runShell(box: Sandbox, { commands, timeoutMs, maxOutputLength }: 
 export function toOpenAiAgents(
   box: Sandbox,
 ): SandboxClient & Required<Pick<SandboxClient, 'create' | 'resume'>> & Shell & Editor {
-  const base = new BaseDirectory(box);
+  const [base, notices, order] = [new BaseDirectory(box), new Notices(box), new Order()];
   const create = async (args?: SandboxClientCreateArgs | Manifest) => {
     const { manifest, snapshot } = normalizeSandboxClientCreateArgs(args);
     if (snapshot && snapshot.type !== 'noop') throw unsupported('a snapshot spec', 'Use box.snapshot().');
@@ -51,7 +54,7 @@ export function toOpenAiAgents(
     // The key finds the sandbox again, so a saved run holds nothing of ours, and can't point at another's sandbox.
     serializeSessionState: async () => ({}),
     serializedSessionStateRequiresFreshCreation: true,
-    run: (action) => runShell(box, action),
-    ...editorFor(box, (path) => base.resolve(path)),
+    run: (action) => order.afterFileCalls().then(() => runShell(box, notices, action)),
+    ...editorFor(box, order, (path) => base.resolve(path)),
   };
 }

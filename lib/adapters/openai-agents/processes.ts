@@ -3,7 +3,9 @@ import { elapsedSeconds, formatExecResponse, truncateOutput } from '@openai/agen
 import { type ProcessExit, type Sandbox, SandboxError, type SandboxProcess } from '../../index.js';
 import { quote } from '../../shell/quoting.js';
 import { keepingAlive, within } from '../../util/timing.js';
-import { exitCodeOf, notesOn, withNotes } from '../common/endings.js';
+import { exitCodeOf, withNotes } from '../common/endings.js';
+import { fetchNews } from '../common/news.js';
+import { Notices } from '../common/notices.js';
 import { readToExit } from '../common/process-output.js';
 
 const MOST_PROCESSES = 64;
@@ -48,10 +50,12 @@ class Running {
 export class Processes {
   readonly #box: Sandbox;
   readonly #byId = new Map<number, Running>();
+  readonly #notices: Notices;
   #lastId = 0;
 
   constructor(box: Sandbox) {
     this.#box = box;
+    this.#notices = new Notices(box);
   }
 
   async start(args: ExecCommandArgs, cwd: string, env: Record<string, string> | undefined): Promise<string> {
@@ -88,9 +92,10 @@ export class Processes {
     const startedAt = Date.now();
     const exit = await keepingAlive(within(yieldTimeMs, running.ended));
     if (exit) this.#byId.delete(sessionId);
+    if (!exit || exit.outcome === 'exited') await fetchNews(this.#box);
     const { text, originalTokenCount } = truncateOutput(running.takeOutput(), maxOutputTokens);
     return formatExecResponse({
-      output: withNotes(text, exit ? notesOn(exit) : []),
+      output: withNotes(text, await this.#notices.after(exit)),
       originalTokenCount,
       wallTimeSeconds: elapsedSeconds(startedAt),
       ...(exit ? { exitCode: exitCodeOf(exit) } : { sessionId }),

@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { UserError } from '@openai/agents-core';
 import {
   type Manifest,
   recordExposedPortEndpoint,
@@ -10,18 +11,17 @@ import { imageOutputFromBytes, MAX_VIEW_IMAGE_BYTES, mergeManifestDelta } from '
 import type { Sandbox } from '../../index.js';
 import { readStart, statTarget, unlessMissing } from '../common/files.js';
 import { Forwards } from '../common/forwards.js';
+import { imageFault } from '../common/images.js';
+import { hintAtName } from '../common/names.js';
+import { Order } from '../common/order.js';
 import { editorFor } from './editor.js';
 import { applyEntries, checkManifest, refuseRunAs, withChanges } from './manifest.js';
 import { Processes } from './processes.js';
 
 const ENTRY_TYPES = { file: 'file', directory: 'dir', symlink: 'other', other: 'other' } as const;
 
-/** The framework's skills and memory know a missing file by this error. */
-async function found<T>(path: string, call: Promise<T>): Promise<T> {
-  const result = await unlessMissing(call);
-  if (result === null) throw new SandboxWorkspaceReadNotFoundError(`${path} does not exist.`, { path });
-  return result;
-}
+/** Of an error in view_image, the framework shows the model only the name. */
+const spelledOut = (error: Error): Error => Object.assign(error, { name: error.message });
 
 export async function openSession(box: Sandbox, manifest: Manifest): Promise<SandboxSession> {
   const state = { manifest, environment: await manifest.resolveEnvironment() };
@@ -29,11 +29,22 @@ export async function openSession(box: Sandbox, manifest: Manifest): Promise<San
   await applyEntries(box, manifest);
 
   const processes = new Processes(box);
+  const order = new Order();
   const forwards = new Forwards(box);
   const resolve = (path: string | undefined, runAs: string | undefined, forWrite = false): string => {
     refuseRunAs(runAs);
     return new WorkspacePathPolicy(state.manifest).resolve(path, { forWrite }).path;
   };
+  /** The framework's skills and memory know a missing file by this error. */
+  const found = <T>(path: string, runAs: string | undefined, task: (file: string) => Promise<T>): Promise<T> =>
+    order.inTurn(async () => {
+      const file = resolve(path, runAs);
+      const result = await unlessMissing(task(file));
+      if (result !== null) return result;
+      throw new SandboxWorkspaceReadNotFoundError(`${path} does not exist.${await hintAtName(box, file)}`, { path });
+    });
+  const stat = (path: string, runAs: string | undefined) =>
+    order.inTurn(() => unlessMissing(statTarget(box, resolve(path, runAs))));
   const applyManifest = async (more: Manifest, runAs?: string): Promise<void> => {
     refuseRunAs(runAs);
     checkManifest(more);
@@ -46,25 +57,30 @@ export async function openSession(box: Sandbox, manifest: Manifest): Promise<San
   return {
     state,
     supportsPty: () => true,
-    execCommand: async (args) => processes.start(args, resolve(args.workdir, args.runAs), state.environment),
-    writeStdin: (args) => processes.write(args),
-    createEditor: (runAs) => editorFor(box, (path) => resolve(path, runAs, true)),
-
-    async readFile({ path, runAs, maxBytes }) {
-      const file = resolve(path, runAs);
-      return found(path, maxBytes === undefined ? box.readFile(file) : readStart(box, file, maxBytes));
+    async execCommand(args) {
+      await order.afterFileCalls();
+      return processes.start(args, resolve(args.workdir, args.runAs), state.environment);
     },
-    viewImage: async ({ path, runAs }) =>
-      imageOutputFromBytes(path, await found(path, readStart(box, resolve(path, runAs), MAX_VIEW_IMAGE_BYTES + 1))),
+    writeStdin: (args) => order.afterFileCalls().then(() => processes.write(args)),
+    createEditor: (runAs) => editorFor(box, order, (path) => resolve(path, runAs, true)),
+
+    readFile: ({ path, runAs, maxBytes }) =>
+      found(path, runAs, (file) => (maxBytes === undefined ? box.readFile(file) : readStart(box, file, maxBytes))),
+    async viewImage({ path, runAs }) {
+      const reading = found(path, runAs, (file) => readStart(box, file, MAX_VIEW_IMAGE_BYTES + 1));
+      const bytes = await reading.catch((error) => Promise.reject(spelledOut(error)));
+      const [image, fault] = [imageOutputFromBytes(path, bytes), imageFault(bytes)];
+      if (fault) throw spelledOut(new UserError(fault));
+      return image;
+    },
     async listDir({ path, runAs }) {
       const folder = resolve(path, runAs);
       const shown = posix.relative(manifest.root, folder).replace(/^\.\.(\/.*)?$/s, () => folder);
-      const entries = await found(path, box.files.list(folder, { depth: 1 }));
+      const entries = await found(path, runAs, () => box.files.list(folder, { depth: 1 }));
       return entries.map(({ path: name, type }) => ({ name, path: posix.join(shown, name), type: ENTRY_TYPES[type] }));
     },
-    pathExists: async (path, runAs) => (await unlessMissing(statTarget(box, resolve(path, runAs)))) !== null,
-    directoryExists: async (path, runAs) =>
-      (await unlessMissing(statTarget(box, resolve(path, runAs))))?.type === 'directory',
+    pathExists: async (path, runAs) => (await stat(path, runAs)) !== null,
+    directoryExists: async (path, runAs) => (await stat(path, runAs))?.type === 'directory',
 
     applyManifest,
     materializeEntry: ({ path, entry, runAs }) =>

@@ -4,8 +4,9 @@ import { parseSettings } from '../../options/supervisor.js';
 import { createContext } from '../../supervisor/create-context.js';
 import { SandboxConfig } from '../../supervisor/settings/sandbox-config.js';
 import { keepingAlive } from '../../util/timing.js';
+import { mcpClientConfig } from '../mcp-client-config.js';
 import { type CommonFlags, jsonOption, loadOptions } from '../options.js';
-import { type Cell, printJson, printTable } from '../output/print.js';
+import { type Cell, printJson, printLine, printTable } from '../output/print.js';
 import { addRuleOptions, type RuleFlags, rulesFrom } from '../rule-flags.js';
 import { checkStrays } from '../strays.js';
 import { checkEgress, checkEngine, checkStateDir, failure } from './doctor-checks.js';
@@ -50,6 +51,11 @@ async function doctor(flags: Flags): Promise<void> {
   if (flags.json) printJson(found);
   else printTable(['CHECK', 'STATUS', 'DETAIL'], found.flatMap(rowsOf));
   if (found.some(({ status }) => status === 'failed')) process.exitCode = 1;
+  else if (!flags.json) {
+    printLine();
+    printLine('For an MCP client, which does not pass on the variables of your shell:');
+    printJson(mcpClientConfig(flags));
+  }
 }
 
 export function addDoctor(program: Command): void {

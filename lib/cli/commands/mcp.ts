@@ -1,8 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Command } from 'commander';
-import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { invalid } from '../../options/schema.js';
-import { formatDuration } from '../../util/durations.js';
 import { parseDuration } from '../duration-flag.js';
 import { serve } from '../mcp-connection.js';
 import { withSupervisor } from '../options.js';
@@ -42,7 +40,7 @@ export function addMcp(program: Command): void {
   addSandboxOptions(command)
     .option(
       '--timeout <duration>',
-      `for a command that names none, or "never" (default: ${formatDuration(DEFAULT_SPEC.timeoutMs)})`,
+      'for a command that names none, or "never" (default: never; a long command goes on as a job)',
       parseDuration,
     )
     .action(async () => {

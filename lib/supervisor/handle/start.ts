@@ -3,6 +3,7 @@ import type { StartOptions } from '../../contract/api.js';
 import type { SandboxProcess } from '../../contract/processes.js';
 import { NEVER, onAbort, unlessAborted, withSignals } from '../../util/abort.js';
 import type { Reach } from '../key/reach.js';
+import { refusalsOf } from '../network/refusals.js';
 import type { Draft } from './request.js';
 
 /** As with a command, an abort that comes first is an outcome and no error. */
@@ -27,7 +28,12 @@ export async function startProcess(
   const opening = reach.worker().open(reach.access, async (held, overtaken) => {
     signal.throwIfAborted();
     const request = draft.complete(held);
-    const process = await withSignals([signal, overtaken], (either) => held.link.startProcess(request, pty, either));
+    const starting = withSignals([signal, overtaken], (either) => held.link.startProcess(request, pty, either));
+    const exited = refusalsOf(held.link)
+      .during(async () => (await starting).exited)
+      .then(({ refused, ...exit }) => (refused.length > 0 ? { ...exit, refused } : exit));
+    exited.catch(() => {});
+    const process = Object.assign(await starting, { exited });
     return { process, ended: process.exited.finally(onAbort(signal, () => process.kill())) };
   });
   try {

@@ -1,0 +1,25 @@
+import { basename } from 'node:path';
+import type { KeySettings, Sandbox } from '../../index.js';
+import { shownName } from './names.js';
+
+const MOST_HOSTS = 20;
+
+/** If they can't be read, the call that needs the sandbox will say why. */
+export const settingsOf = (box: Sandbox): Promise<KeySettings> => box.settings().catch(() => ({}));
+
+/** The host's paths are none of the model's business, but it needs a name to know which folder the user means. */
+export function describeMounts({ mounts = [] }: KeySettings): string[] {
+  return mounts.map(({ source, target, readOnly }) => {
+    const access = readOnly ? 'read-only' : "changes there are to the user's own files";
+    return `The user's ${JSON.stringify(basename(source))} is mounted at ${shownName(target)} (${access}).`;
+  });
+}
+
+export function describeNetwork({ network }: KeySettings): string[] {
+  if (network === false) return ['The sandbox has no network.'];
+  if (typeof network !== 'object') return [];
+  const list = (hosts: string[]): string =>
+    hosts.slice(0, MOST_HOSTS).join(', ') + (hosts.length > MOST_HOSTS ? ' and others' : '');
+  const denied = network.deny.length > 0 ? `, and deny ${list(network.deny)}` : '';
+  return [`The network rules allow ${list(network.allow) || 'no host'}${denied}.`];
+}

@@ -1,0 +1,81 @@
+import { randomBytes } from 'node:crypto';
+import { messageOf } from '../../contract/errors.js';
+import type { ExecResult, Job, JobLogs, JobStatus } from '../../index.js';
+import { withoutUnfinishedCharacter } from '../../shell/capture.js';
+import { NEVER, unlessAborted } from '../../util/abort.js';
+import { within } from '../../util/timing.js';
+import { notesOn } from '../common/endings.js';
+
+const KEPT_BYTES = 1024 * 1024;
+const STATES = { exited: 'exited', timeout: 'killed', interrupted: 'killed', lost: 'lost' } as const;
+
+/** What the job tools need of a job. `notes` says why it ended. */
+export type ToolJob = Omit<Job, 'follow'> & { readonly notes?: readonly string[] };
+
+/** From the first whole character. */
+export function withoutBrokenStart(bytes: Buffer): Buffer {
+  const start = bytes.findIndex((byte) => (byte & 0xc0) !== 0x80);
+  return bytes.subarray(start < 0 ? bytes.length : start);
+}
+
+/** A command of `exec`, which keeps its output so that it can go on as a job. */
+export class LongCommand implements ToolJob {
+  readonly id = `exec-${randomBytes(4).toString('hex')}`;
+  readonly command: string;
+  readonly result: Promise<ExecResult>;
+  notes: string[] = [];
+  readonly #ended: Promise<JobStatus>;
+  readonly #killing = new AbortController();
+  #status: JobStatus = { state: 'running', exitCode: null };
+  #chunks: Buffer[] = [];
+  #firstOffset = 0;
+  #endOffset = 0;
+
+  constructor(command: string, run: (signal: AbortSignal, onOutput: (text: string) => void) => Promise<ExecResult>) {
+    this.command = command.slice(0, 1000);
+    this.result = run(this.#killing.signal, (text) => this.#keep(text));
+    this.#ended = this.result.then(
+      (result) => this.#end({ state: STATES[result.outcome], exitCode: result.exitCode }, notesOn(result)),
+      (error) =>
+        this.#end({ state: this.#killing.signal.aborted ? 'killed' : 'lost', exitCode: null }, [messageOf(error)]),
+    );
+  }
+
+  get isRunning(): boolean {
+    return this.#status.state === 'running';
+  }
+
+  async status(): Promise<JobStatus> {
+    return this.#status;
+  }
+
+  async logs({ offset = 0, maxBytes = Infinity }: { offset?: number; maxBytes?: number } = {}): Promise<JobLogs> {
+    const start = Math.max(offset, this.#firstOffset);
+    const rest = Buffer.concat(this.#chunks).subarray(start - this.#firstOffset);
+    const page = withoutUnfinishedCharacter(rest.subarray(0, maxBytes));
+    return { output: page.toString(), nextOffset: start + page.length, droppedBytes: start - offset };
+  }
+
+  async wait({ timeoutMs = Infinity, signal = NEVER }: { timeoutMs?: number; signal?: AbortSignal } = {}) {
+    await within(timeoutMs, unlessAborted(this.#ended, signal)).catch(() => {});
+    return this.#status;
+  }
+
+  kill(): Promise<JobStatus> {
+    this.#killing.abort();
+    return this.#ended;
+  }
+
+  #end(status: JobStatus, notes: string[]): JobStatus {
+    [this.#status, this.notes] = [status, notes];
+    return status;
+  }
+
+  #keep(text: string): void {
+    this.#chunks.push(Buffer.from(text));
+    this.#endOffset += Buffer.byteLength(text);
+    if (this.#endOffset - this.#firstOffset < 2 * KEPT_BYTES && this.#chunks.length < 4096) return;
+    const kept = withoutBrokenStart(Buffer.concat(this.#chunks).subarray(-KEPT_BYTES));
+    [this.#chunks, this.#firstOffset] = [[kept], this.#endOffset - kept.length];
+  }
+}
