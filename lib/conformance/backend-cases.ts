@@ -56,7 +56,10 @@ export const backendCases: Cases = {
     const selector = Object.fromEntries(
       [LABEL.scope, LABEL.id, LABEL.format].map((name) => [name, doomed.labels[name] ?? '']),
     );
-    assert.equal(trial.backend.removeSync([selector], 60_000), true);
+    assert.equal(
+      trial.backend.removeSync([selector], 60_000, () => false),
+      true,
+    );
     await eventually('it is gone', async () => !(await trial.backend.find(doomed.name, NEVER)));
     assert.deepEqual(
       (await trial.containers()).map(({ id }) => id),

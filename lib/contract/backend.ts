@@ -79,11 +79,8 @@ export interface Capabilities {
    * waits for its owner, who keeps trying for that long. Default: 2 s, and one try.
    */
   reconnectMs?: number;
-  /**
-   * The isolating options that `create` applies, or reports as unenforced. Asking for any other is UNSUPPORTED.
-   * Default: `mounts` and `egress` with `hostMounts`, and with `isolation` the rest but for `tmpMb` and `networkRules`.
-   */
-  honours?: readonly IsolatingOption[];
+  /** The isolating options that `create` applies, or reports as unenforced. Asking for any other is UNSUPPORTED. */
+  honours: readonly IsolatingOption[];
 }
 
 /** The limits that can change while a container runs. 0 is no limit. */
@@ -148,9 +145,9 @@ export interface Backend {
   /**
    * The options that a container seems to have been created with, as far as the engine shows them, for a key whose
    * record does not say. `env` and `labels` hold only the user's. Each is checked against the container's fingerprint.
-   * Where the engine leaves several readings open, `fits` tells the right one; without it, the likeliest is given.
+   * Where the engine leaves several readings open, `fits` tells the right one.
    */
-  describe?(container: Container, signal: AbortSignal, fits?: Fits): Promise<SandboxOptions>;
+  describe?(container: Container, signal: AbortSignal, fits: Fits): Promise<SandboxOptions>;
   /**
    * Removes containers, by id, with their anonymous volumes, and resolves once they are gone; one that was gone already
    * is a success. Without `force`, one that is running is left. Returns the reason for each id that is still there.
@@ -160,10 +157,10 @@ export interface Backend {
    * The last resort at exit: removes what matches any of the label sets, creates in flight included. Never throws.
    * Where a container can inherit labels from its image, leave those that `isStranger` picks.
    */
-  removeSync(selectors: readonly Labels[], timeoutMs: number, isStranger?: (container: Container) => boolean): boolean;
+  removeSync(selectors: readonly Labels[], timeoutMs: number, isStranger: (container: Container) => boolean): boolean;
   /** Finds what containers with these labels left when someone else removed them, and removes it unless it's a dry run. */
   removeLeftovers?(labels: Labels, dryRun: boolean, signal: AbortSignal): Promise<{ id: string; what: string }[]>;
   /** Empties a host folder that holds files which only the sandbox's root may delete. `removeLeftovers(labels)` must find what it leaves. */
-  scrub?(path: string, image: string, signal: AbortSignal, labels?: Labels): Promise<void>;
+  scrub?(path: string, image: string, signal: AbortSignal, labels: Labels): Promise<void>;
   diagnose?(signal: AbortSignal): Promise<Diagnosis[]>;
 }

@@ -1,16 +1,5 @@
 import { resolveHostPath } from './mounts.js';
-import {
-  boolean,
-  callback,
-  count,
-  fields,
-  invalid,
-  isRecord,
-  numberWhere,
-  type Parser,
-  satisfying,
-  text,
-} from './schema.js';
+import { boolean, callback, count, fields, invalid, numberWhere, type Parser, satisfying, text } from './schema.js';
 
 const countFrom = (least: number): Parser<number> =>
   numberWhere(
@@ -43,22 +32,10 @@ export function rangeOptions(value: unknown, path: string): { start: number; end
   return { start, end };
 }
 
-/** What a caller may take for an option of node:fs. The index that `paths.map(box.readFile, box)` adds is none, nor is 'utf8'. */
-function strayOption(extra: unknown, known?: string): string | undefined {
-  if (typeof extra === 'string') return /^utf-?8$/i.test(extra) ? undefined : 'an encoding';
-  const stray = isRecord(extra) && Object.keys(extra).find((name) => name !== known && extra[name] !== undefined);
-  return stray ? JSON.stringify(stray) : undefined;
-}
-
+/** An encoding that was ignored would give a Buffer to a caller who expects text. */
 export function readFileOptions(extra: unknown): void {
-  const stray = strayOption(extra);
-  const advice = 'It gives all of the file as a Buffer: call toString() on that for text.';
-  if (stray) throw invalid(`readFile() takes no options, but got ${stray}. ${advice}`);
-}
-
-export function writeFileOptions(extra: unknown): { mode?: number } {
-  const stray = strayOption(extra, 'mode');
-  const advice = 'It replaces the file with a Buffer, or a string as UTF-8: use exec() to append.';
-  if (stray) throw invalid(`writeFile() takes no options but mode, and got ${stray}. ${advice}`);
-  return writeOptions({ mode: isRecord(extra) ? extra.mode : undefined }, 'options');
+  if (extra === undefined) return;
+  throw invalid(
+    'readFile() takes only a path. It gives all of the file as a Buffer: call toString() on that for text.',
+  );
 }

@@ -1,7 +1,7 @@
 import type { StartOptions } from '../contract/api.js';
 import type { TerminalSize } from '../contract/processes.js';
 import { abortSignal, shellOptions } from './call.js';
-import { boolean, count, fields, isRecord, numberWhere, oneOf, type Parser, required } from './schema.js';
+import { boolean, count, fields, numberWhere, oneOf, type Parser, required } from './schema.js';
 
 /** The kernel keeps each in 16 bits. */
 export const terminalSide = numberWhere(
@@ -31,8 +31,4 @@ export const signalName = oneOf(...SIGNALS.split(' ').map((name) => `SIG${name}`
 
 export const followOptions = fields({ offset: count, signal: abortSignal });
 
-/** `interrupt` may be a listener itself, so what is no plain object, such as a signal's name or an event, is ignored. */
-export function interruptOptions(value: unknown, path: string): { everywhere?: boolean } {
-  const isPlain = isRecord(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value));
-  return isPlain ? fields({ everywhere: boolean })(value, path) : {};
-}
+export const interruptOptions = fields({ everywhere: boolean });

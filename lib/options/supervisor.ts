@@ -65,6 +65,19 @@ export const anyName: Parser<string> = (value, path) => {
 
 const BACKEND_METHODS = ['list', 'find', 'create', 'exec', 'resume', 'remove', 'removeSync'];
 
+const backendLike = satisfying(
+  'a backend, such as docker() or podman()',
+  (value): value is Backend => isRecord(value) && BACKEND_METHODS.every((name) => typeof value[name] === 'function'),
+);
+
+const backend: Parser<Backend> = (value, path) => {
+  const given = backendLike(value, path);
+  const honours: unknown = given.capabilities?.honours;
+  if (Array.isArray(honours)) return given;
+  const wanted = "a list of the isolating options that the backend applies, such as ['network', 'memoryMb'] or []";
+  throw expected(`${path}.capabilities.honours`, wanted, honours);
+};
+
 const MISPLACED = new Map([
   ...Object.keys(DEFAULT_SPEC).map((name) => [name, `sandbox.${name}`] as const),
   ...Object.keys(DEFAULT_RETENTION).map((name) => [name, `retention.${name}`] as const),
@@ -73,10 +86,7 @@ const MISPLACED = new Map([
 const supervisorFields = {
   profile: anyName,
   stateDir: text,
-  backend: satisfying(
-    'a backend, such as docker() or podman()',
-    (value): value is Backend => isRecord(value) && BACKEND_METHODS.every((name) => typeof value[name] === 'function'),
-  ),
+  backend,
   sandbox: sandboxOptions,
   retention: fields({ idleMs: duration, sleepMs: duration, removeMs: duration, dataMs: duration, trashMs: duration }),
   startFrom: oneOf('options', 'record', 'defaults'),

@@ -47,17 +47,14 @@ function firstFitting(name: string, readings: Iterable<unknown>, fits: Fits): Sa
 }
 
 /** The first reading that fits, for each setting that was in use. */
-export function settle(container: Container, guesses: Guesses, fits: Fits | undefined): SandboxOptions {
-  const unseen = unenforcedOf(container).map((name) => [
-    name,
-    !fits ? [] : name === 'cpus' ? ROUND_CPUS : ROUND_COUNTS,
-  ]);
+export function settle(container: Container, guesses: Guesses, fits: Fits): SandboxOptions {
+  const unseen = unenforcedOf(container).map((name) => [name, name === 'cpus' ? ROUND_CPUS : ROUND_COUNTS]);
   const all: Readonly<Record<string, Iterable<unknown> | undefined>> = {
     lifetime: [lifetimeOf(container)],
     workspace: [workspaceOf(container)],
     ...guesses,
     ...Object.fromEntries(unseen),
   };
-  const chosen = settingsInUse(container).map((name) => firstFitting(name, all[name] ?? [], fits ?? (() => true)));
+  const chosen = settingsInUse(container).map((name) => firstFitting(name, all[name] ?? [], fits));
   return Object.assign({}, ...chosen);
 }

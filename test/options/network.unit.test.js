@@ -58,7 +58,7 @@ test('rules and egress exclude each other', () => {
 });
 
 test('a backend that has not promised to enforce rules is refused them', () => {
-  const { honours: _, ...capabilities } = docker().capabilities;
+  const capabilities = { ...docker().capabilities, honours: ['network'] };
   const unable = [
     local(),
     { ...docker(), capabilities },

@@ -11,28 +11,11 @@ import { condaPrograms } from '../../fixtures/engines/programs.js';
 import { emptyProject, linkedProject, PAGES, placeSample, promisedBy, read, samplesIn } from '../support/manual.js';
 import { NO_HOST_PROXY } from '../support/network.js';
 import { BUNDLING } from '../support/ordinary-user.js';
+import { typeErrors, typeErrorsOfSamples } from '../support/type-errors.js';
 import { engines, PACKAGE_ROOT, scratchFolder, World } from '../support/world.js';
 
 const run = async (cwd, file, args, env) =>
   (await promisify(execFile)(file, args, { cwd, env: { ...process.env, ...env } })).stdout;
-
-function typeErrors(files, more) {
-  const settings = {
-    strict: true,
-    noEmit: true,
-    target: 'ES2023',
-    lib: ['ES2023', 'ESNext.Disposable'],
-    module: 'NodeNext',
-    ...more,
-  };
-  const { options } = ts.convertCompilerOptionsFromJson(settings, '.');
-  const host = ts.createCompilerHost(options);
-  host.getCurrentDirectory = () => dirname(files[0]);
-  const program = ts.createProgram(files, options, host);
-  const describeError = ({ file, messageText }) =>
-    `${file?.fileName}: ${ts.flattenDiagnosticMessageText(messageText, '\n')}`;
-  return ts.getPreEmitDiagnostics(program).map(describeError);
-}
 
 /** A repository with the project's files as they are now, and nothing built. */
 async function freshRepository() {
@@ -107,18 +90,9 @@ describe('installed in an empty folder', () => {
 
 describe('the manual', () => {
   test('has code samples that type-check', () => {
-    const project = linkedProject();
-    const files = PAGES.flatMap((page) =>
-      samplesIn(page).map((code, n) => {
-        const file = join(project, `${page.replace(/\W/g, '-')}-${n}.ts`);
-        writeFileSync(file, `${code}\nexport {};`);
-        return file;
-      }),
-    );
-    // The reader's own, of whichever framework.
-    writeFileSync(join(project, 'model.d.ts'), 'export const model: never;');
-    expect(files.length).toBeGreaterThan(5);
-    expect(typeErrors(files, { skipLibCheck: true }).filter((error) => error.startsWith(project))).toEqual([]);
+    const samples = PAGES.flatMap((page) => samplesIn(page).map((code) => ({ page, code })));
+    expect(samples.length).toBeGreaterThan(5);
+    expect(typeErrorsOfSamples(samples)).toEqual([]);
   });
 
   test('has links that lead somewhere', () => {

@@ -2,11 +2,11 @@ import { expect, test } from 'vitest';
 import { createSupervisor, docker, kubernetes, local } from '../../dist/index.js';
 
 const egress = { proxyUrl: 'http://127.0.0.1:9', caCertPath: '/ca.crt', tokens: { KEY: 'stand-in' } };
-const FIRST = { network: false, user: '7:7', cpus: 1, memoryMb: 64, diskMb: 64, pids: 64, shmMb: 8 };
+const OPTIONS = { network: false, user: '7:7', cpus: 1, memoryMb: 64, diskMb: 64, pids: 64, shmMb: 8, tmpMb: 8 };
 
 /** What a backend with these capabilities is told of these options: undefined if it may have them. */
 function refusalOf(capabilities, sandbox) {
-  const backend = { ...docker(), name: 'theirs', capabilities: { hostMounts: false, ...capabilities } };
+  const backend = { ...docker(), name: 'theirs', capabilities: { hostMounts: false, honours: [], ...capabilities } };
   try {
     createSupervisor({ backend }).sandbox('key', sandbox);
     return undefined;
@@ -15,7 +15,7 @@ function refusalOf(capabilities, sandbox) {
   }
 }
 
-test.each(Object.entries({ ...FIRST, tmpMb: 8 }))('a backend without isolation is refused %s', (name, value) => {
+test.each(Object.entries(OPTIONS))('a backend that does not name it is refused %s', (name, value) => {
   expect(refusalOf({ isolation: false }, { [name]: value })).toMatch(
     new RegExp(`^UNSUPPORTED The theirs backend .* ${name}\\.`),
   );
@@ -27,10 +27,10 @@ test('defaults, and values that restrict nothing, need no word from the backend'
   expect(refusalOf({ isolation: false }, { network: true, pids: 0, tmpMb: 0, mounts: [] })).toBeUndefined();
 });
 
-test('a backend with isolation and no list keeps the options of 0.1.0, and gets no later one', () => {
-  expect(refusalOf({ isolation: true }, FIRST)).toBeUndefined();
-  expect(refusalOf({ isolation: true, hostMounts: true }, { mounts: ['/a:/b'], egress })).toBeUndefined();
-  expect(refusalOf({ isolation: true }, { ...FIRST, tmpMb: 8 })).toMatch(/^UNSUPPORTED .* honours tmpMb\./);
+test('a backend must say what it honours', () => {
+  expect(refusalOf({ isolation: true, honours: undefined }, {})).toMatch(
+    /^INVALID_OPTION options.backend.capabilities.honours must be a list/,
+  );
 });
 
 test("a backend's list is all that it gets", () => {
@@ -40,10 +40,10 @@ test("a backend's list is all that it gets", () => {
   );
 });
 
-test('what was INVALID_OPTION stays so', () => {
+test('what a backend can never do is INVALID_OPTION', () => {
   expect(refusalOf({ isolation: true }, { mounts: ['/a:/b'] })).toMatch(/^INVALID_OPTION/);
-  expect(() => createSupervisor({ backend: local(), sandbox: FIRST })).toThrow(
+  expect(() => createSupervisor({ backend: local(), sandbox: OPTIONS })).toThrow(
     expect.objectContaining({ code: 'INVALID_OPTION' }),
   );
-  expect(() => createSupervisor({ backend: kubernetes(), sandbox: { ...FIRST, tmpMb: 8 } })).not.toThrow();
+  expect(() => createSupervisor({ backend: kubernetes(), sandbox: OPTIONS })).not.toThrow();
 });

@@ -40,16 +40,17 @@ test('a transfer that is cut short leaves a file with hard links as it was', asy
   expect((await box.exec('cat one two; ls -A')).stdout).toBe('old\nold\none\ntwo\n');
 });
 
-test('options given to a file call are refused, and extra arguments that do no harm are not', async () => {
+test('an argument that a call does not take is refused, and the file stays as it is', async () => {
   const box = new World(engines[0]).box();
-  await box.writeFile('file', 'text', 'utf8');
+  await box.writeFile('file', 'text');
   const refused = [
-    [() => box.writeFile('file', 'more', { flag: 'a' }), 'takes no options but mode, and got "flag"'],
-    [() => box.writeFile('file', 'bW9yZQ==', 'base64'), 'got an encoding'],
+    [() => box.writeFile('file', 'more', { flag: 'a' }), 'options.flag (given a string) is not an option'],
+    [() => box.writeFile('file', 'more', 'utf8'), 'options must be an object'],
     [() => box.readFile('file', { encoding: 'utf8' }), 'call toString()'],
+    [() => box.readFile('file', 'utf8'), 'call toString()'],
+    [() => box.interrupt('SIGINT'), 'options must be an object'],
   ];
   for (const [call, words] of refused)
     expect(await failureOf(call())).toMatchObject({ code: 'INVALID_OPTION', message: expect.stringContaining(words) });
-  const read = await Promise.all([...['file', 'file'].map(box.readFile, box), box.readFile('file', 'utf8')]);
-  expect(read).toEqual(Array(3).fill(Buffer.from('text')));
+  expect(await box.readFile('file')).toEqual(Buffer.from('text'));
 });

@@ -7,7 +7,8 @@ const SUPERVISOR = "createSupervisor({ sandbox: { image: 'debian:stable-slim' } 
 
 export const read = (path) => readFileSync(join(PACKAGE_ROOT, path), 'utf8');
 export const PAGES = ['README.md', ...readdirSync(join(PACKAGE_ROOT, 'docs')).map((name) => `docs/${name}`)];
-export const samplesIn = (page) => [...read(page).matchAll(/^```(?:ts|js)\n(.*?)^```/gms)].map(([, code]) => code);
+export const samplesIn = (page, text = read(page)) =>
+  [...text.matchAll(/^```(?:ts|js)\n(.*?)^```/gms)].map(([, code]) => code);
 
 /** What its comments say that a sample prints. */
 export const promisedBy = (sample) => [...sample.matchAll(/console\.log.*\/\/ (.*)/g)].map(([, line]) => line);

@@ -21,6 +21,13 @@ function build(commit, folder) {
   run('npm', ['ci', '--include=dev', '--prefer-offline', '--no-audit']);
 }
 
+/** The pages of that version's manual, by path. */
+export function manualOf(version) {
+  const git = (...args) => execFileSync('git', args, { cwd: PACKAGE_ROOT, encoding: 'utf8' });
+  const pages = git('ls-tree', '--name-only', COMMITS[version], 'README.md', 'docs/').trim().split('\n');
+  return new Map(pages.map((page) => [page, git('show', `${COMMITS[version]}:${page}`)]));
+}
+
 /** The exports of that version's package. */
 export function importRelease(version, entry = 'index.js') {
   const commit = COMMITS[version];

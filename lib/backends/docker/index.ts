@@ -80,7 +80,7 @@ export function createBackend(
     withMovedTag: (containers, signal) => withMovedTag(route, containers, signal),
     rename: (container, newName, signal) => route.rename(container, newName, signal),
     watchForDeath: () => watchForDeath(client),
-    scrub: (path, image, signal, labels = {}) => scrub(engine, path, image, labels, signal),
+    scrub: (path, image, signal, labels) => scrub(engine, path, image, labels, signal),
     diagnose: (signal) => diagnose(client, signal),
     [COPIER]: copierOf(engine),
   };

@@ -60,7 +60,7 @@ export function removeSync(
   creating: ReadonlySet<number>,
   selectors: readonly Labels[],
   timeoutMs: number,
-  isStranger: (container: Container) => boolean = () => false,
+  isStranger: (container: Container) => boolean,
 ): boolean {
   const deadline = performance.now() + timeoutMs;
   const left = (): number => deadline - performance.now();

@@ -16,7 +16,7 @@ export async function describe(
   { api }: Cluster,
   container: Container,
   signal: AbortSignal,
-  fits?: Fits,
+  fits: Fits,
 ): Promise<SandboxOptions> {
   const pod = await api.get('pods', container.name, signal);
   if (pod?.metadata.uid !== container.id) return {};

@@ -105,7 +105,7 @@ export function local(options?: LocalOptions): Backend {
   const registry = new Registry(resolveHostPath(directory ?? join(tmpdir(), `sandkeeper-local-${process.getuid?.()}`)));
   return {
     name: 'local',
-    capabilities: { isolation: false, resume: true, hostMounts: false, execAsRoot: false },
+    capabilities: { isolation: false, resume: true, hostMounts: false, execAsRoot: false, honours: [] },
     settings: {},
     checkSpec,
     list: async (labels) => registry.list(labels).map(asContainer),

@@ -1,7 +1,7 @@
 import type { Labels } from '../../contract/backend.js';
 import { messageOf } from '../../contract/errors.js';
 import type { CloseReport } from '../../contract/results.js';
-import { LABEL } from '../../policy/identity.js';
+import { isImpostor, LABEL } from '../../policy/identity.js';
 import { formatDuration } from '../../util/durations.js';
 import { keepingAlive, within } from '../../util/timing.js';
 import type { KeyWorkers } from '../key/workers.js';
@@ -88,7 +88,7 @@ export class Shutdown implements Participant {
         ...labels,
         [LABEL.scope]: store.identity().scope,
       }));
-      isClean = backend.removeSync(selectors, timeoutMs);
+      isClean = backend.removeSync(selectors, timeoutMs, isImpostor);
       this.#pool.removeSync(deadline - performance.now());
     } finally {
       this.#dropEverything();

@@ -1,6 +1,6 @@
 import type { Files } from '../../contract/files.js';
 import { bytes, sandboxPath } from '../../options/call.js';
-import { listOptions, readFileOptions, removeOptions, writeFileOptions } from '../../options/files.js';
+import { listOptions, readFileOptions, removeOptions, writeOptions } from '../../options/files.js';
 import { MAX_FILE_BYTES } from '../../shell/files/limits.js';
 import { fileTooLarge } from '../../shell/files/whole.js';
 import { inSandbox, type Reach } from '../key/reach.js';
@@ -41,9 +41,9 @@ export async function writeWholeFile(
   reach: Reach,
   path: string,
   data: string | Uint8Array,
-  extra?: unknown,
+  options?: { mode?: number },
 ): Promise<void> {
-  const [{ mode }, place] = [writeFileOptions(extra), placeOf(reach, path)];
+  const [{ mode }, place] = [writeOptions(options, 'options'), placeOf(reach, path)];
   if (data?.length > MAX_FILE_BYTES) throw fileTooLarge(path);
   const content = bytes(data, 'data');
   if (content.length > MAX_FILE_BYTES) throw fileTooLarge(path);

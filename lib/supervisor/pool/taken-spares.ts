@@ -68,7 +68,7 @@ export function withTakenSpares(backend: Backend, store: PoolStore, profile: str
       if (removed.length > 0) await store.withSpares(forget).catch(() => {});
       return failures;
     },
-    removeSync(selectors, timeoutMs, isStranger = () => false) {
+    removeSync(selectors, timeoutMs, isStranger) {
       const byCreation = (selector: Labels): Labels[] => {
         const { [LABEL.id]: _, ...rest } = selector;
         return bindingsFor(selector).map(({ creation }) => ({ ...rest, [LABEL.creation]: creation }));

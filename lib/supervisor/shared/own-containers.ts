@@ -13,7 +13,7 @@ const inEachFormat = (labels: Labels): Labels[] =>
 export function ownContainersOf(backend: Backend): Backend {
   return overriding(backend, {
     list: async (labels, signal) => (await backend.list(labels, signal)).filter((container) => !isImpostor(container)),
-    removeSync: (selectors, timeoutMs) => backend.removeSync(selectors.flatMap(inEachFormat), timeoutMs, isImpostor),
+    removeSync: (selectors, ...rest) => backend.removeSync(selectors.flatMap(inEachFormat), ...rest),
     async removeLeftovers(labels, dryRun, signal) {
       const found = [];
       for (const selector of inEachFormat(labels))

@@ -59,16 +59,13 @@ test.each([
     labels: { team: 'blue, "green"' },
     mounts: [mountOf(folderIn(world, 'a,b'), '/mnt/a', { readOnly: true }), mountOf(folderIn(world, 'home'), '/srv')],
   };
-  const { unaided, checked, wrong } = await make(world, version, sandbox);
-  expect(wrong).toEqual([]);
-  expect(unaided).toEqual(sandbox);
-  expect(checked).toEqual(unaided);
+  expect(await make(world, version, sandbox)).toEqual(sandbox);
 });
 
 describe.each(engines)('$id', (engine) => {
   test('a container with no options shows only its defaults', async () => {
-    const { unaided } = await make(new World(engine), '0.2.0', {});
-    expect(unaided).toEqual({ ...DEFAULTS, image: engine.images.bash });
+    const checked = await make(new World(engine), '0.2.0', {});
+    expect(checked).toEqual({ ...DEFAULTS, image: engine.images.bash });
   });
 
   test('the fingerprint settles what the engine leaves open', async () => {
@@ -82,7 +79,7 @@ describe.each(engines)('$id', (engine) => {
       labels: { vendor: 'them' },
       mounts: [mountOf(folderIn(world, 'a'), '/mnt/a', { relabel: true }), mountOf(volume, '/mnt/volume')],
     };
-    const { checked } = await make(world, '0.2.0', sandbox, {
+    const checked = await make(world, '0.2.0', sandbox, {
       extraArgs: ['-e', 'EXTRA=1', '-v', `${world.dir}:/extra`],
     });
     expect(checked).toEqual(sandbox);
@@ -96,12 +93,11 @@ describe.each(engines)('$id', (engine) => {
   });
 
   test('network rules are not taken for no network, nor their variables for those of the user', async () => {
-    const { unaided, checked } = await make(new World(engine), '0.2.0', {
+    const checked = await make(new World(engine), '0.2.0', {
       network: { allow: ['a.test'] },
       env: { A: 'b' },
     });
-    expect(unaided).toEqual({ ...DEFAULTS, image: engine.images.bash, env: { A: 'b' } });
-    expect(checked).toEqual(unaided);
+    expect(checked).toEqual({ ...DEFAULTS, image: engine.images.bash, env: { A: 'b' } });
   });
 
   test("egress is told from the user's own variables", async () => {
@@ -120,7 +116,7 @@ describe.each(engines)('$id', (engine) => {
       hostAddress: '127.0.0.2',
     };
     const env = { OWN: 'yes', NODE_OPTIONS: '--no-warnings' };
-    const { checked } = await make(world, '0.2.0', { egress, env });
+    const checked = await make(world, '0.2.0', { egress, env });
     expect(checked).toEqual({ ...DEFAULTS, image: engine.images.bash, egress, env });
   });
 });
@@ -136,7 +132,7 @@ test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
       await supervisor.sandbox('key').exec('true');
       const [{ container }] = await supervisor.list();
       const { salt } = new FileStore(${JSON.stringify(world.options())}).identity();
-      return (await described(backend({ binary: '${engine.binary}' }), container, salt)).checked;`,
+      return described(backend({ binary: '${engine.binary}' }), container, salt);`,
       { sandbox: { user: 'host', memoryMb: 4096, cpus: 1.5 } },
     );
     const user = `${engine.user.uid}:${engine.user.gid}`;

@@ -24,7 +24,6 @@ test.each(['0.1.0', '0.2.0'])('a pod of %s shows its options, but for those in i
 
   const today = kubernetes(backend);
   const { salt } = today.createStore({ profile: world.profile }).identity();
-  const { checked, wrong } = await described(today, world.objects('pods')[0].metadata.name, salt);
-  expect(wrong).toEqual([]);
+  const checked = await described(today, world.objects('pods')[0].metadata.name, salt);
   expect(checked).toEqual(shown);
 });

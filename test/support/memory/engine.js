@@ -7,6 +7,8 @@ import { MemoryLink } from './link.js';
 import { copier } from './snapshots.js';
 import { MemoryStore, SharedState } from './store.js';
 
+const HONOURED = ['network', 'user', 'mounts', 'egress', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb'];
+
 const matches = (container, labels) =>
   Object.entries(labels).every(([name, value]) => container.labels[name] === value);
 const described = ({ id, name, state, labels, changedAt }) => ({ id, name, state, labels, changedAt });
@@ -54,7 +56,7 @@ export class MemoryEngine {
     const all = () => [...this.containers.values()];
     return {
       name: 'memory',
-      capabilities: { isolation: true, resume: true, hostMounts: true, execAsRoot: false },
+      capabilities: { isolation: true, resume: true, hostMounts: true, execAsRoot: false, honours: HONOURED },
       settings: {},
       createStore: (context) => new MemoryStore(this.shared, context),
       list: async (labels, signal) => {

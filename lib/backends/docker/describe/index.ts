@@ -11,7 +11,7 @@ import type { Image } from '../images.js';
 import { limitsIn } from '../shown-limits.js';
 import { mountsOf, userMounts } from './mounts.js';
 import { flagOf, type Shown } from './shown.js';
-import { egressOf, envBesideEgress, hasRules, sortVariables } from './variables.js';
+import { egressOf, envBesideEgress, sortVariables } from './variables.js';
 
 const isShown = (found: unknown): found is Shown =>
   isRecord(found) && typeof found.Image === 'string' && isRecord(found.Config) && isRecord(found.HostConfig);
@@ -71,7 +71,7 @@ export async function describe(
   { client, route, settings }: Engine,
   container: Container,
   signal: AbortSignal,
-  fits?: Fits,
+  fits: Fits,
 ): Promise<SandboxOptions> {
   const shown = await route.describe(container.id, signal);
   if (!isShown(shown)) {
@@ -87,8 +87,7 @@ export async function describe(
     image: imageOf(shown),
     user: userOf(shown, facts.isRootless),
     entrypoint: entrypointOf(shown, image),
-    // Rules stay in the host, so a container shows only that it has some.
-    network: hasRules(shown) && !fits ? [] : [false],
+    network: [false],
     mounts: userMounts(mounts, container, settings),
     env: hasEgress ? envBesideEgress(variables) : mapsWith(...variables),
     labels: labelsOf(container, image, valuesOf(settings.extraArgs, '--label')),

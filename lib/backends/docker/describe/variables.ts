@@ -23,7 +23,7 @@ const variablesOf = ({ Config }: Shown): Record<string, string> =>
     (Config.Env ?? []).toSorted((a, b) => +a.startsWith('_SANDKEEPER_') - +b.startsWith('_SANDKEEPER_')).map(entryOf),
   );
 
-export function hasRules(shown: Shown): boolean {
+function hasRules(shown: Shown): boolean {
   const variables = variablesOf(shown);
   return (
     shown.HostConfig.NetworkMode === 'none' && variables.NODE_USE_ENV_PROXY !== undefined && 'no_proxy' in variables
