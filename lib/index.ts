@@ -12,19 +12,7 @@ export type {
   Supervisor,
   SupervisorOptions,
 } from './contract/api.js';
-export type {
-  Backend,
-  Capabilities,
-  Container,
-  CreateRequest,
-  Diagnosis,
-  ExecStream,
-  Fits,
-  IsolatingOption,
-  Labels,
-  Limits,
-  Resizing,
-} from './contract/backend.js';
+export type * from './contract/backend.js';
 export { type FileErrorReason, SandboxError, type SandboxErrorCode } from './contract/errors.js';
 export type { SandboxEvent } from './contract/events.js';
 export type * from './contract/files.js';
@@ -67,8 +55,13 @@ export type {
   DataLocation,
   Entry as StoreEntry,
   KeyRecord,
+  Scrub,
+  SpareBinding,
+  SpareId,
   Store,
   StoreContext,
+  StoreSnapshots,
+  StoreSpares,
   TrashItem,
   Trashing,
   Unlock,

@@ -7,7 +7,7 @@ import type { Backend, CreateRequest, ExecStream } from '../contract/backend.js'
 import { SandboxError } from '../contract/errors.js';
 import { LABEL, unenforcedOf } from '../policy/identity.js';
 import { NEVER } from '../util/abort.js';
-import { overriding } from '../util/overriding.js';
+import { overriding } from './overriding.js';
 import { type Cases, eventually, outputOf } from './trial.js';
 
 export const backendCases: Cases = {

@@ -1,4 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
+import type { StoredSnapshot } from './snapshots.js';
 import type { Mount, SandboxOptions, Spec } from './spec.js';
 import type { DataLocation, Store, StoreContext } from './store.js';
 
@@ -100,6 +101,61 @@ export interface Diagnosis {
   fix?: string;
 }
 
+/** Removes containers by name once this process has ended, however it ended. */
+export interface DeathWatch {
+  /** Replaces the names. A container may be created after its name is given. */
+  update(names: readonly string[]): Promise<void>;
+  /** Acts now as it would at this process's end. */
+  end(): void;
+}
+
+export interface BackendSpares {
+  /** Gives a running container another name, which is how a key takes it. */
+  rename(container: Container, name: string, signal: AbortSignal): Promise<'renamed' | 'conflict' | 'gone'>;
+  /** No I/O until the first `update`. */
+  watchForDeath(): DeathWatch;
+}
+
+export interface CopyJob {
+  scope: string;
+  spec: Spec;
+  /** The `source` of the key's storage. */
+  source: string;
+}
+
+export interface CaptureJob extends CopyJob {
+  container: Container;
+  id: string;
+  /** The snapshots whose files it may share. */
+  others: readonly string[];
+}
+
+export interface StageJob extends CopyJob {
+  snapshot: StoredSnapshot;
+  /** The new storage, as the store's `stage` named it. */
+  staged: string;
+  /** It is to be this key's, whose next snapshot can then share this one's files. */
+  isRollback: boolean;
+}
+
+export interface ApplyJob extends CopyJob {
+  snapshot: StoredSnapshot;
+  container: Container;
+}
+
+/** Moves files between containers and the store's snapshots. Called under the key's lock. */
+export interface BackendSnapshots {
+  /** Throws UNSUPPORTED if the backend's settings rule snapshots out. No I/O. */
+  check(): void;
+  capture(job: CaptureJob, signal: AbortSignal): Promise<Pick<StoredSnapshot, 'bytes' | 'contents' | 'leftOut'>>;
+  /** Fills new storage with the snapshot's disk data, and with what is pending for its first container. */
+  stage(job: StageJob, signal: AbortSignal): Promise<void>;
+  /** The very image that the snapshot was taken on, whatever its name means by now; undefined if that is gone. */
+  imageOf(snapshot: StoredSnapshot, signal: AbortSignal): Promise<string | undefined>;
+  /** Gives a container what is pending. It may be repeated. Resolves to warnings. */
+  apply(job: ApplyJob, signal: AbortSignal): Promise<string[]>;
+}
+
 /**
  * What sandkeeper needs of an engine; see docs/backends.md.
  *
@@ -113,6 +169,10 @@ export interface Backend {
   readonly settings: Readonly<Record<string, unknown>>;
   /** The same for those that apply only to new disk data, and so replace no container. One at its default is undefined. */
   readonly dataSettings?: Readonly<Record<string, unknown>>;
+  /** With the store's `spares`, it makes a `pool` possible. */
+  readonly spares?: BackendSpares;
+  /** With the store's `snapshots`, it makes snapshots, rollbacks and forks possible. */
+  readonly snapshots?: BackendSnapshots;
 
   /** Throws INVALID_OPTION for what the backend can't do; returns warnings. `given` is what the user wrote. No I/O. */
   checkSpec?(spec: Spec, given: SandboxOptions): string[];
@@ -129,6 +189,10 @@ export interface Backend {
    * A failure leaves nothing behind. Limits that it can't enforce go in the label `sandkeeper.unenforced`, joined by commas.
    */
   create(request: CreateRequest, signal: AbortSignal): Promise<Container | 'conflict' | 'no-image'>;
+  /** Lets a missing image be pulled before the container that it is to replace is removed. */
+  hasImage?(image: string, signal: AbortSignal): Promise<boolean>;
+  /** The ids of those whose image's name means another image by now. Each comes with the name in its key's record. */
+  withMovedTag?(containers: ReadonlyMap<Container, string | undefined>, signal: AbortSignal): Promise<Set<string>>;
   /** Leave it out if `create` pulls by itself. The signal is this call's only deadline. */
   pull?(image: string, onProgress: (line: string) => void, signal: AbortSignal): Promise<void>;
   /** Runs `/bin/sh -c script` in a container. Its failure to start shows as output and `closed`. */

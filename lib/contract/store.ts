@@ -1,5 +1,6 @@
 import type { Holder, TrashEntry } from './results.js';
 import type { Remembered } from './settings.js';
+import type { StoredSnapshot } from './snapshots.js';
 import type { Retention } from './spec.js';
 
 export interface StoreContext {
@@ -79,10 +80,74 @@ export interface TrashItem extends DataContents, Pick<KeyRecord, 'remembered' | 
 
 export type Unlock = () => Promise<void>;
 
+/** The backend's way to empty storage that holds what only the sandbox's root may delete. */
+export type Scrub = (path: string) => Promise<void>;
+
+export interface SpareId {
+  /** The supervisor that made it. */
+  maker: string;
+  creation: string;
+}
+
+/** Says whose a container is that was made as a spare, since its labels can't be changed. */
+export interface SpareBinding {
+  key: string;
+  creation: string;
+  /** The container's name from now on. */
+  name: string;
+}
+
+/** Each spare's storage, and which key has taken which spare. */
+export interface StoreSpares {
+  prepare(spare: SpareId, signal: AbortSignal): Promise<DataLocation>;
+  /** The spares that have storage, or a link to a key's. */
+  list(): Promise<SpareId[]>;
+  /** Makes the spare's storage the key's, and links it. A running container's mounts must follow. */
+  giveData(spare: SpareId, id: string): Promise<void>;
+  /** Lets a container that starts again find the key's storage where the spare's was. It may be repeated. */
+  linkData(spare: SpareId, id: string): Promise<void>;
+  /** Deletes the spare's own storage, or the link to a key's; never the key's data. */
+  dropData(spare: SpareId, signal: AbortSignal): Promise<void>;
+  bind(binding: SpareBinding, signal: AbortSignal): Promise<void>;
+  unbind(binding: SpareBinding): Promise<void>;
+  /** Those whose key's id and creation pass. Synchronous, so that an exit handler can finish a stop. */
+  bindings(passes: (id: string, creation: string) => boolean): SpareBinding[];
+}
+
+/** Each key's snapshots, which go to the trash and back with its data. Changes are made under the key's lock. */
+export interface StoreSnapshots {
+  /** Oldest first. */
+  list(id: string): Promise<StoredSnapshot[]>;
+  /** Makes room for a snapshot, and gives its id. What is put there is a leftover until `commit`. */
+  begin(id: string): Promise<string>;
+  commit(id: string, snapshot: StoredSnapshot, signal: AbortSignal): Promise<void>;
+  /** Its files are leftovers from then on. */
+  drop(id: string, snapshot: StoredSnapshot): Promise<void>;
+  /** Names new storage that has the snapshot pending. It is a leftover of this key's until a key has it. */
+  stage(id: string, snapshot: StoredSnapshot, signal: AbortSignal): Promise<string>;
+  /** For a key that has no data. */
+  give(staged: string, id: string): Promise<void>;
+  /** From here on the staged storage is to be the key's: if this process dies, the next `tryLock` finishes the swap. */
+  beginSwap(staged: string, id: string): Promise<void>;
+  /** Only before `finishSwap`. */
+  undoSwap(staged: string, id: string): Promise<void>;
+  /** The old data goes to the trash, without its snapshots. */
+  finishSwap(id: string): Promise<void>;
+  /** The snapshot that the key's next container is to be given. */
+  pending(id: string): Promise<StoredSnapshot | undefined>;
+  dropPending(id: string): Promise<void>;
+  /** Without the key's lock, they may be another process's work in progress. */
+  hasLeftovers(id: string): Promise<boolean>;
+  /** It must work on a full disk. */
+  clearLeftovers(id: string, scrub: Scrub, signal: AbortSignal): Promise<void>;
+}
+
 /** What processes that share sandboxes must agree on, and an engine can't tell them; see docs/backends.md. */
 export interface Store {
   /** It can't look inside its storage. The supervisor then looks through the key's container, to tell `trashData`. */
   readonly isOpaque?: boolean;
+  readonly spares?: StoreSpares;
+  readonly snapshots?: StoreSnapshots;
 
   /** `scope` (at most 32 characters of `a-z0-9`) sets this install and profile apart. `salt` never leaves the process. */
   identity(): { scope: string; salt: string };
@@ -113,8 +178,7 @@ export interface Store {
   restoreData(item: TrashItem, signal: AbortSignal): Promise<void>;
   /** Newest first. */
   listTrash(signal: AbortSignal): Promise<TrashItem[]>;
-  /** `scrub` is the backend's, for when the store may not delete what is there. */
-  deleteTrash(item: TrashItem, scrub: (path: string) => Promise<void>, signal: AbortSignal): Promise<void>;
+  deleteTrash(item: TrashItem, scrub: Scrub, signal: AbortSignal): Promise<void>;
 
   /** Runs `sweep` unless some process is running one, or began one that succeeded within the interval. */
   sweepIfDue(intervalMs: number, sweep: () => Promise<void>, signal: AbortSignal): Promise<void>;

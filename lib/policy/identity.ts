@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Container, Labels } from '../contract/backend.js';
 import type { Lifetime, Spec } from '../contract/spec.js';
-import { FORMAT, isKnownFormat } from './format.js';
+import { FORMAT, isKnownFormat, KNOWN_FORMATS } from './format.js';
 
 /** docs/formats.md says what each holds. */
 export const LABEL = {
@@ -103,3 +103,6 @@ export function isImpostor(container: Container): boolean {
   const creation = lifetimeOf(container) === 'persistent' ? undefined : labels[LABEL.creation];
   return !isNewerFormat(container) && name !== containerName(labels[LABEL.scope] ?? '', keyOf(container), creation);
 }
+
+export const inEachFormat = (labels: Labels): Labels[] =>
+  KNOWN_FORMATS.map((format) => ({ ...labels, [LABEL.format]: format }));

@@ -1,6 +1,7 @@
 import type { Container, Labels } from '../contract/backend.js';
+import type { SpareId } from '../contract/store.js';
 import { FORMAT } from './format.js';
-import { digest, LABEL, readable } from './identity.js';
+import { digest, keyLabels, LABEL, readable } from './identity.js';
 
 /** Stands where a key's id would, so that one selector finds every container that was made as a spare. */
 export const SPARE_ID = 'spare';
@@ -22,7 +23,7 @@ export function spareLabels(scope: string, profile: string, maker: string): Labe
 }
 
 /** Set for a container that was made as a spare, taken since or not. Both parts go into a path. */
-export function spareIdOf({ labels }: Container): { maker: string; creation: string } | undefined {
+export function spareIdOf({ labels }: Container): SpareId | undefined {
   const { [LABEL.maker]: maker = '', [LABEL.creation]: creation = '' } = labels;
   const isSpare = /^[a-z0-9-]+$/.test(maker) && /^[0-9a-f]+$/.test(creation);
   return isSpare ? { maker, creation } : undefined;
@@ -31,4 +32,10 @@ export function spareIdOf({ labels }: Container): { maker: string; creation: str
 /** A key takes a spare by renaming it. */
 export function isUntakenSpare({ name, labels }: Container): boolean {
   return name === spareName(labels[LABEL.scope] ?? '', labels[LABEL.creation] ?? '');
+}
+
+/** A spare as it would be had it been created for the key. Its format stays its own. */
+export function labelledFor(key: string, container: Container, profile: string): Container {
+  const { [LABEL.format]: _, ...ofKey } = keyLabels(container.labels[LABEL.scope] ?? '', profile, key);
+  return { ...container, labels: { ...container.labels, ...ofKey } };
 }

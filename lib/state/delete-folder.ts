@@ -2,12 +2,10 @@ import { existsSync } from 'node:fs';
 import { lstat, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { SandboxError } from '../contract/errors.js';
+import type { Scrub } from '../contract/store.js';
 import { systemCommand } from '../host/command.js';
 import { run } from '../host/subprocess.js';
 import { removeFile, unlessMissing } from './files.js';
-
-/** Empties a folder that holds what only the sandbox's root may delete. */
-export type Scrub = (path: string) => Promise<void>;
 
 /** Never a file's mode: snapshots share their files. */
 const OPEN_FOLDERS = ['-type', 'd', '!', '-perm', '-700', '-exec', 'chmod', 'u+rwx', '{}', ';'];

@@ -1,7 +1,18 @@
 import { readFileSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Entry, KeyRecord, Store, StoreContext, TrashItem, Trashing, Unlock } from '../contract/store.js';
+import type {
+  Entry,
+  KeyRecord,
+  Scrub,
+  Store,
+  StoreContext,
+  StoreSnapshots,
+  StoreSpares,
+  TrashItem,
+  Trashing,
+  Unlock,
+} from '../contract/store.js';
 import { throwIfShortage } from '../host/shortage.js';
 import { type Origin, readOrigin, readRecord } from '../policy/record.js';
 import { type Claim, Claims } from './claims.js';
@@ -21,8 +32,8 @@ import { fullDiskError, isFullDiskError } from './full-disk.js';
 import { type Install, openInstall } from './install.js';
 import { Locks } from './locks.js';
 import { Owners } from './owners.js';
-import { SnapshotFolders, type SnapshotStore } from './snapshots/folders.js';
-import { type Binding, type PoolStore, Spares } from './spares.js';
+import { SnapshotFolders } from './snapshots/folders.js';
+import { Spares } from './spares.js';
 import { ageOf, stamp } from './stamp.js';
 import { sweepIfDue } from './sweep-gate.js';
 import { Trash } from './trash.js';
@@ -44,9 +55,42 @@ interface Parts {
 const originOf = (record: Document): Origin => (typeof record === 'object' ? readOrigin(record) : {});
 
 /** The state directory. docs/formats.md has its layout. */
-export class FileStore implements PoolStore, SnapshotStore {
+export class FileStore implements Store {
   readonly #context: StoreContext;
   #opened: Parts | undefined;
+
+  readonly spares: StoreSpares = {
+    prepare: (...args) => this.#use(({ spares }) => spares.prepare(...args)),
+    list: (...args) => this.#use(({ spares }) => spares.list(...args)),
+    giveData: (...args) => this.#use(({ spares }) => spares.giveData(...args)),
+    linkData: (...args) => this.#use(({ spares }) => spares.linkData(...args)),
+    dropData: (...args) => this.#use(({ spares }) => spares.dropData(...args)),
+    bind: (...args) => this.#use(({ spares }) => spares.bind(...args)),
+    unbind: (...args) => this.#use(({ spares }) => spares.unbind(...args)),
+    bindings: (passes) => {
+      try {
+        return this.#parts.spares.bindings(passes);
+      } catch (error) {
+        throw stateError(this.#context.stateDir, error);
+      }
+    },
+  };
+
+  readonly snapshots: StoreSnapshots = {
+    list: (...args) => this.#use(({ snapshots }) => snapshots.list(...args)),
+    begin: (...args) => this.#use(({ snapshots }) => snapshots.begin(...args)),
+    commit: (...args) => this.#use(({ snapshots }) => snapshots.commit(...args)),
+    drop: (...args) => this.#use(({ snapshots }) => snapshots.drop(...args)),
+    stage: (...args) => this.#use(({ snapshots }) => snapshots.stage(...args)),
+    give: (...args) => this.#use(({ snapshots }) => snapshots.give(...args)),
+    beginSwap: (...args) => this.#use(({ snapshots }) => snapshots.beginSwap(...args)),
+    undoSwap: (...args) => this.#use(({ snapshots }) => snapshots.undoSwap(...args)),
+    finishSwap: (...args) => this.#use(({ snapshots }) => snapshots.finishSwap(...args)),
+    pending: (...args) => this.#use(({ snapshots }) => snapshots.pending(...args)),
+    dropPending: (...args) => this.#use(({ snapshots }) => snapshots.dropPending(...args)),
+    clearLeftovers: (...args) => this.#use(({ snapshots }) => snapshots.clearLeftovers(...args)),
+    hasLeftovers: (id) => this.#use(async ({ snapshots }) => (await snapshots.leftovers(id)).length > 0),
+  };
 
   constructor(context: StoreContext) {
     this.#context = context;
@@ -144,24 +188,8 @@ export class FileStore implements PoolStore, SnapshotStore {
     return this.#use(({ trash }) => trash.list((id) => originOf(this.#recordSync(id))));
   }
 
-  deleteTrash(item: TrashItem, scrub: (path: string) => Promise<void>, signal: AbortSignal): Promise<void> {
+  deleteTrash(item: TrashItem, scrub: Scrub, signal: AbortSignal): Promise<void> {
     return this.#use(({ trash }) => trash.delete(item, scrub, signal));
-  }
-
-  withSpares<T>(task: (spares: Spares) => Promise<T>): Promise<T> {
-    return this.#use(({ spares }) => task(spares));
-  }
-
-  withSnapshots<T>(task: (snapshots: SnapshotFolders) => Promise<T>): Promise<T> {
-    return this.#use(({ snapshots }) => task(snapshots));
-  }
-
-  bindings(passes: (id: string, creation: string) => boolean): Binding[] {
-    try {
-      return this.#parts.spares.bindings(passes);
-    } catch (error) {
-      throw stateError(this.#context.stateDir, error);
-    }
   }
 
   sweepIfDue(intervalMs: number, sweep: () => Promise<void>, signal: AbortSignal): Promise<void> {
@@ -221,7 +249,7 @@ export class FileStore implements PoolStore, SnapshotStore {
     }
   }
 
-  async #use<T>(task: (parts: Parts) => Promise<T>): Promise<T> {
+  async #use<T>(task: (parts: Parts) => T | Promise<T>): Promise<T> {
     try {
       return await task(this.#parts);
     } catch (error) {

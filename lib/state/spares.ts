@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { lstat, mkdir, symlink } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { codeOf } from '../contract/errors.js';
-import type { DataLocation, Store } from '../contract/store.js';
+import type { DataLocation, SpareBinding, SpareId, StoreSpares } from '../contract/store.js';
 import { keyId } from '../policy/identity.js';
 import type { DataFolders } from './data.js';
 import { decodeDocument, namesIn, removeFile, unlessMissing, writeDocument } from './files.js';
@@ -10,28 +10,6 @@ import type { Trash } from './trash.js';
 
 /** The trash names its folders for a key, and a spare has none. */
 const NO_KEY = '0'.repeat(32);
-
-export interface SpareId {
-  /** The supervisor that made it. */
-  maker: string;
-  creation: string;
-}
-
-/** Says whose a container is that was made as a spare, since its labels can't be changed. */
-export interface Binding {
-  key: string;
-  creation: string;
-  /** The container's name from now on. */
-  name: string;
-}
-
-/** A store that can keep spares, as the state directory does. */
-export interface PoolStore extends Store {
-  withSpares<T>(task: (spares: Spares) => Promise<T>): Promise<T>;
-  bindings: Spares['bindings'];
-}
-
-export const isPoolStore = (store: Store): store is PoolStore => 'withSpares' in store;
 
 export interface SpareParts {
   root: string;
@@ -42,7 +20,7 @@ export interface SpareParts {
 }
 
 /** The pool's part of the state directory: each spare's data folder, and which key has taken which spare. */
-export class Spares {
+export class Spares implements StoreSpares {
   readonly #parts: SpareParts;
   readonly #folders: string;
   readonly #bindings: string;
@@ -59,7 +37,6 @@ export class Spares {
     return data.prepareAt(this.#pathOf(spare), await draft(signal));
   }
 
-  /** The spares that have a folder, or the link that stands in for one. */
   async list(): Promise<SpareId[]> {
     return (await namesIn(this.#folders)).flatMap((name) => {
       const [maker, creation] = name.split('.');
@@ -67,7 +44,7 @@ export class Spares {
     });
   }
 
-  async bind(binding: Binding, signal: AbortSignal): Promise<void> {
+  async bind(binding: SpareBinding, signal: AbortSignal): Promise<void> {
     const [draft] = await Promise.all([
       this.#parts.draft(signal),
       mkdir(this.#bindings, { recursive: true, mode: 0o700 }),
@@ -75,8 +52,7 @@ export class Spares {
     await writeDocument(join(this.#bindings, `${keyId(binding.key)}.${binding.creation}`), draft, binding);
   }
 
-  /** Those whose key's id and creation pass. Synchronous, so that an exit handler can finish a stop. */
-  bindings(passes: (id: string, creation: string) => boolean): Binding[] {
+  bindings(passes: (id: string, creation: string) => boolean): SpareBinding[] {
     return readOrNothing(() => readdirSync(this.#bindings)).flatMap((file) => {
       const [id = '', creation = ''] = file.split('.');
       if (!passes(id, creation)) return [];
@@ -88,7 +64,6 @@ export class Spares {
     });
   }
 
-  /** Makes the spare's folder the key's data. A running container's mounts follow the move. */
   async giveData(spare: SpareId, id: string): Promise<void> {
     await this.#parts.data.moveIn(this.#pathOf(spare), id);
     await this.linkData(spare, id);
@@ -102,15 +77,14 @@ export class Spares {
     });
   }
 
-  /** Deletes the spare's own folder, or the link to a key's; never the key's data. */
-  async dropFolder(spare: SpareId, signal: AbortSignal): Promise<void> {
+  async dropData(spare: SpareId, signal: AbortSignal): Promise<void> {
     const path = this.#pathOf(spare);
     const found = await unlessMissing(lstat(path), undefined);
     if (!found?.isDirectory()) return removeFile(path);
     await unlessMissing(this.#parts.trash.discard(path, NO_KEY, {}, signal), undefined);
   }
 
-  unbind({ key, creation }: Binding): Promise<void> {
+  unbind({ key, creation }: SpareBinding): Promise<void> {
     return removeFile(join(this.#bindings, `${keyId(key)}.${creation}`));
   }
 

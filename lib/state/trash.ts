@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { TrashItem } from '../contract/store.js';
+import type { Scrub, TrashItem } from '../contract/store.js';
 import { type Origin, readOrigin } from '../policy/record.js';
 import { ARRIVAL, contentsOf } from './contents.js';
-import { deleteFolder, type Scrub } from './delete-folder.js';
+import { deleteFolder } from './delete-folder.js';
 import { encodeDocument, namesIn, randomId, readDocument, unlessMissing } from './files.js';
 import { ageOf, stamp } from './stamp.js';
 

@@ -4,14 +4,12 @@ import { docker } from '../backends/docker/index.js';
 import { createEmitter } from '../contract/events.js';
 import type { Settings } from '../options/supervisor.js';
 import { FileStore } from '../state/file-store.js';
-import { isPoolStore } from '../state/spares.js';
 import { sharedController } from '../util/abort.js';
-import { withTakenSpares } from './pool/taken-spares.js';
 import { AbandonedCreates } from './shared/abandoned-creates.js';
 import { CleanupWorkers } from './shared/cleanup-workers.js';
 import { type Context, closedError } from './shared/context.js';
 import { History } from './shared/history.js';
-import { ownContainersOf } from './shared/own-containers.js';
+import { OwnContainers } from './shared/own-containers.js';
 import { Pulls } from './shared/pulls.js';
 import { Shelf } from './shared/shelf.js';
 
@@ -19,19 +17,18 @@ const CREATE_WORKERS = 8;
 
 export function createContext(settings: Settings): Context {
   const { profile, stateDir } = settings;
-  const rawBackend = settings.backend ?? docker();
+  const backend = settings.backend ?? docker();
   const owner = `${process.pid}-${randomBytes(6).toString('hex')}`;
   const storeContext = { profile, stateDir, owner };
-  const store = rawBackend.createStore?.(storeContext) ?? new FileStore(storeContext);
-  // Any process may meet a spare that another has taken, whether or not it has a pool itself.
-  const backend = ownContainersOf(isPoolStore(store) ? withTakenSpares(rawBackend, store, profile) : rawBackend);
+  const store = backend.createStore?.(storeContext) ?? new FileStore(storeContext);
+  const containers = new OwnContainers(backend, store, profile);
   const controller = sharedController();
   const cleaners = new CleanupWorkers(settings.shutdownMs, controller.signal);
   const emit = createEmitter(settings.onEvent);
   return {
     settings,
     backend,
-    rawBackend,
+    containers,
     store,
     owner,
     emit,
@@ -39,7 +36,7 @@ export function createContext(settings: Settings): Context {
     abort: () => controller.abort(closedError()),
     creators: new PQueue({ concurrency: CREATE_WORKERS }),
     cleaners,
-    abandonedCreates: new AbandonedCreates(backend, store, cleaners, controller.signal),
+    abandonedCreates: new AbandonedCreates(containers, store, cleaners, controller.signal),
     shelf: new Shelf(),
     pulls: new Pulls(backend, emit),
     history: new History(),

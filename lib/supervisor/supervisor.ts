@@ -5,7 +5,7 @@ import type { SandboxOptions } from '../contract/spec.js';
 import { reapOptions } from '../options/call.js';
 import { overlay, sandboxOptions } from '../options/sandbox.js';
 import { anyName, parseSettings } from '../options/supervisor.js';
-import { isNewerFormat, keyOf, LABEL } from '../policy/identity.js';
+import { isNewerFormat, keyOf } from '../policy/identity.js';
 import { keepingAlive } from '../util/timing.js';
 import { createContext } from './create-context.js';
 import { Shutdown } from './exit/shutdown.js';
@@ -152,8 +152,7 @@ export class SandboxSupervisor implements Supervisor {
   }
 
   async #keysWithContainers(): Promise<string[]> {
-    const { backend, store, signal } = this.#context;
-    const containers = await backend.list({ [LABEL.scope]: store.identity().scope }, signal);
+    const containers = await this.#context.containers.all(this.#context.signal);
     return [...new Set(containers.filter((container) => !isNewerFormat(container)).map(keyOf))];
   }
 }

@@ -8,10 +8,10 @@ const mark = (name) => marks && marks.at(-1)?.name !== name && marks.push({ name
 
 function traced(backend) {
   const trace =
-    (name) =>
+    (name, part = backend) =>
     async (...args) => {
       mark(`${name} asked`);
-      return backend[name](...args).finally(() => mark(`${name} answered`));
+      return part[name](...args).finally(() => mark(`${name} answered`));
     };
   async function exec(...args) {
     mark('exec asked');
@@ -29,7 +29,8 @@ function traced(backend) {
   return {
     ...backend,
     exec,
-    ...Object.fromEntries(['create', 'find', 'list', 'rename', 'remove'].map((name) => [name, trace(name)])),
+    spares: { ...backend.spares, rename: trace('rename', backend.spares) },
+    ...Object.fromEntries(['create', 'find', 'list', 'remove'].map((name) => [name, trace(name)])),
   };
 }
 

@@ -19,7 +19,7 @@ export const GUARDS = {
   ],
   trash: [['state/trash.js', 'renameSync(source, ', '((path) => rmSync(path, { recursive: true }))(source, ']],
   listeners: [['util/abort.js', "signal?.removeEventListener('abort', listener)", '{}']],
-  scope: [['supervisor/reaper/observe.js', '[LABEL.scope]: store.identity().scope', "[LABEL.managed]: '1'"]],
+  scope: [['supervisor/shared/own-containers.js', 'list(this.#scoped({})', "list({ [LABEL.managed]: '1' }"]],
   volumes: [
     ['backends/docker/remove.js', "'rm', '--volumes',", "'rm',"],
     ['backends/docker/api/containers.js', '`v=true&', '`'],

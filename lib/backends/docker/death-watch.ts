@@ -1,7 +1,6 @@
-import type { ExecStream } from '../../contract/backend.js';
+import type { DeathWatch, ExecStream } from '../../contract/backend.js';
 import { openStream } from '../../host/subprocess.js';
 import { DEATH_WATCH } from '../../shell/scripts.generated.js';
-import type { DeathWatch } from '../../state/engine-backend.js';
 import { NEVER } from '../../util/abort.js';
 import type { Client } from './client.js';
 import { removeArgs } from './remove.js';

@@ -1,7 +1,5 @@
 import type { Backend } from '../../contract/backend.js';
 import { runInTerminal } from '../../host/subprocess.js';
-import type { EngineBackend } from '../../state/engine-backend.js';
-import { COPIER, type CopyingBackend } from '../../state/snapshots/copier.js';
 import { bestRoute } from './best-route.js';
 import { cliRoute, execCommand } from './cli-route.js';
 import { Client } from './client.js';
@@ -37,7 +35,7 @@ export function createBackend(
   programs: readonly string[],
   options: unknown,
   variables?: NodeJS.ProcessEnv,
-): CopyingBackend & EngineBackend {
+): Backend {
   const { binary, extraArgs = [], pathMap = {}, snapCompat = false } = dockerOptions(options, `${name}()`);
   const extra = parseExtraArgs(extraArgs);
   const client = new Client(binary === undefined ? programs : [binary], extra.mayNameRelativePath, variables);
@@ -78,10 +76,12 @@ export function createBackend(
     ],
     hasImage: async (image, signal) => (await route.inspectImage(image, signal)) !== undefined,
     withMovedTag: (containers, signal) => withMovedTag(route, containers, signal),
-    rename: (container, newName, signal) => route.rename(container, newName, signal),
-    watchForDeath: () => watchForDeath(client),
+    spares: {
+      rename: (container, newName, signal) => route.rename(container, newName, signal),
+      watchForDeath: () => watchForDeath(client),
+    },
     scrub: (path, image, signal, labels) => scrub(engine, path, image, labels, signal),
     diagnose: (signal) => diagnose(client, signal),
-    [COPIER]: copierOf(engine),
+    snapshots: copierOf(engine),
   };
 }

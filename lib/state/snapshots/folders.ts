@@ -1,19 +1,12 @@
 import { existsSync, mkdirSync, renameSync } from 'node:fs';
 import { mkdir, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Store } from '../../contract/store.js';
+import type { StoredSnapshot } from '../../contract/snapshots.js';
+import type { Scrub } from '../../contract/store.js';
 import type { DataFolders } from '../data.js';
-import { deleteFolder, type Scrub } from '../delete-folder.js';
+import { deleteFolder } from '../delete-folder.js';
 import { type Document, namesIn, randomId, readDocument, removeFile, writeDocument } from '../files.js';
-import type { StoredSnapshot } from './copier.js';
 import { PENDING_NOTE, PENDING_TREE, SNAPSHOTS, snapshotFile, treesOf } from './layout.js';
-
-/** A store that can keep snapshots, as the state directory does. */
-export interface SnapshotStore extends Store {
-  withSnapshots<T>(task: (snapshots: SnapshotFolders) => Promise<T>): Promise<T>;
-}
-
-export const isSnapshotStore = (store: Store): store is SnapshotStore => 'withSnapshots' in store;
 
 export interface SnapshotParts {
   root: string;
@@ -66,7 +59,6 @@ export class SnapshotFolders {
     return found.sort((a, b) => a.number - b.number);
   }
 
-  /** Makes room for a snapshot in the key's data, and returns its id. */
   async begin(id: string): Promise<string> {
     await mkdir(treesOf(this.#sourceOf(id)), { recursive: true });
     return randomId();
@@ -77,12 +69,10 @@ export class SnapshotFolders {
     await writeDocument(path, await this.#parts.draft(signal), snapshot);
   }
 
-  /** Its files are leftovers from then on. */
   drop(id: string, snapshot: StoredSnapshot): Promise<void> {
     return removeFile(snapshotFile(this.#sourceOf(id), snapshot.id, 'json'));
   }
 
-  /** A new data folder with the snapshot pending. It is a leftover of this key's until it has been given to one. */
   async stage(id: string, snapshot: StoredSnapshot, signal: AbortSignal): Promise<string> {
     const { data, draft } = this.#parts;
     const { source } = await data.prepareAt(
@@ -93,23 +83,20 @@ export class SnapshotFolders {
     return source;
   }
 
-  /** For a key that has no data. */
   give(staged: string, id: string): Promise<void> {
     return this.#parts.data.moveIn(staged, id);
   }
 
-  /** From here on the staged folder is to be the key's data, whatever becomes of this process. */
   beginSwap(staged: string, id: string): void {
     mkdirSync(join(this.#parts.root, 'incoming'), { recursive: true, mode: 0o700 });
     renameSync(staged, this.#incomingOf(id));
   }
 
-  /** Only before `finishSwap`. */
   undoSwap(staged: string, id: string): void {
     renameSync(this.#incomingOf(id), staged);
   }
 
-  /** The old data goes to the trash, without its snapshots. Whoever gets the key's lock calls this, in case the last died. */
+  /** Whoever gets the key's lock calls this, in case the last died. */
   finishSwap(id: string): void {
     const incoming = this.#incomingOf(id);
     if (!existsSync(incoming)) return;
@@ -133,7 +120,6 @@ export class SnapshotFolders {
     return removeFile(join(this.#sourceOf(id), PENDING_NOTE));
   }
 
-  /** Without the key's lock, some of these may be another process's work in progress. */
   async leftovers(id: string): Promise<string[]> {
     const source = this.#sourceOf(id);
     const incoming = existsSync(this.#incomingOf(id)) ? [this.#incomingOf(id)] : [];
@@ -154,7 +140,6 @@ export class SnapshotFolders {
     ];
   }
 
-  /** Takes no space, so it works on a full disk. */
   async clearLeftovers(id: string, scrub: Scrub, signal: AbortSignal): Promise<void> {
     this.finishSwap(id);
     for (const path of await this.leftovers(id)) await deleteFolder(path, scrub, signal);

@@ -153,8 +153,8 @@ async function find(
   connector: Connector,
   signal: AbortSignal,
 ): Promise<Container | undefined> {
-  const { backend, store } = context;
-  const own = ownName && (await backend.find(ownName, signal));
+  const { containers, store } = context;
+  const own = ownName && (await containers.find(ownName, signal));
   if (own) return own;
   const name = containerName(store.identity().scope, key);
   const isLikely = recordOf(entry)?.expectsContainer === true;
@@ -164,7 +164,7 @@ async function find(
   if (!isLikely && !mustAsk) return undefined;
   // The link takes longest, so it is opened on the chance that the container is up and right.
   const isEarly = isLikely && want.settings === 'compare' && want.config.spec.lifetime === 'persistent';
-  const [found] = await Promise.allSettled([backend.find(name, signal), isEarly && connector.openByName(name)]);
+  const [found] = await Promise.allSettled([containers.find(name, signal), isEarly && connector.openByName(name)]);
   if (found.status === 'rejected') throw found.reason;
   return found.value;
 }

@@ -1,6 +1,7 @@
 // A rollback or a fork makes no container. What was on the snapshot's own disk, or in memory, waits for the key's next.
+
+import type { StoredSnapshot } from '../../contract/snapshots.js';
 import type { Entry } from '../../contract/store.js';
-import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import type { Acquisition } from '../settings/acquisition.js';
 import type { Held } from '../shared/held.js';
 import { Archive } from '../storage/archive.js';
@@ -22,7 +23,7 @@ export async function pendingFor(
 ): Promise<Pending | undefined> {
   const { spec, heritage } = want.config;
   const archive = entry.data && Archive.ifAny(context, key, spec);
-  const snapshot = await archive?.stored((folders, id) => folders.pending(id));
+  const snapshot = await archive?.stored.pending(archive.id);
   if (!archive || !snapshot) return undefined;
 
   const explaining = <T>(task: () => Promise<T>): Promise<T> =>
@@ -32,7 +33,7 @@ export async function pendingFor(
     for (const warning of await archive.copier.apply(job, signal)) warn(warning);
     // An operator's container goes when the command ends, and must not use up what waits for the host's.
     if (spec.lifetime !== 'persistent' && heritage.leaves('lifetime')) return;
-    await archive.stored((folders, id) => folders.dropPending(id));
+    await archive.stored.dropPending(archive.id);
     await archive.clearLeftovers();
   };
   return {

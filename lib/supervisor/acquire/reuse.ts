@@ -123,7 +123,7 @@ async function wakeUp(
   const { context, key } = acquisition;
   const { backend, emit, history } = context;
   if (container.state === 'running') return true;
-  if (!backend.capabilities.resume || !(await backend.resume(container, signal))) return false;
+  if (!backend.capabilities.resume || !(await context.containers.resume(container, signal))) return false;
   const wasPaused = container.state === 'paused';
   if (!wasPaused && workspaceOf(container) === 'memory') history.restarted(entry.id, container.id);
   emit({ type: 'resumed', key, container: container.name, reason: wasPaused ? 'it was paused' : 'it was asleep' });

@@ -44,9 +44,9 @@ export async function connect(
     grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
     pids,
     async onStall() {
-      const container = await backend.find(options.name, context.signal);
+      const container = await context.containers.find(options.name, context.signal);
       if (container?.state !== 'paused') return container?.state === 'running';
-      if (!(await backend.resume(container, context.signal))) return false;
+      if (!(await context.containers.resume(container, context.signal))) return false;
       if (user.key !== undefined)
         emit({ type: 'resumed', key: user.key, container: options.name, reason: 'it was paused' });
       return true;

@@ -1,7 +1,7 @@
 import type { Labels } from '../../contract/backend.js';
 import { messageOf } from '../../contract/errors.js';
 import type { CloseReport } from '../../contract/results.js';
-import { isImpostor, LABEL } from '../../policy/identity.js';
+import { LABEL } from '../../policy/identity.js';
 import { formatDuration } from '../../util/durations.js';
 import { keepingAlive, within } from '../../util/timing.js';
 import type { KeyWorkers } from '../key/workers.js';
@@ -62,7 +62,7 @@ export class Shutdown implements Participant {
   }
 
   finishSync(timeoutMs: number): void {
-    const { backend, store, owner, abandonedCreates } = this.#context;
+    const { containers, store, owner, abandonedCreates } = this.#context;
     const deadline = performance.now() + timeoutMs;
     const workers = this.#workers.all;
     const idsAwaiting = (...cleanups: string[]): string[] =>
@@ -84,11 +84,7 @@ export class Shutdown implements Participant {
     let isClean = false;
     try {
       for (const { hold } of workers) hold.held?.link.writes?.drop();
-      const selectors = wanted.map((labels) => ({
-        ...labels,
-        [LABEL.scope]: store.identity().scope,
-      }));
-      isClean = backend.removeSync(selectors, timeoutMs, isImpostor);
+      isClean = containers.removeSync(wanted, timeoutMs);
       this.#pool.removeSync(deadline - performance.now());
     } finally {
       this.#dropEverything();

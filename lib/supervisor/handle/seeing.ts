@@ -12,11 +12,10 @@ import type { Reach } from '../key/reach.js';
 import { describeSandbox } from '../listing/listing.js';
 import type { Context } from '../shared/context.js';
 import type { Held } from '../shared/held.js';
-import { keySelector } from '../shared/selector.js';
 
 /** Neither way wakes, holds or uses the container. Undefined if it is not running, or no longer. */
 async function lookInto(
-  { backend, signal }: Context,
+  { backend, containers, signal }: Context,
   container: Container,
   held: Held | undefined,
   program: string,
@@ -28,7 +27,7 @@ async function lookInto(
   if (!printed && link?.isClosed !== false)
     printed = await lookFromOutside(backend, container.name, signature)(program, signal);
   if (printed) return printed.toString();
-  const now = await backend.find(container.name, signal);
+  const now = await containers.find(container.name, signal);
   if (now?.id !== container.id || now.state !== 'running') return undefined;
   throw new SandboxError(
     'ENGINE_UNAVAILABLE',
@@ -61,7 +60,7 @@ export function inspect(reach: Reach): Promise<SandboxInspection> {
 }
 
 async function killOthersCommands({ context, key }: Reach, held: Held | undefined): Promise<number> {
-  const containers = await context.backend.list(keySelector(context, keyId(key)), context.signal);
+  const containers = await context.containers.ofKey(keyId(key), context.signal);
   const killIn = async (container: Container): Promise<number> => {
     const printed = await lookInto(context, container, held, [PROCESSES, INTERRUPT].join('\n'));
     const [, count = '0', survivors = '0'] = /^(\d{1,4}) (\d{1,4})\n$/.exec(printed ?? '') ?? [];

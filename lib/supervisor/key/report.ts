@@ -1,13 +1,12 @@
 import type { LifecycleReport } from '../../contract/results.js';
-import { keySelector } from '../shared/selector.js';
 import { dataOf } from '../teardown/data-report.js';
 import type { Hold } from './hold.js';
 
 /** The report of a call that removed nothing. */
 export async function describeKey(hold: Hold, isKnownUp?: boolean): Promise<LifecycleReport> {
-  const { backend, signal } = hold.context;
+  const { containers, signal } = hold.context;
   const isUp = isKnownUp ?? (await hold.held?.link.ping());
-  const exists = isUp || (await backend.list(keySelector(hold.context, hold.id), signal)).length > 0;
+  const exists = isUp || (await containers.ofKey(hold.id, signal)).length > 0;
   return { commandsKilled: 0, jobsKilled: 0, container: exists ? 'kept' : 'absent', data: await describeData(hold) };
 }
 

@@ -6,7 +6,6 @@ import { restoredSettings } from '../../policy/restored-settings.js';
 import { recordOf } from '../../policy/retention.js';
 import { newerFormat } from '../shared/errors.js';
 import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
-import { keySelector } from '../shared/selector.js';
 import { entryIdOf, restorable } from '../storage/trash.js';
 import { looksBare } from '../teardown/look-inside.js';
 import type { Hold } from './hold.js';
@@ -33,7 +32,7 @@ async function choose({ context, key }: Hold, id: string | undefined): Promise<T
 }
 
 async function refuseOverMemory({ context, key, id }: Hold): Promise<void> {
-  const containers = await context.backend.list(keySelector(context, id), context.signal);
+  const containers = await context.containers.ofKey(id, context.signal);
   if (!containers.some((container) => isUp(container) && workspaceOf(container) === 'memory')) return;
   throw new SandboxError(
     'FILE_ERROR',

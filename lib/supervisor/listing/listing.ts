@@ -17,7 +17,6 @@ import { type ObservedKey, observeKeys } from '../reaper/observe.js';
 import type { Context } from '../shared/context.js';
 import type { Held } from '../shared/held.js';
 import { releaseMsFor, retentionFor } from '../shared/retention.js';
-import { keySelector } from '../shared/selector.js';
 
 type Next = SandboxInfo['next'];
 
@@ -127,10 +126,9 @@ export async function describeSandbox(
   choose: (containers: readonly Container[]) => Container | undefined,
 ): Promise<{ info: SandboxInfo; container: Container | undefined }> {
   const { context, key, id } = hold;
-  const { backend, store, signal } = context;
-  const selector = keySelector(context, id);
+  const { containers, store, signal } = context;
   const entry = await store.read(id, signal);
-  const container = choose(await backend.list(selector, signal));
+  const container = choose(await containers.ofKey(id, signal));
   const ownerId = container?.labels[LABEL.owner];
   const owner = ownerId ? await store.ownerState(ownerId, signal) : 'unknown';
   const observed = container && { container, owner };

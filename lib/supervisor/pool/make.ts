@@ -1,7 +1,7 @@
 import type { Container } from '../../contract/backend.js';
+import type { SpareId } from '../../contract/store.js';
 import { spareLabels, spareName } from '../../policy/spares.js';
 import { Unreachable } from '../../shell/not-begun.js';
-import type { PoolStore, SpareId } from '../../state/spares.js';
 import { whenAdmitted } from '../../util/queue.js';
 import { connect } from '../connect/connect.js';
 import { createRequest } from '../connect/create-request.js';
@@ -21,13 +21,12 @@ const NO_KEY = '';
  */
 export async function makeSpare(
   context: Context,
-  store: PoolStore,
   config: SandboxConfig,
   id: SpareId,
   closing: AbortSignal,
   onCreated: (container: Container) => void,
 ): Promise<Spare> {
-  const { backend, settings, signal, creators, pulls } = context;
+  const { backend, store, settings, signal, creators, pulls } = context;
   const { spec } = config;
   const { scope } = store.identity();
   let container: Container | undefined;
@@ -36,7 +35,7 @@ export async function makeSpare(
     // The key that takes it is given the warnings.
     const hostCheck = await checkHost(context, config, () => {});
     // A spare in memory has a folder too: that is how a sweep knows that there are spares to ask the engine about.
-    const data = await store.withSpares((spares) => spares.prepare(id, signal));
+    const data = await store.spares?.prepare(id, signal);
     const request = createRequest(context, config, hostCheck, {
       name: spareName(scope, id.creation),
       labels: spareLabels(scope, settings.profile, id.maker),
@@ -55,7 +54,7 @@ export async function makeSpare(
     return { ...id, container, link };
   } catch (error) {
     link?.destroy();
-    if (!container) await store.withSpares((spares) => spares.dropFolder(id, signal)).catch(() => {});
+    if (!container) await store.spares?.dropData(id, signal).catch(() => {});
     throw error instanceof Unreachable ? noShell(error, config) : error;
   }
 }

@@ -1,10 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import type { Container } from '../../contract/backend.js';
+import type { Container, DeathWatch } from '../../contract/backend.js';
 import { messageOf, SandboxError } from '../../contract/errors.js';
 import { LABEL } from '../../policy/identity.js';
 import { isUntakenSpare, spareName } from '../../policy/spares.js';
-import type { DeathWatch } from '../../state/engine-backend.js';
-import { isPoolStore, type PoolStore } from '../../state/spares.js';
 import { sharedController } from '../../util/abort.js';
 import { after } from '../../util/timing.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
@@ -39,7 +37,7 @@ export class Pool {
     const { backend, store, settings, shelf } = context;
     this.#context = context;
     this.#config = config;
-    if (settings.poolSize > 0 && !(backend.rename && backend.watchForDeath && isPoolStore(store))) {
+    if (settings.poolSize > 0 && !(backend.spares && store.spares)) {
       const message = `The ${backend.name} backend can't keep a pool of spares. Drop \`pool\` and call prewarm() early, or use docker().`;
       throw new SandboxError('UNSUPPORTED', message);
     }
@@ -99,9 +97,9 @@ export class Pool {
   /** At exit. False if a spare may be left. */
   removeSync(timeoutMs: number): boolean {
     if (this.isEmpty) return true;
-    const { rawBackend, store, owner } = this.#context;
+    const { backend, store, owner } = this.#context;
     const mine = { [LABEL.scope]: store.identity().scope, [LABEL.maker]: owner };
-    if (!rawBackend.removeSync([mine], timeoutMs, (container) => !isUntakenSpare(container))) return false;
+    if (!backend.removeSync([mine], timeoutMs, (container) => !isUntakenSpare(container))) return false;
     this.#names.clear();
     this.#deathWatch?.update([]).catch(() => {});
     return true;
@@ -133,24 +131,17 @@ export class Pool {
   }
 
   async #make(): Promise<void> {
-    const { backend, store, shelf, owner } = this.#context;
+    const { backend, shelf, owner } = this.#context;
     const id = { maker: owner, creation: randomBytes(8).toString('hex') };
     // Watched before it exists, so that there is no moment at which this process's death would leave it.
     this.#names.add(this.#nameOf(id.creation));
-    this.#deathWatch ??= backend.watchForDeath?.();
+    this.#deathWatch ??= backend.spares?.watchForDeath();
     let created: Container | undefined;
     try {
       await this.#deathWatch?.update([...this.#names]);
-      const spare = await makeSpare(
-        this.#context,
-        store as PoolStore,
-        this.#config,
-        id,
-        this.#closing.signal,
-        (made) => {
-          created = made;
-        },
-      );
+      const spare = await makeSpare(this.#context, this.#config, id, this.#closing.signal, (made) => {
+        created = made;
+      });
       spare.link.onLost(() => this.#discard(spare));
       shelf.put(spare);
     } catch (error) {
@@ -170,8 +161,10 @@ export class Pool {
 
   /** Never rejects. */
   async #remove(container: Container, creation: string): Promise<void> {
-    const { backend, cleaners } = this.#context;
-    const failures = await cleaners.run((signal) => backend.remove([container], true, signal)).catch(() => undefined);
+    const { containers, cleaners } = this.#context;
+    const failures = await cleaners
+      .run((signal) => containers.remove([container], true, signal))
+      .catch(() => undefined);
     if (failures?.size === 0) this.#forget(creation);
     else this.#unremoved.set(creation, container);
   }

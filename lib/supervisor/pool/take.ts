@@ -2,11 +2,10 @@ import type { Container } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
 import { CERTIFICATE, changedSettings, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
 import { containerName, lifetimeOf, workspaceOf } from '../../policy/identity.js';
-import type { PoolStore } from '../../state/spares.js';
+import { labelledFor } from '../../policy/spares.js';
 import type { Acquisition } from '../settings/acquisition.js';
 import type { LinkUser } from '../shared/link.js';
 import type { Spare } from '../shared/shelf.js';
-import { labelledFor } from './taken-spares.js';
 
 /** Takes a spare off the shelf, if one would be the very container that the key is about to be given. */
 export async function pickSpare({ context, want, checkHost }: Acquisition, entry: Entry): Promise<Spare | undefined> {
@@ -35,19 +34,18 @@ export async function giveSpare(
   entry: Entry,
   signal: AbortSignal,
 ): Promise<Container | 'conflict' | 'gone'> {
-  const { backend, settings } = context;
+  const { backend, store, settings } = context;
   const { key } = user;
-  const store = context.store as PoolStore;
   const { creation, container, link } = spare;
   const name = containerName(
     store.identity().scope,
     key,
     lifetimeOf(container) === 'persistent' ? undefined : creation,
   );
-  await store.withSpares((spares) => spares.bind({ key, creation, name }, context.signal));
-  const outcome = (await backend.rename?.(container, name, signal)) ?? 'gone';
+  await store.spares?.bind({ key, creation, name }, context.signal);
+  const outcome = (await backend.spares?.rename(container, name, signal)) ?? 'gone';
   if (outcome !== 'renamed') return outcome;
-  if (workspaceOf(container) === 'disk') await store.withSpares((spares) => spares.giveData(spare, entry.id));
+  if (workspaceOf(container) === 'disk') await store.spares?.giveData(spare, entry.id);
   link.assign(user, name);
   return labelledFor(key, { ...container, name }, settings.profile);
 }

@@ -8,13 +8,13 @@ export interface ObservedKey extends Observation {
 }
 
 /** All that exists for the profile. The store is read first, so whatever is created meanwhile has changed its record since. */
-export async function observeKeys({ backend, store, signal }: Context): Promise<ObservedKey[]> {
+export async function observeKeys({ containers, store, signal }: Context): Promise<ObservedKey[]> {
   const found = new Map<string, ObservedKey>();
   for (const entry of await store.readAll(signal))
     found.set(entry.id, { entry, key: recordOf(entry)?.key ?? entry.id, containers: [] });
 
   const owners = new Map<string, 'alive' | 'dead' | 'unknown'>([['', 'unknown']]);
-  for (const container of await backend.list({ [LABEL.scope]: store.identity().scope }, signal)) {
+  for (const container of await containers.all(signal)) {
     const { [LABEL.id]: id = '', [LABEL.owner]: ownerId = '' } = container.labels;
     // An id becomes part of a path, so a label that is not one makes the container a stranger's.
     if (!/^[0-9a-f]{32}$/.test(id)) continue;

@@ -3,7 +3,7 @@ import { messageOf } from '../../contract/errors.js';
 import type { ReapAction, ReapReport } from '../../contract/results.js';
 import type { KeyRecord, TrashItem, Unlock } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
-import { isUp, LABEL, lifetimeOf } from '../../policy/identity.js';
+import { inEachFormat, isUp, LABEL, lifetimeOf } from '../../policy/identity.js';
 import { dueSteps, isDue, isFromNewerVersion, recordOf, type Step, trashStep } from '../../policy/retention.js';
 import { pause } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
@@ -11,6 +11,7 @@ import { retentionFor, trashMsFor } from '../shared/retention.js';
 import { deleteTrashItem } from '../storage/empty-trash.js';
 import { sweepSnapshots } from '../storage/leftovers.js';
 import { type ObservedKey, observeKeys } from './observe.js';
+import { sweepSpares } from './spares.js';
 import { warnOfUnknownRetention } from './unknown-retention.js';
 
 /** Keys that are locked, and whose containers are removed, at one go. */
@@ -128,16 +129,16 @@ export class Sweep {
 
   /** Why each container that is still there stayed; undefined for one that was spared. */
   async #remove(containers: readonly Container[]): Promise<Map<string, string | undefined>> {
-    const { backend, signal } = this.#context;
+    const { containers: own, signal } = this.#context;
     const left = new Map<string, string | undefined>();
     // Unforced, the engine itself refuses a stopped container that someone has started since.
     const needsForce = (container: Container): boolean => isUp(container) || container.state === 'removing';
     for (const force of [false, true]) {
       const group = containers.filter((container) => needsForce(container) === force);
       try {
-        const failures = await backend.remove(group, force, signal);
+        const failures = await own.remove(group, force, signal);
         for (const { id, name } of group.filter((container) => failures.has(container.id))) {
-          const now = force ? undefined : await backend.find(name, signal);
+          const now = force ? undefined : await own.find(name, signal);
           left.set(id, now && isUp(now) ? undefined : failures.get(id));
         }
       } catch (error) {
@@ -178,10 +179,12 @@ export class Sweep {
 
   async #removeLeftovers(observations: readonly ObservedKey[], dryRun: boolean): Promise<void> {
     const { backend, store, signal } = this.#context;
-    const ours = { [LABEL.scope]: store.identity().scope };
-    for (const { id, what } of (await backend.removeLeftovers?.(ours, dryRun, signal)) ?? []) {
-      const key = observations.find(({ entry }) => entry.id === id)?.key ?? id;
-      this.#note(key, { action: 'remove-leftover', reason: `${what} has outlived its container` });
+    for (const ours of inEachFormat({ [LABEL.scope]: store.identity().scope })) {
+      const spares = await sweepSpares(this.#context, ours, dryRun);
+      for (const { id, what } of [...spares, ...((await backend.removeLeftovers?.(ours, dryRun, signal)) ?? [])]) {
+        const key = observations.find(({ entry }) => entry.id === id)?.key ?? id;
+        this.#note(key, { action: 'remove-leftover', reason: `${what} has outlived its container` });
+      }
     }
   }
 

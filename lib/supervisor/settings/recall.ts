@@ -1,40 +1,35 @@
 import type { Remembered } from '../../contract/settings.js';
 import type { Entry } from '../../contract/store.js';
-import { DEFAULT_SPEC, type GivenSpec } from '../../options/sandbox.js';
+import type { GivenSpec } from '../../options/sandbox.js';
 import { isNewerFormat, lifetimeOf } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import { within } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
-import { keySelector } from '../shared/selector.js';
-import { Archive } from '../storage/archive.js';
 import { shownByContainer, shownByStore } from './unrecorded.js';
 
 const SAVE_MS = 5000;
 
-async function imageOfSnapshots(context: Context, key: string): Promise<string | undefined> {
-  const latest = await Archive.ifAny(context, key, DEFAULT_SPEC)?.stored(
-    async (folders, id) => (await folders.pending(id)) ?? (await folders.list(id)).at(-1),
-  );
-  return latest?.image;
+async function imageOfSnapshots({ store: { snapshots } }: Context, id: string): Promise<string | undefined> {
+  return ((await snapshots?.pending(id)) ?? (await snapshots?.list(id))?.at(-1))?.image;
 }
 
 /** What a key remembers; undefined for a new one. The engine is asked only if the record does not say. */
 export async function recall(
   context: Context,
-  key: string,
+  _key: string,
   entry: Entry,
   own: GivenSpec,
   signal: AbortSignal,
 ): Promise<Remembered | undefined> {
   const remembered = recordOf(entry)?.remembered;
   if (remembered) return remembered;
-  const containers = (await context.backend.list(keySelector(context, entry.id), signal)).filter(
+  const containers = (await context.containers.ofKey(entry.id, signal)).filter(
     (container) => !isNewerFormat(container),
   );
   const container = containers.find((it) => lifetimeOf(it) === 'persistent') ?? containers[0];
   if (container) return shownByContainer(context, container, entry, own, signal);
   if (entry.record === 'missing' && !entry.data) return undefined;
-  return shownByStore(entry, entry.data && (await imageOfSnapshots(context, key)), own);
+  return shownByStore(entry, entry.data && (await imageOfSnapshots(context, entry.id)), own);
 }
 
 /** Before the removal of a container that alone shows an older key's settings. Never throws, and takes little time. */

@@ -1,10 +1,11 @@
-import type { Backend, Container } from '../../contract/backend.js';
+import type { Container } from '../../contract/backend.js';
 import type { Store } from '../../contract/store.js';
 import { keyId, LABEL } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import { pause, withDeadline } from '../../util/timing.js';
 import type { CleanupWorkers } from './cleanup-workers.js';
 import { lockKey } from './key-lock.js';
+import type { OwnContainers } from './own-containers.js';
 
 /** About two minutes in all, which is as long as a create may take. */
 const PAUSES_MS = [1000, 2000, 4000, 8000, 16_000, 32_000, 64_000];
@@ -21,14 +22,14 @@ export interface AbandonedCreate {
 
 /** Removes what a create made that was given up. It keeps looking, since one can land after it was called off. */
 export class AbandonedCreates {
-  readonly #backend: Backend;
+  readonly #containers: OwnContainers;
   readonly #store: Store;
   readonly #cleaners: CleanupWorkers;
   readonly #signal: AbortSignal;
   readonly #watched = new Map<string, AbandonedCreate>();
 
-  constructor(backend: Backend, store: Store, cleaners: CleanupWorkers, signal: AbortSignal) {
-    this.#backend = backend;
+  constructor(containers: OwnContainers, store: Store, cleaners: CleanupWorkers, signal: AbortSignal) {
+    this.#containers = containers;
     this.#store = store;
     this.#cleaners = cleaners;
     this.#signal = signal;
@@ -59,8 +60,7 @@ export class AbandonedCreates {
   }
 
   async #find({ key, creation }: AbandonedCreate, signal = this.#signal): Promise<Container | undefined> {
-    const ofKey = { [LABEL.scope]: this.#store.identity().scope, [LABEL.id]: keyId(key) };
-    return (await this.#backend.list(ofKey, signal)).find(({ labels }) => labels[LABEL.creation] === creation);
+    return (await this.#containers.ofKey(keyId(key), signal)).find(({ labels }) => labels[LABEL.creation] === creation);
   }
 
   #watch(create: AbandonedCreate): void {
@@ -71,7 +71,7 @@ export class AbandonedCreates {
   }
 
   async #remove(container: Container): Promise<boolean> {
-    return (await this.#cleaners.run((deadline) => this.#backend.remove([container], true, deadline))).size === 0;
+    return (await this.#cleaners.run((deadline) => this.#containers.remove([container], true, deadline))).size === 0;
   }
 
   async #keepLooking(create: AbandonedCreate): Promise<void> {

@@ -4,20 +4,19 @@ import { SandboxError } from '../../contract/errors.js';
 import type { Emit } from '../../contract/events.js';
 import type { Store } from '../../contract/store.js';
 import type { Settings } from '../../options/supervisor.js';
-import type { EngineBackend } from '../../state/engine-backend.js';
 import type { AbandonedCreates } from './abandoned-creates.js';
 import type { CleanupWorkers } from './cleanup-workers.js';
 import type { History } from './history.js';
+import type { OwnContainers } from './own-containers.js';
 import type { Pulls } from './pulls.js';
 import type { Shelf } from './shelf.js';
 
 /** What the parts of one supervisor share. */
 export interface Context {
   settings: Settings;
-  /** It shows the containers of keys, and no others. */
-  backend: EngineBackend;
-  /** As the user gave it: it shows spares too. */
-  rawBackend: Backend;
+  backend: Backend;
+  /** The way to list, find, resume and remove a key's containers: the backend alone does not know a taken spare. */
+  containers: OwnContainers;
   store: Store;
   owner: string;
   emit: Emit;

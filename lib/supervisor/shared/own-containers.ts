@@ -1,24 +1,99 @@
-import type { Backend, Labels } from '../../contract/backend.js';
-import { KNOWN_FORMATS } from '../../policy/format.js';
-import { isImpostor, LABEL } from '../../policy/identity.js';
-import { overriding } from '../../util/overriding.js';
-
-const inEachFormat = (labels: Labels): Labels[] =>
-  KNOWN_FORMATS.map((format) => ({ ...labels, [LABEL.format]: format }));
+import type { Backend, Container, Labels } from '../../contract/backend.js';
+import type { SpareBinding, Store } from '../../contract/store.js';
+import { inEachFormat, isImpostor, keyId, LABEL, workspaceOf } from '../../policy/identity.js';
+import { labelledFor, spareIdOf } from '../../policy/spares.js';
 
 /**
- * The backend as a supervisor uses it. A container that only inherited our labels is never seen, and what is removed
- * by its labels alone is of a format that this version knows.
+ * The containers of this profile's keys. One that only inherited our labels is never seen. A spare that a key has taken,
+ * in any process, is shown with that key's labels, so nothing else can tell it from one that was created for the key.
  */
-export function ownContainersOf(backend: Backend): Backend {
-  return overriding(backend, {
-    list: async (labels, signal) => (await backend.list(labels, signal)).filter((container) => !isImpostor(container)),
-    removeSync: (selectors, ...rest) => backend.removeSync(selectors.flatMap(inEachFormat), ...rest),
-    async removeLeftovers(labels, dryRun, signal) {
-      const found = [];
-      for (const selector of inEachFormat(labels))
-        found.push(...((await backend.removeLeftovers?.(selector, dryRun, signal)) ?? []));
-      return found;
-    },
-  });
+export class OwnContainers {
+  readonly #backend: Backend;
+  readonly #store: Store;
+  readonly #profile: string;
+
+  constructor(backend: Backend, store: Store, profile: string) {
+    this.#backend = backend;
+    this.#store = store;
+    this.#profile = profile;
+  }
+
+  async all(signal: AbortSignal): Promise<Container[]> {
+    return this.#own(await this.#backend.list(this.#scoped({}), signal));
+  }
+
+  async ofKey(id: string, signal: AbortSignal): Promise<Container[]> {
+    const taken = this.#takenBy(id).map(async ({ name, creation }) => {
+      const found = await this.#backend.find(name, signal);
+      return found?.labels[LABEL.creation] === creation ? [found] : [];
+    });
+    const created = this.#backend.list(this.#scoped({ [LABEL.id]: id }), signal);
+    return this.#own((await Promise.all([created, ...taken])).flat());
+  }
+
+  async find(name: string, signal: AbortSignal): Promise<Container | undefined> {
+    const found = await this.#backend.find(name, signal);
+    return found && this.#relabelled([found])[0];
+  }
+
+  async resume(container: Container, signal: AbortSignal): Promise<boolean> {
+    const spare = spareIdOf(container);
+    const [binding] = this.#bindingsOf([container]);
+    // Its taker may have died between moving the storage and linking it.
+    if (spare && binding && workspaceOf(container) === 'disk')
+      await this.#store.spares?.linkData(spare, keyId(binding.key));
+    return this.#backend.resume(container, signal);
+  }
+
+  async remove(containers: readonly Container[], force: boolean, signal: AbortSignal): Promise<Map<string, string>> {
+    const failures = await this.#backend.remove(containers, force, signal);
+    const removed = containers.filter(({ id }) => !failures.has(id));
+    // What can't be dropped now is the next sweep's.
+    await this.#forgetSpares(removed, signal).catch(() => {});
+    return failures;
+  }
+
+  /** What is removed by its labels alone must be of a format that this version knows. Never throws. */
+  removeSync(selectors: readonly Labels[], timeoutMs: number): boolean {
+    try {
+      const taken = selectors.flatMap(({ [LABEL.id]: id }) => (id ? this.#takenBy(id) : []));
+      const all = [...selectors, ...taken.map(({ creation }) => ({ [LABEL.creation]: creation }))];
+      const known = all.flatMap((labels) => inEachFormat(this.#scoped(labels)));
+      return this.#backend.removeSync(known, timeoutMs, (container) => this.#own([container]).length === 0);
+    } catch {
+      return false;
+    }
+  }
+
+  async #forgetSpares(removed: readonly Container[], signal: AbortSignal): Promise<void> {
+    const { spares } = this.#store;
+    for (const spare of removed.flatMap((container) => spareIdOf(container) ?? []))
+      await spares?.dropData(spare, signal);
+    for (const binding of this.#bindingsOf(removed)) await spares?.unbind(binding);
+  }
+
+  #scoped(labels: Labels): Labels {
+    return { [LABEL.scope]: this.#store.identity().scope, ...labels };
+  }
+
+  #own(containers: readonly Container[]): Container[] {
+    return this.#relabelled(containers).filter((container) => !isImpostor(container));
+  }
+
+  #takenBy(id: string): SpareBinding[] {
+    return this.#store.spares?.bindings((other) => other === id) ?? [];
+  }
+
+  #bindingsOf(containers: readonly Container[]): SpareBinding[] {
+    const creations = new Set(containers.flatMap((container) => spareIdOf(container)?.creation ?? []));
+    return (creations.size > 0 && this.#store.spares?.bindings((_, creation) => creations.has(creation))) || [];
+  }
+
+  #relabelled(containers: readonly Container[]): Container[] {
+    const keys = new Map(this.#bindingsOf(containers).map(({ creation, key }) => [creation, key]));
+    return containers.map((container) => {
+      const key = keys.get(container.labels[LABEL.creation] ?? '');
+      return key === undefined ? container : labelledFor(key, container, this.#profile);
+    });
+  }
 }

@@ -1,5 +1,5 @@
 import type { Container } from '../../contract/backend.js';
-import type { SpareId } from '../../state/spares.js';
+import type { SpareId } from '../../contract/store.js';
 import type { Link } from './link.js';
 
 /** A running container that has served no key, with its link open. */

@@ -1,8 +1,7 @@
 import { SandboxError } from '../../contract/errors.js';
-import type { Snapshot } from '../../contract/snapshots.js';
+import type { Snapshot, StoredSnapshot } from '../../contract/snapshots.js';
 import * as check from '../../options/snapshots.js';
 import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-mounts.js';
-import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import { Archive } from '../storage/archive.js';
 
@@ -20,14 +19,12 @@ const shown = ({ id, name, createdAt, bytes, leftOut }: StoredSnapshot): Snapsho
 export const archiveOf = ({ context, key, access }: Reach): Archive => Archive.of(context, key, access.config.spec);
 
 /** A name moves to the new snapshot, and the one that had it counts as unnamed from then on. */
-function keep(archive: Archive, snapshot: StoredSnapshot, signal: AbortSignal): Promise<void> {
-  return archive.stored(async (folders, id) => {
-    const namesakes = (await folders.list(id)).filter(({ name }) => name !== null && name === snapshot.name);
-    await folders.commit(id, snapshot, signal);
-    for (const earlier of namesakes) await folders.commit(id, { ...earlier, name: null }, signal);
-    const unnamed = (await folders.list(id)).filter(({ name }) => name === null);
-    for (const old of unnamed.slice(0, -MOST_UNNAMED)) await folders.drop(id, old);
-  });
+async function keep({ stored, id }: Archive, snapshot: StoredSnapshot, signal: AbortSignal): Promise<void> {
+  const namesakes = (await stored.list(id)).filter(({ name }) => name !== null && name === snapshot.name);
+  await stored.commit(id, snapshot, signal);
+  for (const earlier of namesakes) await stored.commit(id, { ...earlier, name: null }, signal);
+  const unnamed = (await stored.list(id)).filter(({ name }) => name === null);
+  for (const old of unnamed.slice(0, -MOST_UNNAMED)) await stored.drop(id, old);
 }
 
 async function refuseTooMany(archive: Archive, name: string | null): Promise<void> {
@@ -61,7 +58,7 @@ export async function remove(reach: Reach, given: unknown): Promise<void> {
   await reach.worker().withoutContainer((_, signal) =>
     archive.change('delete a snapshot of', signal, async () => {
       const snapshot = await archive.find(idOrName);
-      await archive.stored((folders, id) => folders.drop(id, snapshot));
+      await archive.stored.drop(archive.id, snapshot);
     }),
   );
 }

@@ -1,10 +1,10 @@
 import { SandboxError } from '../../contract/errors.js';
+import type { StoredSnapshot } from '../../contract/snapshots.js';
 import { invalid } from '../../options/schema.js';
 import { forkOptions } from '../../options/snapshots.js';
 import { anyName } from '../../options/supervisor.js';
 import { keyId } from '../../policy/identity.js';
 import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-mounts.js';
-import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import { unlessAborted, withSignals } from '../../util/abort.js';
 import { deferred } from '../../util/timing.js';
 import type { Reach } from '../key/reach.js';
@@ -13,7 +13,6 @@ import { accessFor } from '../settings/want.js';
 import type { Context } from '../shared/context.js';
 import { newerFormat } from '../shared/errors.js';
 import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
-import { keySelector } from '../shared/selector.js';
 import type { Archive } from '../storage/archive.js';
 import { archiveOf } from './calls.js';
 import { memoryWith } from './memory.js';
@@ -30,7 +29,7 @@ async function requireUnused(context: Context, key: string, signal: AbortSignal)
   const { record, data } = await context.store.read(keyId(key), signal);
   if (record === 'newer') throw newerFormat(key);
   if (data?.empty === false) throw inUse(key);
-  if ((await context.backend.list(keySelector(context, keyId(key)), signal)).length > 0) throw inUse(key);
+  if ((await context.containers.ofKey(keyId(key), signal)).length > 0) throw inUse(key);
   return data !== undefined;
 }
 
@@ -54,7 +53,7 @@ async function copyTo(
     if ((await requireUnused(context, key, signal)) && !(await store.deleteEmptyData(id, signal))) throw inUse(key);
     await store.write(id, { ...memory, key, image: snapshot.image, idleMs: 0, expectsContainer: false }, signal);
     signal.throwIfAborted();
-    await archive.stored((folders) => folders.give(staged, id));
+    await archive.stored.give(staged, id);
   } finally {
     await unlock();
   }

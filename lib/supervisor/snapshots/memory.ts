@@ -1,6 +1,6 @@
+import type { StoredSnapshot } from '../../contract/snapshots.js';
 import type { Entry } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
-import type { StoredSnapshot } from '../../state/snapshots/copier.js';
 import type { Reach } from '../key/reach.js';
 import { memoryOf } from '../settings/foresee.js';
 import type { Memory } from '../shared/held.js';

@@ -7,7 +7,6 @@ import type { Reach } from '../key/reach.js';
 import { closeForwards } from '../ports/listeners.js';
 import { withSettingsSaved } from '../settings/recall.js';
 import type { Memory } from '../shared/held.js';
-import { keySelector } from '../shared/selector.js';
 import type { Archive } from '../storage/archive.js';
 import { archiveOf } from './calls.js';
 import { memoryWith } from './memory.js';
@@ -18,15 +17,19 @@ const reason = 'rollback() was called';
  * The swap is decided before the container goes, so a host that dies in between loses nothing of the snapshot.
  * But not while another process holds the key: it would go on writing to data that is bound for the trash.
  */
-async function swapIn<T>(archive: Archive, staged: string, isShared: boolean, remove: () => Promise<T>): Promise<T> {
-  const decide = (): Promise<void> => archive.stored(async (folders, id) => folders.beginSwap(staged, id));
-  if (!isShared) await decide();
+async function swapIn<T>(
+  { stored, id }: Archive,
+  staged: string,
+  isShared: boolean,
+  remove: () => Promise<T>,
+): Promise<T> {
+  if (!isShared) await stored.beginSwap(staged, id);
   const removed = await remove().catch(async (error) => {
-    if (!isShared) await archive.stored(async (folders, id) => folders.undoSwap(staged, id));
+    if (!isShared) await stored.undoSwap(staged, id);
     throw error;
   });
-  if (isShared) await decide();
-  await archive.stored(async (folders, id) => folders.finishSwap(id));
+  if (isShared) await stored.beginSwap(staged, id);
+  await stored.finishSwap(id);
   return removed;
 }
 
@@ -37,7 +40,7 @@ async function fateOfFiles(
   { remembered }: Memory,
   signal: AbortSignal,
 ): Promise<'trashed' | 'none'> {
-  const container = hold.held?.container ?? (await context.backend.list(keySelector(context, hold.id), signal))[0];
+  const container = hold.held?.container ?? (await context.containers.ofKey(hold.id, signal))[0];
   return (container ? workspaceOf(container) : remembered?.settings.workspace) === 'memory' ? 'none' : 'trashed';
 }
 

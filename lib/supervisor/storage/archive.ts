@@ -1,14 +1,9 @@
+import type { BackendSnapshots, CopyJob } from '../../contract/backend.js';
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
+import type { StoredSnapshot } from '../../contract/snapshots.js';
 import type { Spec } from '../../contract/spec.js';
+import type { StoreSnapshots } from '../../contract/store.js';
 import { keyId } from '../../policy/identity.js';
-import {
-  COPIER,
-  type Copier,
-  type CopyingBackend,
-  type CopyJob,
-  type StoredSnapshot,
-} from '../../state/snapshots/copier.js';
-import { isSnapshotStore, type SnapshotFolders, type SnapshotStore } from '../../state/snapshots/folders.js';
 import type { Context } from '../shared/context.js';
 import { newerFormat } from '../shared/errors.js';
 import type { Held } from '../shared/held.js';
@@ -18,16 +13,16 @@ import { scrubWith } from './empty-trash.js';
 /** One key's snapshots, as the store keeps them and the backend copies them. */
 export class Archive {
   readonly id: string;
-  readonly copier: Copier;
+  readonly copier: BackendSnapshots;
+  readonly stored: StoreSnapshots;
   readonly #context: Context;
-  readonly #store: SnapshotStore;
   readonly #key: string;
   readonly #spec: Spec;
 
   /** Undefined if the backend has no snapshots. */
   static ifAny(context: Context, key: string, spec: Spec): Archive | undefined {
-    const [{ store }, copier] = [context, (context.rawBackend as CopyingBackend)[COPIER]];
-    return copier && isSnapshotStore(store) ? new Archive(context, store, copier, key, spec) : undefined;
+    const [stored, copier] = [context.store.snapshots, context.backend.snapshots];
+    return stored && copier && new Archive(context, stored, copier, key, spec);
   }
 
   static of(context: Context, key: string, spec: Spec): Archive {
@@ -40,21 +35,17 @@ export class Archive {
     );
   }
 
-  private constructor(context: Context, store: SnapshotStore, copier: Copier, key: string, spec: Spec) {
+  private constructor(context: Context, stored: StoreSnapshots, copier: BackendSnapshots, key: string, spec: Spec) {
     this.id = keyId(key);
     this.copier = copier;
     this.#context = context;
-    this.#store = store;
+    this.stored = stored;
     this.#key = key;
     this.#spec = spec;
   }
 
-  stored<T>(task: (folders: SnapshotFolders, id: string) => Promise<T>): Promise<T> {
-    return this.#store.withSnapshots((folders) => task(folders, this.id));
-  }
-
   list(): Promise<StoredSnapshot[]> {
-    return this.stored((folders, id) => folders.list(id));
+    return this.stored.list(this.id);
   }
 
   async find(idOrName: string): Promise<StoredSnapshot> {
@@ -95,18 +86,18 @@ export class Archive {
   /** What can't be deleted now is the next sweep's. */
   async clearLeftovers(): Promise<void> {
     const scrub = scrubWith(this.#context, this.#spec.image);
-    await this.stored((folders, id) => folders.clearLeftovers(id, scrub, this.#context.signal)).catch(() => {});
+    await this.stored.clearLeftovers(this.id, scrub, this.#context.signal).catch(() => {});
   }
 
   async job(signal: AbortSignal): Promise<CopyJob> {
-    const { source } = await this.#store.prepareData(this.id, signal);
-    return { scope: this.#store.identity().scope, spec: this.#spec, source };
+    const { source } = await this.#context.store.prepareData(this.id, signal);
+    return { scope: this.#context.store.identity().scope, spec: this.#spec, source };
   }
 
   /** It is a leftover until it is committed. */
   async capture({ container, image }: Held, signal: AbortSignal): Promise<StoredSnapshot> {
     const [job, earlier] = [await this.job(signal), await this.list()];
-    const id = await this.stored((folders, key) => folders.begin(key));
+    const id = await this.stored.begin(this.id);
     const captured = await this.copier.capture({ ...job, container, id, others: earlier.map((it) => it.id) }, signal);
     return { id, name: null, createdAt: Date.now(), number: (earlier.at(-1)?.number ?? 0) + 1, image, ...captured };
   }
@@ -114,7 +105,7 @@ export class Archive {
   /** Resolves to a new data folder with the snapshot's contents, which is a leftover until a key is given it. */
   async stage(snapshot: StoredSnapshot, isRollback: boolean, signal: AbortSignal): Promise<string> {
     const job = await this.job(signal);
-    const staged = await this.stored((folders, id) => folders.stage(id, snapshot, signal));
+    const staged = await this.stored.stage(this.id, snapshot, signal);
     await this.copier.stage({ ...job, snapshot, staged, isRollback }, signal);
     return staged;
   }

@@ -1,9 +1,8 @@
 import { messageOf } from '../../contract/errors.js';
 import type { ReapReport } from '../../contract/results.js';
-import type { TrashItem } from '../../contract/store.js';
+import type { Scrub, TrashItem } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { keyId, LABEL } from '../../policy/identity.js';
-import type { Scrub } from '../../state/delete-folder.js';
 import type { Context } from '../shared/context.js';
 
 export function scrubWith({ backend, store, signal, settings }: Context, image: string | undefined): Scrub {

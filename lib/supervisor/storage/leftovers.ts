@@ -1,4 +1,3 @@
-import { isSnapshotStore } from '../../state/snapshots/folders.js';
 import type { Context } from '../shared/context.js';
 import { scrubWith } from './empty-trash.js';
 
@@ -10,16 +9,13 @@ export async function sweepSnapshots(
   dryRun: boolean,
 ): Promise<boolean> {
   const { store, signal } = context;
-  if (!isSnapshotStore(store)) return false;
-  return store.withSnapshots(async (folders) => {
-    if ((await folders.leftovers(id)).length === 0) return false;
-    // Whoever has the lock may still be at work on them.
-    const unlock = await store.tryLock(id, signal);
-    try {
-      if (unlock && !dryRun) await folders.clearLeftovers(id, scrubWith(context, image), signal);
-      return unlock !== undefined;
-    } finally {
-      await unlock?.();
-    }
-  });
+  if (!(await store.snapshots?.hasLeftovers(id))) return false;
+  // Whoever has the lock may still be at work on them.
+  const unlock = await store.tryLock(id, signal);
+  try {
+    if (unlock && !dryRun) await store.snapshots?.clearLeftovers(id, scrubWith(context, image), signal);
+    return unlock !== undefined;
+  } finally {
+    await unlock?.();
+  }
 }

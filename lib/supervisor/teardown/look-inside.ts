@@ -4,7 +4,6 @@ import { workspaceOf } from '../../policy/identity.js';
 import { dataFolders } from '../../policy/layout.js';
 import { within } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
-import { keySelector } from '../shared/selector.js';
 
 const LOOK_MS = 3000;
 const FOLDERS = dataFolders([]).map(({ target }) => target);
@@ -21,10 +20,10 @@ async function showsNoFile({ backend }: Context, { name }: Container): Promise<b
 
 /** For a store that can't look inside its storage: whether the key's running container shows no file there. Never throws. */
 export async function looksBare(context: Context, id: string): Promise<boolean> {
-  const { backend, store, signal } = context;
+  const { store, signal } = context;
   if (!store.isOpaque) return false;
   try {
-    const containers = await backend.list(keySelector(context, id), signal);
+    const containers = await context.containers.ofKey(id, signal);
     const running = containers.find((container) => container.state === 'running' && workspaceOf(container) === 'disk');
     return running !== undefined && (await showsNoFile(context, running));
   } catch {

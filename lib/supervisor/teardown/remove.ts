@@ -7,7 +7,6 @@ import { within } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
 import { newerFormat, teardownFailure } from '../shared/errors.js';
 import type { Held } from '../shared/held.js';
-import { keySelector } from '../shared/selector.js';
 import { endJobsOver, visit } from './casualties.js';
 
 /** Killed commands get this long to deliver their last output. */
@@ -19,13 +18,13 @@ function workspaceAmong(containers: readonly Container[]): Spec['workspace'] | u
 }
 
 export async function removeContainers(
-  { backend, emit }: Context,
+  { containers: own, emit }: Context,
   key: string,
   containers: readonly Container[],
   reason: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const failures = await backend.remove(containers, true, signal);
+  const failures = await own.remove(containers, true, signal);
   for (const { id, name } of containers) if (!failures.has(id)) emit({ type: 'removed', key, container: name, reason });
   const [failure] = failures.values();
   if (failure !== undefined) throw teardownFailure(key, new Error(`The engine said: ${failure}.`));
@@ -95,7 +94,7 @@ async function findTargets(
   signal: AbortSignal,
 ): Promise<Container[]> {
   if (held && heldAnswered && (!others || isOnlyContainer(context, held, others.entry))) return [held.container];
-  return context.backend.list(keySelector(context, keyId(key)), signal);
+  return context.containers.ofKey(keyId(key), signal);
 }
 
 /** Saves the engine two calls. Among `turn` and `session` containers, only the engine knows of a dead owner's. */

@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import {
   actionsOf,
-  backendWith,
   killHost,
   leaveSandbox,
   removeByHand,
@@ -171,7 +170,7 @@ test('a spare wakes though its taker died before it had linked the folder', asyn
 test("a dead host's spare that nothing removed is the reaper's, and a live host's is not", async () => {
   const world = new World(mainEngine);
   const host = world.host(`const watchForDeath = () => ({ async update() {}, end() {} });
-    const unwatched = { ...backend({ binary: '${mainEngine.binary}' }), watchForDeath };
+    const unwatched = { ...backend({ binary: '${mainEngine.binary}' }), spares: { watchForDeath } };
     await makeSupervisor({ pool: { size: 1 }, backend: unwatched }).warm(); say('ready'); await heard();`);
   await host.hears('ready');
   const sweeper = world.supervisor({ retention: ZERO_RETENTION });
@@ -185,8 +184,10 @@ test("a dead host's spare that nothing removed is the reaper's, and a live host'
 test('a spare that is lost is replaced, and a rename that fails costs the key nothing but that call', async () => {
   const world = new World(mainEngine);
   let fails = true;
-  const rename = (real) => (fails ? Promise.reject(new Error('injected')) : real());
-  const supervisor = world.supervisor({ ...ONE, backend: backendWith(world, { rename }) });
+  const backend = world.backend();
+  const { rename } = backend.spares;
+  backend.spares.rename = (...args) => (fails ? Promise.reject(new Error('injected')) : rename(...args));
+  const supervisor = world.supervisor({ ...ONE, backend });
   await supervisor.warm();
   const [lost] = sparesIn(world);
   removeByHand(world, lost.id);

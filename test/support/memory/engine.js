@@ -1,5 +1,4 @@
 import { SandboxError } from '../../../dist/index.js';
-import { COPIER } from '../../../dist/state/snapshots/copier.js';
 import { OPEN_LINK } from '../../../dist/supervisor/shared/link.js';
 import { unlessAborted } from '../../../dist/util/abort.js';
 import { pause } from '../../../dist/util/timing.js';
@@ -97,7 +96,7 @@ export class MemoryEngine {
         return true;
       },
       exec: () => Promise.reject(new Error('The in-memory backend has no shell.')),
-      [COPIER]: copier(this),
+      snapshots: copier(this),
       [OPEN_LINK]: (name, signal) => MemoryLink.open(this, name, signal),
     };
   }

@@ -6,25 +6,24 @@ export function backendWithPool(engine) {
   engine.bindings ??= new Map();
   const spares = {
     async prepare() {},
-    async dropFolder() {},
+    async dropData() {},
     bind: async (binding) => void engine.bindings.set(binding.creation, binding),
     unbind: async ({ creation }) => void engine.bindings.delete(creation),
-  };
-  const poolStore = {
-    withSpares: async (task) => task(spares),
     bindings: (passes) => [...engine.bindings.values()].filter(({ key, creation }) => passes(keyId(key), creation)),
   };
   return {
     ...backend,
-    createStore: (context) => Object.assign(backend.createStore(context), poolStore),
-    watchForDeath: () => ({ async update() {}, end() {} }),
-    async rename({ name: oldName }, name) {
-      const container = engine.containers.get(oldName);
-      if (!container) return 'gone';
-      if (engine.containers.has(name)) return 'conflict';
-      engine.containers.delete(oldName);
-      engine.containers.set(name, Object.assign(container, { name }));
-      return 'renamed';
+    createStore: (context) => Object.assign(backend.createStore(context), { spares }),
+    spares: {
+      watchForDeath: () => ({ async update() {}, end() {} }),
+      async rename({ name: oldName }, name) {
+        const container = engine.containers.get(oldName);
+        if (!container) return 'gone';
+        if (engine.containers.has(name)) return 'conflict';
+        engine.containers.delete(oldName);
+        engine.containers.set(name, Object.assign(container, { name }));
+        return 'renamed';
+      },
     },
   };
 }

@@ -1,4 +1,4 @@
-// Snapshots for the in-memory backend: lib/state/snapshots/folders.ts and a Copier, over maps of files.
+// The `snapshots` of the in-memory store and backend, over maps of files.
 
 export function snapshotFolders(shared, store) {
   const dataOf = (id) => shared.data.get(id);
@@ -18,8 +18,8 @@ export function snapshotFolders(shared, store) {
       if (dataOf(id)) throw new Error('The key has data.');
       shared.data.set(id, staged);
     },
-    beginSwap: (staged, id) => void Object.assign(dataOf(id), { incoming: staged }),
-    undoSwap: (_, id) => void delete dataOf(id).incoming,
+    beginSwap: async (staged, id) => void Object.assign(dataOf(id), { incoming: staged }),
+    undoSwap: async (_, id) => void delete dataOf(id).incoming,
     async finishSwap(id) {
       const { snapshots, incoming: staged } = dataOf(id);
       Object.assign(dataOf(id), { snapshots: [], incoming: undefined });
@@ -28,7 +28,7 @@ export function snapshotFolders(shared, store) {
     },
     pending: async (id) => dataOf(id)?.pending,
     dropPending: async (id) => void delete dataOf(id).pending,
-    leftovers: async () => [],
+    hasLeftovers: async () => false,
     async clearLeftovers() {},
   };
 }

@@ -119,8 +119,8 @@ export class MemoryStore {
     this.#shared.trash = this.#shared.trash.filter(({ token }) => token !== location);
   }
 
-  withSnapshots(task) {
-    return task(snapshotFolders(this.#shared, this));
+  get snapshots() {
+    return snapshotFolders(this.#shared, this);
   }
 
   sweepIfDue(_intervalMs, sweep) {

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { ApplyJob } from '../../../state/snapshots/copier.js';
+import type { ApplyJob } from '../../../contract/backend.js';
 import { amendIndex, type Index } from '../../../state/snapshots/index-files.js';
 import { PENDING_TREE } from '../../../state/snapshots/layout.js';
 import type { Engine } from '../create.js';

@@ -1,10 +1,9 @@
 // A helper among a sandbox's processes. Through the sandbox's init it sees all of its files, those on a tmpfs too, with
 // the image's own tools and whoever owns them. It is more privileged than they are, so they can't look into it.
-import type { Container } from '../../../contract/backend.js';
+import type { Container, CopyJob } from '../../../contract/backend.js';
 import { LABEL } from '../../../policy/identity.js';
 import { quoteOnOneLine, toBytes } from '../../../shell/quoting.js';
 import { GO_ON } from '../../../shell/scripts.generated.js';
-import type { CopyJob } from '../../../state/snapshots/copier.js';
 import { within } from '../../../util/timing.js';
 import type { Engine } from '../create.js';
 import {

@@ -1,5 +1,6 @@
+import type { CaptureJob } from '../../../contract/backend.js';
+import type { StoredSnapshot } from '../../../contract/snapshots.js';
 import { refuseMountedWorkspace } from '../../../policy/snapshot-mounts.js';
-import type { CaptureJob, StoredSnapshot } from '../../../state/snapshots/copier.js';
 import { latestIndex, writeIndex } from '../../../state/snapshots/index-files.js';
 import { treesOf } from '../../../state/snapshots/layout.js';
 import type { Engine } from '../create.js';

@@ -1,4 +1,4 @@
-import type { Copier } from '../../../state/snapshots/copier.js';
+import type { BackendSnapshots } from '../../../contract/backend.js';
 import type { Engine } from '../create.js';
 import { valuesOf } from '../extra-args.js';
 import { apply } from './apply.js';
@@ -7,7 +7,7 @@ import { readContents, refuseUnreachable } from './parts.js';
 import { stage } from './stage.js';
 
 /** Snapshots are plain files in the state directory. No image is ever made: docs/snapshots.md says why. */
-export function copierOf(engine: Engine): Copier {
+export function copierOf(engine: Engine): BackendSnapshots {
   const { extraArgs } = engine.settings;
   return {
     check: () => refuseUnreachable(extraArgs.runtime, valuesOf(extraArgs, '--pid').at(-1)),

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import type { CopyJob } from '../../../contract/backend.js';
 import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import { PROCESSES } from '../../../shell/programs.js';
 import { fromBytes } from '../../../shell/quoting.js';
 import { COPIER } from '../../../shell/scripts.generated.js';
-import type { CopyJob } from '../../../state/snapshots/copier.js';
 import { unlessAborted } from '../../../util/abort.js';
 import { formatDuration } from '../../../util/durations.js';
 import { withDeadline } from '../../../util/timing.js';

@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { StageJob } from '../../../contract/backend.js';
 import { writeSeeds } from '../../../state/seeds.js';
-import type { StageJob } from '../../../state/snapshots/copier.js';
 import { amendIndex, type Index } from '../../../state/snapshots/index-files.js';
 import { PENDING_TREE, treesOf } from '../../../state/snapshots/layout.js';
 import { choosesUsers } from '../contents/helper.js';

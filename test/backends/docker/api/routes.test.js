@@ -92,11 +92,11 @@ describe.each([
   test('a rename is done, or finds the name taken, or the container gone', async () => {
     const label = `--label=sandkeeper.profile=${world.profile}`;
     const other = { id: world.cli('create', label, engine.images.bash, 'true') };
-    expect(await backend.rename(other, container.name, NEVER)).toBe('conflict');
-    expect(await backend.rename(other, world.profile, NEVER)).toBe('renamed');
+    expect(await backend.spares.rename(other, container.name, NEVER)).toBe('conflict');
+    expect(await backend.spares.rename(other, world.profile, NEVER)).toBe('renamed');
     expect(world.containers().map(({ name }) => name)).toContain(world.profile);
     expect(await backend.remove([other], false, NEVER)).toEqual(new Map());
-    expect(await backend.rename(other, 'any', NEVER)).toBe('gone');
+    expect(await backend.spares.rename(other, 'any', NEVER)).toBe('gone');
     expect(await backend.resume({ ...other, state: 'stopped' }, NEVER)).toBe(false);
   });
 });

@@ -1,22 +1,23 @@
-import type { Backend, Container, Labels } from '../../contract/backend.js';
+import type { Container, Labels } from '../../contract/backend.js';
+import type { SpareId } from '../../contract/store.js';
 import { LABEL } from '../../policy/identity.js';
 import { isUntakenSpare, SPARE_ID, spareIdOf } from '../../policy/spares.js';
-import type { PoolStore, SpareId } from '../../state/spares.js';
+import type { Context } from '../shared/context.js';
 
 /**
  * Removes the spares of dead hosts, and the folders and bindings of spares that are gone.
  * The store is read before the engine: a binding is written only for a container that exists, and a dead host makes none.
  */
 export async function sweepSpares(
-  backend: Backend,
-  store: PoolStore,
+  { backend, store, signal }: Context,
   ours: Labels,
   dryRun: boolean,
-  signal: AbortSignal,
 ): Promise<{ id: string; what: string }[]> {
+  const { spares } = store;
+  if (!spares) return [];
   const isOrphan = async ({ maker }: SpareId): Promise<boolean> => (await store.ownerState(maker, signal)) !== 'alive';
-  const folders = await store.withSpares((spares) => spares.list());
-  const bindings = store.bindings(() => true);
+  const folders = await spares.list();
+  const bindings = spares.bindings(() => true);
   if (folders.length + bindings.length === 0) return [];
   const bound = new Set(bindings.map(({ creation }) => creation));
   const doneWith: SpareId[] = [];
@@ -38,10 +39,8 @@ export async function sweepSpares(
         .filter(({ id }) => !removed.some((gone) => gone.id === id))
         .map(({ labels }) => labels[LABEL.creation]),
     );
-    await store.withSpares(async (spares) => {
-      for (const spare of doneWith) if (!left.has(spare.creation)) await spares.dropFolder(spare, signal);
-      for (const binding of bindings) if (!left.has(binding.creation)) await spares.unbind(binding);
-    });
+    for (const spare of doneWith) if (!left.has(spare.creation)) await spares.dropData(spare, signal);
+    for (const binding of bindings) if (!left.has(binding.creation)) await spares.unbind(binding);
   }
   return removed.map(({ name }) => ({ id: SPARE_ID, what: `the spare ${name}` }));
 }
