@@ -1,0 +1,115 @@
+package commands
+
+import (
+	"syscall"
+
+	"sandkeeper/agent/proc"
+	"sandkeeper/agent/shell"
+	"sandkeeper/agent/wire"
+)
+
+// StartRequest is a live process.
+type StartRequest struct {
+	shell.Request
+	// ID is the host's name for it in later calls.
+	ID       string `json:"id"`
+	Terminal *Size  `json:"terminal"`
+}
+
+// Start notes that the process has begun, and gives its Ending once all that it started is dead too.
+func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) {
+	request.HasInput, request.Command = true, replacingShell(request.Command)
+	process, closeTerminal, err := holder.startLive(request)
+	if err != nil {
+		return nil, err
+	}
+	defer closeTerminal()
+	defer process.abandon()
+	process.publish(process.Pid, liveProcess)
+	defer process.withdraw()
+	holder.setLive(request.ID, process)
+	defer holder.setLive(request.ID, nil)
+
+	directory, _ := process.Begin(call, request.Request, false)
+	_ = call.Note(begun{directory})
+	finishOutput := process.relay(call)
+	go process.feed(call)
+	var ending Ending
+	select {
+	case <-process.Done:
+		ending.Status = process.Status
+	case <-call.Done():
+		ending.IsInterrupted = true
+	}
+	ending.HasSurvivors = !process.Family().End(proc.Grace)
+	finishOutput()
+	return ending, nil
+}
+
+func (holder *Holder) startLive(request StartRequest) (process *piped, closeTerminal func(), err error) {
+	if request.Terminal != nil {
+		return startInTerminal(request.Request, holder.name(), *request.Terminal)
+	}
+	process, err = startPiped(request.Request, holder.name())
+	return process, func() {}, err
+}
+
+func (holder *Holder) setLive(id string, process *piped) {
+	holder.mutex.Lock()
+	defer holder.mutex.Unlock()
+	if holder.live[id] = process; process == nil {
+		delete(holder.live, id)
+	}
+}
+
+// findLive gives nil for one that has ended, which refuses nothing.
+func (holder *Holder) findLive(id string) *piped {
+	holder.mutex.Lock()
+	defer holder.mutex.Unlock()
+	if process := holder.live[id]; process != nil && !process.HasEnded() {
+		return process
+	}
+	return nil
+}
+
+// SignalRequest has the signal's number on Linux.
+type SignalRequest struct {
+	ID     string         `json:"id"`
+	Signal syscall.Signal `json:"signal"`
+}
+
+// Signal sends it to the process's group; or, as a key does, to the one that has its terminal.
+func (holder *Holder) Signal(_ *wire.Call, request SignalRequest) (any, error) {
+	process := holder.findLive(request.ID)
+	if process == nil {
+		return nil, nil
+	}
+	groups := []int{process.Pid}
+	if request.Signal == syscall.SIGINT || request.Signal == syscall.SIGQUIT || request.Signal == syscall.SIGTSTP {
+		groups = []int{foregroundOf(process.output), process.Pid}
+	}
+	for _, group := range groups {
+		// To kill, -1 would mean everyone.
+		if group > 1 && syscall.Kill(-group, request.Signal) == nil {
+			return nil, nil
+		}
+	}
+	if err := proc.Signal(process.Pid, request.Signal); err != syscall.ESRCH {
+		return nil, err
+	}
+	return nil, nil
+}
+
+// ResizeRequest is for a process with a terminal.
+type ResizeRequest struct {
+	ID string `json:"id"`
+	Size
+}
+
+// Resize has the kernel tell the program.
+func (holder *Holder) Resize(_ *wire.Call, request ResizeRequest) (any, error) {
+	if process := holder.findLive(request.ID); process != nil {
+		_ = request.applyTo(process.output)
+	}
+	return nil, nil
+}

@@ -1,0 +1,82 @@
+package commands
+
+import (
+	"sandkeeper/agent/proc"
+	"sandkeeper/agent/shell"
+	"sandkeeper/agent/wire"
+)
+
+// RunRequest is a command.
+type RunRequest struct {
+	shell.Request
+	// HasDiskQuota: the container's own disk has a size, which nothing inside it can tell.
+	HasDiskQuota bool `json:"hasDiskQuota"`
+}
+
+// Ending is how a command or a live process ended.
+type Ending struct {
+	Status int `json:"status"`
+	// IsInterrupted: it was killed, at this holder's word or another's.
+	IsInterrupted bool   `json:"isInterrupted,omitempty"`
+	HasSurvivors  bool   `json:"hasSurvivors,omitempty"`
+	Cwd           string `json:"cwd,omitempty"`
+	// Limits are those that the kernel's counters show as hit, and Full the folders that have no room.
+	Limits []string `json:"limits,omitempty"`
+	Full   []string `json:"full,omitempty"`
+	shell.Saving
+}
+
+type begun struct {
+	Cwd string `json:"cwd"`
+}
+
+// begin gives a shell that has begun the command, unless it has ended or the call has.
+func (holder *Holder) begin(call *wire.Call, request shell.Request) (command *piped, directory string, err error) {
+	if command = holder.takeSpare(request); command != nil {
+		command.publish(command.Pid, usersCommand)
+		if directory, err = command.Begin(call, request, true); err == nil || call.Err() != nil {
+			return command, directory, nil
+		}
+		// Something has killed it while it waited.
+		command.withdraw()
+		command.abandon()
+	}
+	if command, err = startPiped(request, holder.name()); err != nil {
+		return nil, "", err
+	}
+	command.publish(command.Pid, usersCommand)
+	directory, _ = command.Begin(call, request, true)
+	return command, directory, nil
+}
+
+// Run notes the directory that the command has begun in. If it fails, the command has not begun.
+func (holder *Holder) Run(call *wire.Call, request RunRequest) (any, error) {
+	hitsBefore := proc.Own().Hits()
+	command, directory, err := holder.begin(call, request.Request)
+	if err != nil {
+		return nil, err
+	}
+	_ = call.Note(begun{directory})
+	finishOutput := command.relay(call)
+	if request.HasInput {
+		go command.feed(call)
+	}
+	ending := Ending{Cwd: command.AwaitEnd(call)}
+	if command.HasEnded() {
+		command.awaitFilters(call, request.Command)
+	}
+	if ending.IsInterrupted = call.Err() != nil || command.wasInterrupted(); ending.IsInterrupted {
+		ending.Cwd, ending.HasSurvivors = "", !command.Family().End(proc.Grace)
+	} else if ending.Status = command.Status; ending.Cwd != "" {
+		ending.Saving = command.Save(request.Request, ending.Cwd)
+	}
+	finishOutput()
+	ending.Limits, ending.Full = proc.Own().Hits().Since(hitsBefore), fullFolders(request.HasDiskQuota)
+	command.finish()
+	call.Afterwards(func() {
+		command.withdraw()
+		command.leave()
+		holder.startSpare(request.Request)
+	})
+	return ending, nil
+}

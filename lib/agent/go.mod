@@ -1,0 +1,3 @@
+module sandkeeper/agent
+
+go 1.24

@@ -1,0 +1,127 @@
+package server
+
+import (
+	"errors"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"sandkeeper/agent/commands"
+	"sandkeeper/agent/jobs"
+	"sandkeeper/agent/keeper"
+	"sandkeeper/agent/places"
+	"sandkeeper/agent/setup"
+	"sandkeeper/agent/shell"
+	"sandkeeper/agent/sys"
+	"sandkeeper/agent/wire"
+)
+
+// session is one connection of a host.
+type session struct {
+	commands *commands.Holder
+
+	mutex  sync.Mutex
+	hold   *keeper.Hold
+	isOver bool
+}
+
+// The calls, as docs/agent.md lists them.
+func (s *session) handlers() wire.Handlers {
+	return wire.Handlers{
+		"greet": wire.Handle(s.greet),
+		"grace": wire.Handle(s.setGrace),
+
+		"profile": wire.Handle(readProfile),
+		"trust":   wire.Handle(func(_ *wire.Call, trust shell.Trust) (any, error) { return nil, shell.InstallTrust(trust) }),
+		"empty":   wire.Handle(setup.EmptyFolders),
+
+		"run":    wire.Handle(s.commands.Run),
+		"start":  wire.Handle(s.commands.Start),
+		"signal": wire.Handle(s.commands.Signal),
+		"resize": wire.Handle(s.commands.Resize),
+
+		"job.start":  wire.Handle(jobs.Start),
+		"job.list":   wire.Handle(jobs.List),
+		"job.status": wire.Handle(jobs.StatusOf),
+		"job.kill":   wire.Handle(jobs.Kill),
+		"job.logs":   wire.Handle(jobs.Logs),
+
+		"inspect":   wire.Handle(inspect),
+		"interrupt": wire.Handle(func(*wire.Call, struct{}) (any, error) { return s.commands.InterruptOthers(), nil }),
+		"end":       wire.Handle(s.endJobs),
+	}
+}
+
+func serve(peer *sys.File) {
+	s := &session{commands: commands.NewHolder()}
+	wait := wire.Serve(peer, peer, s.handlers())
+	s.commands.Close()
+	// Before the commands are dead: the keeper's count begins at the host's end.
+	s.mutex.Lock()
+	if s.isOver = true; s.hold != nil {
+		s.hold.Close()
+	}
+	s.mutex.Unlock()
+	wait()
+	peer.Close()
+	debug.FreeOSMemory()
+}
+
+type graceRequest struct {
+	// Grace is the seconds that the sandbox is to stay without holders. A host that gives none only looks, and holds nothing.
+	Grace *int `json:"grace"`
+}
+
+type greetRequest struct {
+	graceRequest
+	// Container is what its format and creation id must start with: the name may be another's by now.
+	Container string `json:"container"`
+	Holder    string `json:"holder"`
+}
+
+type greeting struct {
+	Container string `json:"container"`
+	// IsUnprepared: the sandbox's user can't write its folders yet.
+	IsUnprepared     bool `json:"isUnprepared"`
+	HasUnreadProfile bool `json:"hasUnreadProfile"`
+}
+
+func (s *session) greet(call *wire.Call, request greetRequest) (any, error) {
+	if !strings.HasPrefix(places.Container, request.Container) {
+		return nil, errors.New("it is another container")
+	}
+	s.commands.Name(request.Holder)
+	if request.Grace == nil {
+		return greeting{Container: places.Container}, nil
+	}
+	hold, err := keeper.Join(call, *request.Grace)
+	if err != nil {
+		return nil, err
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.isOver || s.hold != nil {
+		return nil, hold.Close()
+	}
+	s.hold = hold
+	return greeting{places.Container, setup.IsUnprepared(), shell.HasUnreadProfile()}, nil
+}
+
+func (s *session) setGrace(_ *wire.Call, request graceRequest) (any, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.hold == nil || request.Grace == nil {
+		return nil, errors.New("it is not held")
+	}
+	return nil, s.hold.SetGrace(*request.Grace)
+}
+
+func (s *session) endJobs(*wire.Call, struct{}) (any, error) {
+	others := s.commands.CountOthers()
+	return map[string]any{"commands": others, "jobs": jobs.EndAll()}, nil
+}
+
+func readProfile(call *wire.Call, request struct{ Start string }) (any, error) {
+	timedOut, err := shell.ReadProfile(call, request.Start)
+	return map[string]bool{"timedOut": timedOut}, err
+}
