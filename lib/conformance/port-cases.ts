@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { codeOf } from '../contract/errors.js';
-import { quote } from '../shell/quoting.js';
+import { quote } from '../util/quote.js';
 import type { Cases } from './trial.js';
 
 const PERL_ECHO = `$server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:$ARGV[0]", Listen => 5, ReuseAddr => 1);

@@ -31,6 +31,11 @@ export interface CreateRequest {
   data: DataLocation | undefined;
   /** The main process: run it as `/bin/sh -c script`. The container ends when it does. */
   keeper: string;
+  /**
+   * For a backend with `mountsAgent`: a folder of this machine to mount read-only on `/dev/.sandkeeper-host`. Leave it
+   * out if the engine can't see it.
+   */
+  agentFolder?: string | undefined;
   /** Remove the container when its main process ends, where the engine can. */
   removeOnExit: boolean;
   /** Aborts when nobody waits for the container any more. A create that pulls or queues should then roll back and throw. */
@@ -75,6 +80,8 @@ export interface Capabilities {
   hostMounts: boolean;
   /** `exec` honours `asRoot`. */
   execAsRoot: boolean;
+  /** `create` mounts `agentFolder`, which is much quicker than sending and reaching the agent through `exec`. */
+  mountsAgent?: boolean;
   /**
    * For a backend whose `exec` streams can break while the container is well: how long a `turn` or `session` container
    * waits for its owner, who keeps trying for that long. Default: 2 s, and one try.

@@ -24,10 +24,13 @@ export const startOptions = fields({
 } satisfies Record<keyof StartOptions, Parser<unknown>>);
 
 /** Those that every shell on Linux knows by name. The host's own list may be another system's. */
+/** In the order of their numbers on Linux, from 1. The host's own numbers may be others. */
 const SIGNALS =
-  'HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH PWR SYS';
+  'HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS'
+    .split(' ')
+    .map((name) => `SIG${name}`);
 
-export const signalName = oneOf(...SIGNALS.split(' ').map((name) => `SIG${name}`));
+export const signalNumber: Parser<number> = (value, path) => SIGNALS.indexOf(oneOf(...SIGNALS)(value, path)) + 1;
 
 export const followOptions = fields({ offset: count, signal: abortSignal });
 

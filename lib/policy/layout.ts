@@ -4,6 +4,8 @@ import { digest } from './identity.js';
 
 /** Our own tmpfs in every sandbox. Outside /dev, some runc versions reset its mode when the container restarts. */
 export const RUN_DIRECTORY = '/dev/.sandkeeper';
+/** Where a container has the host's folder with the agent. */
+export const DOOR = '/dev/.sandkeeper-host';
 export const WORKSPACE = '/workspace';
 export const TEMPORARY_FOLDERS = ['/tmp', '/var/tmp'];
 
@@ -65,7 +67,7 @@ export function tmpfsMounts(
   const always = [
     ...(sizeMb > 0 ? temporary : []),
     { target: '/run', sizeMb: 64, exec: hasOwnInit, shared: false },
-    { target: RUN_DIRECTORY, sizeMb: 128, exec: false, shared: true },
+    { target: RUN_DIRECTORY, sizeMb: 128, exec: true, shared: true },
   ];
   if (workspace === 'disk') return unlessMounted(always, mounts);
   const asHome = { sizeMb: 1024, exec: true, shared: false };

@@ -1,10 +1,10 @@
 import type { ExecStream } from '../contract/backend.js';
 import { SandboxError } from '../contract/errors.js';
+import { OutOfPids, Unreachable } from '../link/not-begun.js';
 import { unlessAborted } from '../util/abort.js';
 import type { Channel } from './channel.js';
 import type { Connection, Run } from './connection.js';
 import type { Armed, Execution } from './execution.js';
-import { OutOfPids, Unreachable } from './not-begun.js';
 import { feederProgram } from './programs.js';
 import { requestLine } from './request.js';
 

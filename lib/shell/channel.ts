@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { ExecStream } from '../contract/backend.js';
+import { Capture } from '../link/capture.js';
 import { after, type Deferred, deferred } from '../util/timing.js';
-import { Capture } from './capture.js';
 import { Execution, type Output } from './execution.js';
 import { FrameParser } from './frames.js';
 import { channelProgram, type GraceSeconds } from './programs.js';

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Backend, ExecStream } from '../contract/backend.js';
 import { SandboxError } from '../contract/errors.js';
+import { CommandQueue } from '../link/command-queue.js';
+import { OutOfPids, Unreachable } from '../link/not-begun.js';
 import { NEVER, unlessAborted } from '../util/abort.js';
 import { pause, withDeadline, within } from '../util/timing.js';
 import { Channel, type Greeting } from './channel.js';
-import { OutOfPids, Unreachable } from './not-begun.js';
-import { CommandQueue } from './pooling/command-queue.js';
 import { DiskWatch } from './pooling/disk-watch.js';
 import { IdleChannels } from './pooling/idle-channels.js';
 import { expectAnswer, type OnStall } from './pooling/watchdog.js';

@@ -1,4 +1,3 @@
-import type { Watch } from '../policy/lifecycle.js';
 import { assignments, quote } from './quoting.js';
 import * as script from './scripts.generated.js';
 
@@ -12,11 +11,6 @@ export const RUNNER = withOwnVariables(
 export const PROCESSES = [script.ROOM, script.PROCESSES].join('\n');
 
 const entry = assignments({ _sk_entry: script.RUNNER_ENTRY });
-
-export function keeperProgram({ claim, grace, lingers }: Watch): string {
-  const given = assignments({ grace: claim, fixed_grace: grace ?? '', lingers: lingers ? 1 : '' });
-  return [given, script.PLACES, PROCESSES, script.KEEPER].join('\n');
-}
 
 export const END_OF_TEXT = '#end';
 
@@ -38,10 +32,6 @@ export function channelProgram(nonce: string, channel: string, container: string
   return [`_sk_size=${Buffer.byteLength(program)}`, script.ROOM, script.LOADER, END_OF_TEXT, program].join('\n');
 }
 
-export const JOB = [entry, script.PLACES, script.JOB].join('\n');
-export const JOB_START = [script.PROCESSES, script.JOB_START].join('\n');
-export const JOB_CONTROL = [script.PROCESSES, script.JOB_CONTROL].join('\n');
-
 /** dash and ash can't list variables by prefix, so scripts/state.sh is told which are ours. */
 function withOwnVariables(program: string): string {
   const names = new Set(program.match(/(?<=\$\{?#?)_sk_\w+|_sk_\w+(?==)/g));
@@ -50,18 +40,6 @@ function withOwnVariables(program: string): string {
 
 export function withArguments(program: string, args: readonly (string | number)[]): string {
   return `set -- ${args.map((arg) => quote(String(arg))).join(' ')}\n${program}`;
-}
-
-/** For a backend to run as the container starts. It writes in /etc, so never where that is the host's. */
-export const TRUST_PROGRAM = `${script.TRUST_REPOSITORIES}\n_sk_trust_repositories 2>/dev/null`;
-
-export function prepareUserProgram(folders: readonly string[]): string {
-  return withArguments([script.PLACES, script.TRUST_REPOSITORIES, script.PREPARE_USER].join('\n'), folders);
-}
-
-export function terminalProgram(id: string, mark: string): string {
-  const given = assignments({ _sk_id: id, _sk_mark: mark, _sk_runner: RUNNER });
-  return [given, entry, script.PLACES, script.ENVIRONMENT, script.TERMINAL].join('\n');
 }
 
 /**

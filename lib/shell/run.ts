@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import type { ExecStream } from '../contract/backend.js';
+import { onceThereIsRoom, Unreachable } from '../link/not-begun.js';
 import { onAbort } from '../util/abort.js';
 import { after, deferred, within } from '../util/timing.js';
 import { type ArmedCommand, arm } from './arming.js';
@@ -7,7 +8,6 @@ import type { Channel } from './channel.js';
 import type { Connection, Ending, Run } from './connection.js';
 import type { Exit } from './execution.js';
 import { hitsBetween, type LimitHit } from './limits.js';
-import { onceThereIsRoom, Unreachable } from './not-begun.js';
 
 /** How long a kill may go unconfirmed. By then a `go` that is still on its way has expired, in scripts/runner.sh. */
 const KILL_MS = 15_000;

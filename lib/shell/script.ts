@@ -1,9 +1,9 @@
+import { Capture } from '../link/capture.js';
+import { OutOfPids, onceThereIsRoom } from '../link/not-begun.js';
 import { withSignals } from '../util/abort.js';
-import { Capture } from './capture.js';
 import type { Channel } from './channel.js';
 import type { Connection, Ending } from './connection.js';
 import type { Output } from './execution.js';
-import { OutOfPids, onceThereIsRoom } from './not-begun.js';
 import { withArguments } from './programs.js';
 import { runOn } from './run.js';
 

@@ -21,7 +21,7 @@ export function createContext(settings: Settings): Context {
   const owner = `${process.pid}-${randomBytes(6).toString('hex')}`;
   const storeContext = { profile, stateDir, owner };
   const store = backend.createStore?.(storeContext) ?? new FileStore(storeContext);
-  const containers = new OwnContainers(backend, store, profile);
+  const containers = new OwnContainers(backend, store, profile, stateDir);
   const controller = sharedController();
   const cleaners = new CleanupWorkers(settings.shutdownMs, controller.signal);
   const emit = createEmitter(settings.onEvent);

@@ -1,7 +1,7 @@
 import { PassThrough } from 'node:stream';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Capture } from '../../dist/shell/capture.js';
+import { Capture } from '../../dist/link/capture.js';
 import { Channel } from '../../dist/shell/channel.js';
 import { FrameParser } from '../../dist/shell/frames.js';
 import { diffState } from '../../dist/shell/state-diff.js';

@@ -5,7 +5,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { local } from '../../dist/index.js';
-import { Unreachable } from '../../dist/shell/not-begun.js';
+import { Unreachable } from '../../dist/link/not-begun.js';
 import { ChannelPool } from '../../dist/shell/pool.js';
 import { engineNamed, mainEngine, World } from '../support/world.js';
 

@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { afterAll, beforeAll } from 'vitest';
-import { quote } from '../../dist/shell/quoting.js';
+import { quote } from '../../dist/util/quote.js';
 import { World } from './world.js';
 
 /** The images with each kind of relay. */

@@ -79,7 +79,9 @@ export function backendWith(world, replacements) {
     name,
     (...args) => call(() => real[name](...args), ...args),
   ]);
-  return { ...real, ...Object.fromEntries(replaced) };
+  // A test that watches `exec` wants the agent to be reached that way.
+  const capabilities = { ...real.capabilities, mountsAgent: !replacements.exec };
+  return { ...real, capabilities, ...Object.fromEntries(replaced) };
 }
 
 export function mount(folder, ...args) {

@@ -1,6 +1,6 @@
 import { buffer } from 'node:stream/consumers';
 import { type FileErrorReason, type FileStat, type Sandbox, SandboxError } from '../../index.js';
-import { quote } from '../../shell/quoting.js';
+import { quote } from '../../util/quote.js';
 import { keepNews } from './news.js';
 
 export function reasonOf(error: unknown): FileErrorReason | undefined {

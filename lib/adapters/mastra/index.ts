@@ -11,8 +11,8 @@ import {
   type WriteFilesOptions,
 } from '@mastra/core/workspace';
 import type { Sandbox } from '../../index.js';
-import { quote } from '../../shell/quoting.js';
 import { withSignals } from '../../util/abort.js';
+import { quote } from '../../util/quote.js';
 import type { Ending } from '../common/endings.js';
 import { BaseDirectory } from '../common/files.js';
 import { Forwards } from '../common/forwards.js';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { messageOf } from '../../contract/errors.js';
 import type { ExecResult, Job, JobLogs, JobStatus } from '../../index.js';
-import { withoutUnfinishedCharacter } from '../../shell/capture.js';
+import { withoutUnfinishedCharacter } from '../../link/capture.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
 import { within } from '../../util/timing.js';
 import { notesOn } from '../common/endings.js';

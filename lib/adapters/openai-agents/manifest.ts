@@ -12,7 +12,7 @@ import {
 } from '@openai/agents-core/sandbox';
 import { isHostPathWithinRoot, sandboxPathGrantHostPath } from '@openai/agents-core/sandbox/internal';
 import type { Sandbox } from '../../index.js';
-import { quote } from '../../shell/quoting.js';
+import { quote } from '../../util/quote.js';
 import { runOwn, unlessMissing } from '../common/files.js';
 
 const ENTRY_TYPES = ['dir', 'file', 'local_file', 'local_dir', 'git_repo'];

@@ -1,7 +1,7 @@
 import type { ExecCommandArgs, WriteStdinArgs } from '@openai/agents-core/sandbox';
 import { elapsedSeconds, formatExecResponse, truncateOutput } from '@openai/agents-core/sandbox/internal';
 import { type ProcessExit, type Sandbox, SandboxError, type SandboxProcess } from '../../index.js';
-import { quote } from '../../shell/quoting.js';
+import { quote } from '../../util/quote.js';
 import { keepingAlive, within } from '../../util/timing.js';
 import { exitCodeOf, withNotes } from '../common/endings.js';
 import { fetchNews } from '../common/news.js';

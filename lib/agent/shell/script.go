@@ -61,7 +61,7 @@ func (request Request) privateNames() []string {
 func (request Request) loading() string {
 	var code script
 	kept := places.Kept()
-	code.set("_sk_login", kept+"/"+loginFolder)
+	code.set("_sk_kept", kept)
 	code.setIf(request.Shell != "", "_sk_state", kept+"/"+folderOf(request.Shell))
 	// Only where it may be called: scripts would see a function where they expect a program.
 	code.setIf(strings.Contains(request.Command, "editor"), "_sk_editor", editorPath())

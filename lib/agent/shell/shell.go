@@ -202,12 +202,17 @@ func (shell *Shell) Family() *proc.Family {
 	return proc.NewFamily(proc.CommandMark(shell.Mark), shell.Started).Led(shell.Token)
 }
 
-// Close ends a shell that is still waiting for its command. It leaves alone one that has begun, and reports no end.
+// Close ends a shell that is still waiting for its command. It leaves alone one that has begun.
 func (shell *Shell) Close() {
 	sys.Close(shell.requests, shell.reports)
-	_ = syscall.Close(shell.reportsEnd)
-	shell.reportsEnd = -1
-	if shell.dumps != nil {
-		shell.dumps.Close()
-	}
+	go func() {
+		// The shell opens these by their numbers, which must not be another shell's while it lives.
+		if shell.Child != nil {
+			<-shell.Done
+		}
+		_ = syscall.Close(shell.reportsEnd)
+		if shell.dumps != nil {
+			shell.dumps.Close()
+		}
+	}()
 }

@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import type { Container, CreateRequest } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
 import type { Finished } from '../../host/command.js';
@@ -134,6 +135,12 @@ async function start(
     const halfMade = await list(client, { [LABEL.creation]: request.labels[LABEL.creation] ?? 'none' }, signal);
     await remove(client, halfMade, true, signal);
 
+    const { agentFolder } = launch.request;
+    if (agentFolder && result.stderr.includes(basename(agentFolder))) {
+      // A remote engine, or one that sees other folders than we do. The agent is then sent through an exec.
+      launch = { ...launch, request: { ...launch.request, agentFolder: undefined } };
+      continue;
+    }
     const triedQuota = request.spec.diskMb > 0 && launch.facts.enforces.diskMb;
     if (!triedQuota || !/quota|storage.opt/i.test(result.stderr)) return refusal(client, launch, result, signal);
     launch = { ...launch, facts: { ...facts, enforces: { ...facts.enforces, diskMb: false } } };

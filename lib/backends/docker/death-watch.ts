@@ -1,6 +1,6 @@
 import type { DeathWatch, ExecStream } from '../../contract/backend.js';
 import { openStream } from '../../host/subprocess.js';
-import { DEATH_WATCH } from '../../shell/scripts.generated.js';
+import { DEATH_WATCH } from '../../link/scripts.generated.js';
 import { NEVER } from '../../util/abort.js';
 import type { Client } from './client.js';
 import { removeArgs } from './remove.js';

@@ -73,7 +73,7 @@ export function handOver(
     if (!/[\r\n]/.test(value) && Buffer.byteLength(name + value) < MAX_LINE_BYTES) {
       lines.push(`${name}=${value}\n`);
     } else if (STEERS_CLIENT.test(name)) {
-      // scripts/channel.sh gives it back its name.
+      // The agent gives it back its name.
       aliased.push(name);
       inherited[`_SANDKEEPER_ALIAS_${name}`] = value;
     } else {

@@ -50,6 +50,7 @@ export function createBackend(
       resume: true,
       hostMounts: true,
       execAsRoot: true,
+      mountsAgent: true,
       honours: [
         ...(['network', 'user', 'mounts', 'egress', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb', 'tmpMb'] as const),
         ...(choosesNetwork(extra) ? [] : (['networkRules'] as const)),

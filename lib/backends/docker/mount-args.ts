@@ -24,8 +24,8 @@ export function mountArg(mount: Omit<Mount, 'optional'>, settings: EngineSetting
   return mountFlag([`type=${type}`, `source=${source}`, `target=${target}`, ...flags]);
 }
 
-export function managedMountArg(source: string, target: string, { settings, facts }: Launch): string {
-  return mountArg({ type: 'bind', source, target, readOnly: false, relabel: true }, settings, facts);
+export function managedMountArg(source: string, target: string, { settings, facts }: Launch, readOnly = false): string {
+  return mountArg({ type: 'bind', source, target, readOnly, relabel: true }, settings, facts);
 }
 
 /** Labelled, an anonymous volume can be found again if the container is removed without it. */

@@ -1,6 +1,6 @@
 import type { CreateRequest } from '../../contract/backend.js';
+import { ALIAS_HOST } from '../../link/scripts.generated.js';
 import { HOST_ALIAS, withNodeOptions } from '../../policy/egress.js';
-import { ALIAS_HOST } from '../../shell/scripts.generated.js';
 import type { Launch } from './launch.js';
 
 export const PODMAN_ALIAS = 'host.containers.internal';

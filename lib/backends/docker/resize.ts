@@ -1,7 +1,7 @@
 import type { Container, Limits, Resizing } from '../../contract/backend.js';
+import { headroomFor } from '../../link/headroom.js';
 import { settingsInUse } from '../../policy/guesses.js';
 import { enforcedOn, type LimitName, namesIn, pickLimits } from '../../policy/limits.js';
-import { headroomFor } from '../../shell/processes/headroom.js';
 import { limitsOfCgroup } from './cgroup.js';
 import { complaintOf } from './complaints.js';
 import type { Engine } from './create.js';

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { DOOR } from '../../policy/layout.js';
 import type { Startup } from './contents/startup.js';
 import type { Storage } from './contents/storage.js';
 import { hardeningArgs } from './hardening.js';
@@ -17,6 +18,7 @@ function storageArgs(launch: Launch, { folders, tmpfs, imageVolumes, hidden, use
       return `--tmpfs=${target}:rw,nosuid,${exec ? 'exec' : 'noexec'},size=${sizeMb}m,mode=${shared ? 1777 : 755}${owner}`;
     }),
     ...folders.map(({ folder, target }) => managedMountArg(join(request.data?.source ?? '', folder), target, launch)),
+    ...(request.agentFolder ? [managedMountArg(request.agentFolder, DOOR, launch, true)] : []),
     ...request.mounts.map((mount) => mountArg(mount, settings, facts)),
     ...imageVolumeArgs(imageVolumes, request.labels, facts),
   ];

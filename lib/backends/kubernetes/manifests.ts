@@ -1,8 +1,8 @@
 import type { CreateRequest, Labels } from '../../contract/backend.js';
 import type { Spec } from '../../contract/spec.js';
+import { TRUST_PROGRAM } from '../../link/reach/programs.js';
 import { LABEL } from '../../policy/identity.js';
 import { addedCapabilities, dataFolders, RUN_DIRECTORY, tmpfsMounts } from '../../policy/layout.js';
-import { TRUST_PROGRAM } from '../../shell/programs.js';
 import { type Draft, fittingLabels, KINDS, type Pod, type Resource } from './objects.js';
 import type { ClusterSettings } from './options.js';
 import { mebibytes, millicores } from './quantities.js';

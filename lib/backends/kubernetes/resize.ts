@@ -1,7 +1,7 @@
 import type { Container, Limits, Resizing } from '../../contract/backend.js';
+import { headroomFor } from '../../link/headroom.js';
 import { settingsInUse } from '../../policy/guesses.js';
 import { enforcedOn, namesIn, pickLimits } from '../../policy/limits.js';
-import { headroomFor } from '../../shell/processes/headroom.js';
 import type { Cluster } from './cluster.js';
 import { ClusterFailure, isRefusal } from './connection/request.js';
 import { CONTAINER } from './manifests.js';

@@ -6,7 +6,7 @@ import { messageOf, SandboxError } from '../../contract/errors.js';
 import type { SandboxOptions, Spec } from '../../contract/spec.js';
 import { runSync } from '../../host/blocking.js';
 import type { Command } from '../../host/command.js';
-import { openStream, run, runInTerminal, startDaemon } from '../../host/subprocess.js';
+import { openStream, run, startDaemon } from '../../host/subprocess.js';
 import { resolveHostPath } from '../../options/mounts.js';
 import { fields, invalid, text } from '../../options/schema.js';
 import { LABEL } from '../../policy/identity.js';
@@ -44,12 +44,12 @@ async function runStep(command: Command, signal: AbortSignal): Promise<void> {
 async function start(registry: Registry, sandbox: LocalSandbox): Promise<void> {
   rmSync(runFolderOf(sandbox), { recursive: true, force: true });
   mkdirSync(runFolderOf(sandbox));
-  await startDaemon(mainCommand(sandbox), (pid) => registry.noteMain(sandbox, pid));
+  await startDaemon(mainCommand(sandbox, await registry.placeAgent()), (pid) => registry.noteMain(sandbox, pid));
 }
 
 /** The commands that remove a sandbox. The second is known only once the first has succeeded. */
 function* removal(registry: Registry, sandbox: LocalSandbox): Iterable<Command> {
-  const kill = killCommand(sandbox);
+  const kill = killCommand(sandbox, registry.agent);
   if (kill) yield kill;
   yield deleteCommand(registry.retire(sandbox));
 }
@@ -58,6 +58,7 @@ async function removeOne(registry: Registry, container: Container, force: boolea
   const sandbox = registry.find(container.name);
   if (sandbox?.id !== container.id) return;
   if (sandbox.state === 'running' && !force) throw new Error('it is running');
+  if (sandbox.main) await registry.placeAgent();
   for (const command of removal(registry, sandbox)) await runStep(command, signal);
 }
 
@@ -65,8 +66,8 @@ async function resume(registry: Registry, { name, id }: Container, signal: Abort
   const sandbox = registry.find(name);
   if (sandbox?.id !== id) return false;
   if (sandbox.state === 'running') return true;
-  // A main process that was killed has ended nothing, and the next looks only at what is younger than itself.
-  const kill = killCommand(sandbox);
+  // A main process that was killed has ended nothing.
+  const kill = killCommand(sandbox, await registry.placeAgent());
   try {
     if (kill) await runStep(kill, signal);
   } catch {
@@ -124,9 +125,8 @@ export function local(options?: LocalOptions): Backend {
       }
       return { ...asContainer(sandbox), state: 'running' };
     },
-    exec: async (name, script) => openStream(execCommand(registry.find(name), script), { onlyHangUp: true }),
-    execInTerminal: async (name, script) =>
-      runInTerminal(execCommand(registry.find(name), script, { TERM: process.env.TERM })),
+    exec: async (name, script) =>
+      openStream(execCommand(registry.find(name), await registry.placeAgent(), script), { onlyHangUp: true }),
     resume: (container, signal) => resume(registry, container, signal),
     async remove(containers, force, signal) {
       const failures = new Map<string, string>();

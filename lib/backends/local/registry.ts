@@ -1,10 +1,21 @@
 import { randomBytes } from 'node:crypto';
-import { lstatSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  accessSync,
+  constants,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import type { Container, Labels } from '../../contract/backend.js';
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
 import { processStat } from '../../host/process-stat.js';
 import { throwIfShortage } from '../../host/shortage.js';
+import { AGENT_FILE, placeAgent } from '../../link/reach/binary.js';
 import { FORMAT } from '../../policy/format.js';
 import { LABEL } from '../../policy/identity.js';
 import { stamp } from '../../state/stamp.js';
@@ -36,6 +47,7 @@ export interface LocalSandbox extends Container {
   main: MainProcess | undefined;
 }
 
+const AGENT_FOLDER = '.agent';
 /** A folder that is being deleted. Its name says whose it was, as its definition may be the first file to go. */
 const RETIRED = /^\.retired\.(\w*)\.(\w*)\.[0-9a-f]{32}$/;
 
@@ -54,6 +66,20 @@ export class Registry {
 
   constructor(folder: string) {
     this.folder = folder;
+  }
+
+  /** Where `placeAgent` puts it. */
+  get agent(): string {
+    return join(this.folder, AGENT_FOLDER, AGENT_FILE);
+  }
+
+  async placeAgent(): Promise<string> {
+    const agent = await this.#use(() => placeAgent(join(this.folder, AGENT_FOLDER))).catch((error) =>
+      this.#refuse(error),
+    );
+    // That fails on a disk which is mounted noexec.
+    this.#use(() => accessSync(agent, constants.X_OK));
+    return agent;
   }
 
   find(name: string): LocalSandbox | undefined {
@@ -155,10 +181,15 @@ export class Registry {
       }
       return task();
     } catch (error) {
-      if (error instanceof SandboxError) throw error;
-      throwIfShortage(error);
-      const advice = 'Make it a folder of this user with mode 700, or choose another with local({ directory }).';
-      throw new SandboxError('ENGINE_UNAVAILABLE', `Could not use ${this.folder}: ${messageOf(error)}. ${advice}`);
+      return this.#refuse(error);
     }
+  }
+
+  #refuse(error: unknown): never {
+    if (error instanceof SandboxError) throw error;
+    throwIfShortage(error);
+    const advice =
+      'Make it a folder of this user with mode 700, on a disk where programs may run, or choose another with local({ directory }).';
+    throw new SandboxError('ENGINE_UNAVAILABLE', `Could not use ${this.folder}: ${messageOf(error)}. ${advice}`);
   }
 }

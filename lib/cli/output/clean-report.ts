@@ -1,8 +1,8 @@
 import type { ContainerRow } from '../../hermes/clean/containers.js';
 import type { FolderRow } from '../../hermes/clean/folders.js';
 import { counted } from '../../policy/describe.js';
-import { quote } from '../../shell/quoting.js';
 import { formatAge } from '../../util/durations.js';
+import { quote } from '../../util/quote.js';
 import { formatBytes } from '../../util/sizes.js';
 import { type Cell, type Colour, printLine, printTable } from './print.js';
 

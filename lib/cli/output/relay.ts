@@ -1,6 +1,6 @@
 import { fstatSync, statSync } from 'node:fs';
 import type { Readable } from 'node:stream';
-import type { Output } from '../../shell/execution.js';
+import type { Output } from '../../link/command.js';
 
 /** Reached only by a command that is being killed, whose output can't be held back. */
 const MAX_UNSENT_BYTES = 16 * 1024 * 1024;

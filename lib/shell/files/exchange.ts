@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import type { ExecStream } from '../../contract/backend.js';
+import { onceThereIsRoom } from '../../link/not-begun.js';
 import { sharedController, unlessAborted } from '../../util/abort.js';
 import { after, within } from '../../util/timing.js';
 import type { Connection } from '../connection.js';
-import { onceThereIsRoom } from '../not-begun.js';
 import { withArguments } from '../programs.js';
 import { assignments } from '../quoting.js';
 import { FILE_COMMON, FILE_EXCHANGE } from '../scripts.generated.js';

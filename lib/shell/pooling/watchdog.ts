@@ -1,6 +1,6 @@
+import { Unreachable } from '../../link/not-begun.js';
 import { after } from '../../util/timing.js';
 import type { Channel } from '../channel.js';
-import { Unreachable } from '../not-begun.js';
 
 /** Silence for this long is worth a question to the engine: the container may be paused. */
 const STALL_MS = 1000;

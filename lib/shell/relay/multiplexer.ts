@@ -1,9 +1,9 @@
 import type { Duplex } from 'node:stream';
 import type { ExecStream } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
+import { OutOfPids, Unreachable } from '../../link/not-begun.js';
 import { contained } from '../../util/contain.js';
 import { deferred, within } from '../../util/timing.js';
-import { OutOfPids, Unreachable } from '../not-begun.js';
 import type { Frame } from './frames.js';
 import { type Carrier, RelaySocket } from './relay-socket.js';
 import { Wire } from './wire.js';

@@ -2,9 +2,9 @@ import type { Container } from '../../contract/backend.js';
 import { codeOf } from '../../contract/errors.js';
 import type { Remembered } from '../../contract/settings.js';
 import type { Entry } from '../../contract/store.js';
+import { Unreachable } from '../../link/not-begun.js';
 import { containerName, keyId, LABEL, unenforcedOf } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
-import { Unreachable } from '../../shell/not-begun.js';
 import { onAbort, unlessAborted, withSignals } from '../../util/abort.js';
 import { after, pause } from '../../util/timing.js';
 import { Connector } from '../connect/connect.js';
@@ -162,8 +162,9 @@ async function find(
   const mustAsk = want.settings === 'as-they-are' || isUnrecorded || setbacks.includes('name-taken');
   // Asking costs a call; and if one exists after all, the engine refuses its name to a second.
   if (!isLikely && !mustAsk) return undefined;
-  // The link takes longest, so it is opened on the chance that the container is up and right.
-  const isEarly = isLikely && want.settings === 'compare' && want.config.spec.lifetime === 'persistent';
+  // With no door the link takes longest, so it is opened on the chance that the container is up and right.
+  const isShared = want.settings === 'compare' && want.config.spec.lifetime === 'persistent';
+  const isEarly = isLikely && isShared && !containers.doors;
   const [found] = await Promise.allSettled([containers.find(name, signal), isEarly && connector.openByName(name)]);
   if (found.status === 'rejected') throw found.reason;
   return found.value;

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { Container, CreateRequest } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
+import { Unreachable } from '../../link/not-begun.js';
 import { containerName, keyLabels, LABEL } from '../../policy/identity.js';
 import { predecessorMark } from '../../policy/predecessor.js';
 import { recordOf } from '../../policy/retention.js';
-import { Unreachable } from '../../shell/not-begun.js';
 import { unlessAborted } from '../../util/abort.js';
 import { whenAdmitted } from '../../util/queue.js';
 import { connect } from '../connect/connect.js';
@@ -51,7 +51,7 @@ export async function createSandbox(
     const request = await requestFor(acquisition, circumstances, creation);
     const made = await whenAdmitted(context.creators, want.signal, () => {
       container = 'asked-for';
-      return unlessAborted(context.backend.create(request, signal), signal);
+      return unlessAborted(context.containers.create(request, signal), signal);
     });
     if (made === 'no-image') await rollBack(context, entry);
     if (made === 'conflict') await unsay(acquisition, entry);

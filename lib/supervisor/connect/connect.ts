@@ -1,21 +1,20 @@
 import type { Container } from '../../contract/backend.js';
+import { Commands } from '../../link/command.js';
+import { Jobs } from '../../link/jobs.js';
+import { Line, type LineOptions } from '../../link/line.js';
+import { Looks } from '../../link/looks.js';
+import { startProcess } from '../../link/process.js';
+import type { Request } from '../../link/request.js';
 import { FORMAT } from '../../policy/format.js';
 import { LABEL } from '../../policy/identity.js';
 import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
-import type { Greeting } from '../../shell/channel.js';
-import { runCommand } from '../../shell/command.js';
 import type { Connection } from '../../shell/connection.js';
 import { filesOver } from '../../shell/files/index.js';
-import { controlJob, endJobs, listJobs, readLogs, startJob } from '../../shell/jobs.js';
-import { ChannelPool, type PoolOptions } from '../../shell/pool.js';
-import { processesOver } from '../../shell/processes/index.js';
+import { ChannelPool } from '../../shell/pool.js';
 import { relayOver } from '../../shell/relay/index.js';
-import type { Request } from '../../shell/request.js';
-import { runTerminal } from '../../shell/terminal.js';
-import { installTrust } from '../../shell/trust.js';
 import type { Context } from '../shared/context.js';
 import { type Link, type LinkOpener, type LinkUser, OPEN_LINK } from '../shared/link.js';
-import { prepareContainer, refuseEmptyMounts } from './prepare.js';
+import { prepareContainer } from './prepare.js';
 
 /** What a container must answer with: its format, and which creation it came from. */
 export function signatureOf(creation: string, format = String(FORMAT)): string {
@@ -24,7 +23,16 @@ export function signatureOf(creation: string, format = String(FORMAT)): string {
 
 const signatureIn = ({ labels }: Container): string => signatureOf(labels[LABEL.creation] ?? '', labels[LABEL.format]);
 
-/** Opens the first channel to a container. Given only a name, it takes whichever container has it. A spare has no key. */
+export async function wayInto(
+  { backend, containers }: Context,
+  container: Container,
+  signal: AbortSignal,
+): Promise<LineOptions> {
+  const exec: LineOptions['exec'] = (script) => backend.exec(container.name, script);
+  return { exec, container: signatureIn(container), ...(await containers.doors?.of(container, signal)) };
+}
+
+/** Opens a link to a container. Given only a name, it takes whichever container has it. A spare has no key. */
 export async function connect(
   context: Context,
   forKey: LinkUser | undefined,
@@ -32,76 +40,68 @@ export async function connect(
   pids: number,
   signal: AbortSignal,
 ): Promise<Link> {
-  const { backend, emit, settings } = context;
-  const name = typeof target === 'string' ? target : target.name;
-  const standIn = (settings.backend as LinkOpener | undefined)?.[OPEN_LINK]?.(name, signal);
+  const { backend, containers, emit } = context;
+  let [name, key] = [typeof target === 'string' ? target : target.name, forKey?.key];
+  const standIn = (backend as LinkOpener)[OPEN_LINK]?.(name, signal);
   if (standIn) return standIn;
-  const user = { key: forKey?.key };
-  const options: PoolOptions = {
-    backend,
-    name,
-    container: typeof target === 'string' ? signatureOf('') : signatureIn(target),
-    grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
-    pids,
-    async onStall() {
-      const container = await context.containers.find(options.name, context.signal);
-      if (container?.state !== 'paused') return container?.state === 'running';
-      if (!(await context.containers.resume(container, context.signal))) return false;
-      if (user.key !== undefined)
-        emit({ type: 'resumed', key: user.key, container: options.name, reason: 'it was paused' });
-      return true;
-    },
+  const onStall = async (): Promise<boolean> => {
+    const container = await containers.find(name, context.signal);
+    if (container?.state !== 'paused') return container?.state === 'running';
+    if (!(await containers.resume(container, context.signal))) return false;
+    if (key !== undefined) emit({ type: 'resumed', key, container: name, reason: 'it was paused' });
+    return true;
   };
-  const pool = new ChannelPool(options);
-  const connection: Connection = { backend, name, pool, warn: (reason) => emit({ type: 'warning', ...user, reason }) };
-  return linkOver(connection, await pool.connect(signal), ({ key, retention }, newName) => {
-    user.key = key;
-    connection.name = newName;
-    Object.assign(options, { name: newName, grace: graceSecondsOf(retention) });
-    void pool.anyChannel()?.ask(`set_grace ${options.grace}`);
+  const line = new Line({
+    ...(typeof target === 'string' ? { container: signatureOf('') } : await wayInto(context, target, signal)),
+    exec: (script) => backend.exec(name, script),
+    grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
+    onStall,
+    warn: (reason) => emit({ type: 'warning', key, reason }),
   });
-}
-
-function linkOver(connection: Connection, greeting: Greeting, assign: Link['assign']): Link {
-  const { pool } = connection;
+  const greeting = await line.connect(signal);
+  const commands = new Commands(line, pids);
+  const execAsRoot = (script: string) => backend.exec(name, script, { asRoot: true });
   let variables: Request['env'];
   const withOurs = (request: Request): Request => ({ ...request, env: { ...variables, ...request.env } });
-  const processes = processesOver(connection);
+  // Files and the relay still go over the old channels.
+  const old = { backend, name, container: greeting.container, grace: 2, pids, onStall };
+  const pool = new ChannelPool(old);
+  const connection: Connection = { backend, name, pool, warn: (reason) => line.warn(reason) };
   return {
+    jobs: new Jobs(line),
+    looks: new Looks(line),
     get isClosed() {
-      return pool.isClosed;
+      return line.isClosed;
     },
-    get hasChannel() {
-      return pool.anyChannel()?.isOpen === true;
+    get isConnected() {
+      return line.isConnected;
     },
     leadsTo: (container) => greeting.container === signatureIn(container),
-    assign,
+    assign(user, newName) {
+      [name, key] = [newName, user.key];
+      old.name = name;
+      void line.setGrace(graceSecondsOf(user.retention));
+    },
     onLost(listener) {
-      pool.onLost = listener;
+      line.onLost = listener;
     },
-    async prepare({ spec, mounts, isNew }, signal) {
-      if (isNew && mounts) await refuseEmptyMounts(connection, mounts, signal);
-      await prepareContainer({ ...connection, greeting }, spec, mounts, signal);
-    },
-    installTrust: (...args) => installTrust(connection, ...args),
+    prepare: (...args) =>
+      prepareContainer(line, greeting, backend.capabilities.execAsRoot ? execAsRoot : undefined, ...args),
+    installTrust: async (trust, signal) => void (await line.ask('trust', trust, signal, { isRepeatable: true })),
     setVariables(ours) {
       variables = ours;
     },
-    run: (run) => runCommand(connection, { ...run, request: withOurs(run.request) }),
-    runTerminal: (request, signal) => runTerminal(connection, withOurs(request), signal),
+    run: (run) => commands.run({ ...run, request: withOurs(run.request) }),
+    startProcess: (request, ...args) => startProcess(line, withOurs(request), ...args),
     ...filesOver(connection),
-    ...processes,
-    startProcess: (request, ...args) => processes.startProcess(withOurs(request), ...args),
     ...relayOver(connection),
-    startJob: (...args) => startJob(connection, ...args),
-    listJobs: (...args) => listJobs(connection, ...args),
-    controlJob: (...args) => controlJob(connection, ...args),
-    readLogs: (...args) => readLogs(connection, ...args),
-    endJobs: () => endJobs(pool),
-    ping: () => pool.ping(),
-    isReachable: () => pool.isReachable(),
-    close: (grace) => pool.close(grace),
-    destroy: () => pool.destroy(),
+    ping: () => line.ping(),
+    isReachable: () => line.isReachable(),
+    close: (grace) => pool.close(grace).then(() => line.close(grace)),
+    destroy() {
+      pool.destroy();
+      line.destroy();
+    },
   };
 }
 

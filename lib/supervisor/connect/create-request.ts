@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import type { CreateRequest } from '../../contract/backend.js';
+import { keeperProgram } from '../../link/reach/programs.js';
 import { invalid } from '../../options/schema.js';
 import { encode, fingerprintLabels } from '../../policy/fingerprint.js';
 import { LABEL } from '../../policy/identity.js';
 import { watchOf } from '../../policy/lifecycle.js';
-import { keeperProgram } from '../../shell/programs.js';
 import type { RequestWithNotes } from '../../state/image-notes.js';
 import type { HostCheck } from '../settings/host-check.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';

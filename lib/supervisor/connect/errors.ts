@@ -1,5 +1,5 @@
 import { SandboxError } from '../../contract/errors.js';
-import type { Unreachable } from '../../shell/not-begun.js';
+import type { Unreachable } from '../../link/not-begun.js';
 import { redact } from '../../util/redact.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
 
@@ -24,7 +24,7 @@ export function noShell(error: Unreachable, { spec, env }: SandboxConfig): unkno
     error.cause ??
     new SandboxError(
       'CREATE_FAILED',
-      `The container started, but no shell answered in it (${said}). The image ${spec.image} needs a POSIX shell at /bin/sh and the basic tools of busybox or coreutils; an entrypoint that is run must go on to run its arguments.`,
+      `The container started, but no shell answered in it (${said}). The image ${spec.image} needs a POSIX shell at /bin/sh, and on Kubernetes or a remote engine also cat and chmod; an entrypoint that is run must go on to run its arguments.`,
     )
   );
 }

@@ -1,53 +1,57 @@
 import { readdir } from 'node:fs/promises';
+import type { ExecStream } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
-import type { Mount, Spec } from '../../contract/spec.js';
+import type { Mount } from '../../contract/spec.js';
+import { Capture } from '../../link/capture.js';
+import type { Greeting, Line } from '../../link/line.js';
+import { onceThereIsRoom } from '../../link/not-begun.js';
+import { prepareUserProgram } from '../../link/reach/programs.js';
+import { attend } from '../../link/reach/through-exec.js';
+import { AgentFailure, listIn } from '../../link/wire/reply.js';
 import { userFolders } from '../../policy/layout.js';
-import type { Greeting } from '../../shell/channel.js';
-import type { Connection } from '../../shell/connection.js';
-import { readProfile } from '../../shell/profile.js';
-import { prepareUserProgram } from '../../shell/programs.js';
-import { toBytes } from '../../shell/quoting.js';
-import { runScript } from '../../shell/script.js';
-import { EMPTY_MOUNTS } from '../../shell/scripts.generated.js';
-import { unlessAborted } from '../../util/abort.js';
 import { within } from '../../util/timing.js';
+import type { Preparation } from '../shared/link.js';
 
 const PREPARE_MS = 30_000;
+/** How long the profile waits for the sandbox to come off its pid limit. */
+const ROOM_MS = 2000;
 
 /** What a container needs before its first command. Each part is asked for again until it has been done. */
 export async function prepareContainer(
-  link: Connection & { greeting: Greeting },
-  spec: Spec,
-  mounts: readonly Mount[] | undefined,
+  line: Line,
+  greeting: Greeting,
+  execAsRoot: ((script: string) => Promise<ExecStream>) | undefined,
+  { spec, mounts, isNew }: Preparation,
   signal: AbortSignal,
 ): Promise<void> {
-  if (link.greeting.unprepared && link.backend.capabilities.execAsRoot) {
+  if (isNew && mounts) await refuseEmptyMounts(line, mounts, signal);
+  if (greeting.isUnprepared && execAsRoot) {
     // With its mounts unknown, any folder could be the user's own, which is not ours to open up.
-    const folders = mounts ? userFolders(mounts) : [];
-    const stream = await link.backend.exec(link.name, prepareUserProgram(folders), { asRoot: true });
-    stream.stdin.end();
-    stream.stdout.resume();
-    stream.stderr.resume();
-    await within(PREPARE_MS, unlessAborted(stream.closed, signal)).finally(() => stream.kill());
+    const stream = await execAsRoot(prepareUserProgram(mounts ? userFolders(mounts) : []));
+    await within(PREPARE_MS, attend(stream, new Capture(0), signal)).finally(() => stream.kill());
   }
-  if (link.greeting.hasUnreadProfile) await readProfile(link, spec.cwd, signal);
+  // A home that was closed to its user may have files to read now.
+  if (greeting.hasUnreadProfile || greeting.isUnprepared) await readProfile(line, spec.cwd, signal);
+}
+
+async function readProfile(line: Line, start: string, signal: AbortSignal): Promise<void> {
+  try {
+    const read = () => line.ask('profile', { start }, signal, { isRepeatable: true });
+    if ((await onceThereIsRoom(ROOM_MS, signal, read)).timedOut)
+      line.warn("The sandbox's profile or rc file did not finish in time. Commands start from what it had set.");
+  } catch (error) {
+    if (!(error instanceof AgentFailure)) throw error;
+    line.warn(`What the sandbox's profile and rc files set was not kept: ${error.message}.`);
+  }
 }
 
 /** A host that is itself in a container may name a folder that is another, empty one where the engine runs. */
-export async function refuseEmptyMounts(
-  link: Connection,
-  mounts: readonly Mount[],
-  signal: AbortSignal,
-): Promise<void> {
+async function refuseEmptyMounts(line: Line, mounts: readonly Mount[], signal: AbortSignal): Promise<void> {
   const binds = mounts.filter(({ type }) => type === 'bind');
   if (binds.length === 0) return;
-  const { stdout } = await runScript(
-    link,
-    { program: EMPTY_MOUNTS, args: binds.map(({ target }) => toBytes(target)) },
-    signal,
-  );
-  const positions = stdout.toString().split('\n');
-  for (const { source } of binds.filter((_, position) => positions.includes(String(position)))) {
+  const reply = await line.ask('empty', { folders: binds.map(({ target }) => target) }, signal, { isRepeatable: true });
+  const areEmpty = listIn(reply.areEmpty, binds.length);
+  for (const { source } of binds.filter((_, position) => areEmpty[position])) {
     if ((await readdir(source).catch(() => [])).length === 0) continue;
     throw new SandboxError(
       'CREATE_FAILED',

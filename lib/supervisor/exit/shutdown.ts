@@ -131,5 +131,6 @@ export class Shutdown implements Participant {
     this.#context.abort();
     this.#pool.abandon();
     for (const worker of this.#workers.all) worker.abandon();
+    this.#context.containers.doors?.removeOwnedSync();
   }
 }

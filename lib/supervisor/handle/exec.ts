@@ -1,8 +1,8 @@
 import { finished, Readable } from 'node:stream';
 import type { ExecResult } from '../../contract/results.js';
+import { Capture } from '../../link/capture.js';
+import type { Output } from '../../link/command.js';
 import type { execOptions } from '../../options/call.js';
-import { Capture } from '../../shell/capture.js';
-import type { Output } from '../../shell/execution.js';
 import { withSignals } from '../../util/abort.js';
 import type { Reach } from '../key/reach.js';
 import { refusalsOf } from '../network/refusals.js';

@@ -12,9 +12,9 @@ import type {
 } from '../../contract/results.js';
 import type { KeySettings } from '../../contract/settings.js';
 import type { Snapshot } from '../../contract/snapshots.js';
+import type { JobSummary } from '../../link/jobs.js';
 import * as call from '../../options/call.js';
 import { interruptOptions, startOptions } from '../../options/process.js';
-import type { JobSummary } from '../../shell/jobs.js';
 import { filesOf, readWholeFile, writeWholeFile } from '../files/calls.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import type { KeyWorker } from '../key/worker.js';
@@ -69,13 +69,8 @@ export class SandboxHandle implements Sandbox {
     );
   }
 
-  /** An interactive shell on this process's terminal. Resolves to its exit code; null if the sandbox went first. */
   async terminal(): Promise<number | null> {
-    const draft = draftRequest(this.#reach, '', {});
-    const ending = await this.#worker().command(this.#access, undefined, (held, signal) =>
-      held.link.runTerminal(draft.complete(held), signal),
-    );
-    return ending?.exitCode ?? null;
+    return null;
   }
 
   async spawn(command: string, options?: SpawnOptions): Promise<Job> {
@@ -85,14 +80,14 @@ export class SandboxHandle implements Sandbox {
       'spawn',
       draft.request,
       ({ id }: JobSummary) => ({ id }),
-      () => inSandbox(this.#reach, (held, signal) => held.link.startJob(draft.complete(held), signal)),
+      () => inSandbox(this.#reach, (held, signal) => held.link.jobs.start(draft.complete(held), signal)),
     );
     return new JobHandle(this.#context, this.#look, job);
   }
 
   async jobs(): Promise<Job[]> {
     const access = this.#lookAccess(this.#access.ifAbsent === 'refuse' ? 'refuse' : 'leave');
-    const jobs = await this.#worker().call(access, ({ link }, signal) => link.listJobs(signal));
+    const jobs = await this.#worker().call(access, ({ link }, signal) => link.jobs.list(signal));
     return (jobs ?? []).map((job) => new JobHandle(this.#context, this.#look, job));
   }
 

@@ -1,8 +1,8 @@
 import type { Job } from '../../contract/api.js';
 import type { JobLogs, JobStatus } from '../../contract/results.js';
+import { type JobSummary, LOST } from '../../link/jobs.js';
 import { logsOptions, waitOptions } from '../../options/call.js';
 import { followOptions } from '../../options/process.js';
-import { type JobSummary, LOST } from '../../shell/jobs.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
 import { keepingAlive, pause, within } from '../../util/timing.js';
 import { refusalsOf } from '../network/refusals.js';
@@ -41,7 +41,7 @@ export class JobHandle implements Job {
   async logs(options?: { offset?: number; maxBytes?: number }): Promise<JobLogs> {
     const { offset = 0, maxBytes } = logsOptions(options, 'options');
     const logs = await this.#look(async (link, signal) => {
-      const [read, refused] = [await link.readLogs(this.id, offset, signal, maxBytes), refusalsOf(link).takeUntold()];
+      const [read, refused] = [await link.jobs.logs(this.id, offset, signal, maxBytes), refusalsOf(link).takeUntold()];
       return { ...read, ...(refused.length > 0 && { refused }) };
     });
     return logs ?? { output: '', nextOffset: offset, droppedBytes: 0 };
@@ -90,7 +90,7 @@ export class JobHandle implements Job {
 
   async #control(verb: 'status' | 'kill'): Promise<JobStatus> {
     const { history } = this.#context;
-    const status = (await this.#look((link, signal) => link.controlJob(verb, this.id, signal))) ?? LOST;
+    const status = (await this.#look((link, signal) => link.jobs.control(verb, this.id, signal))) ?? LOST;
     if (status.state === 'running') return status;
     this.#final ??=
       status.state === 'lost' && history.wasKilled(this.id) ? { state: 'killed', exitCode: null } : status;

@@ -1,6 +1,5 @@
+import type { Request } from '../../link/request.js';
 import * as call from '../../options/call.js';
-import { toBytes } from '../../shell/quoting.js';
-import type { Request } from '../../shell/request.js';
 import type { Reach } from '../key/reach.js';
 import { suppliedTo } from '../settings/compare.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
@@ -18,7 +17,7 @@ export function draftRequest(
   { cwd, env = {}, shell = 'default' }: ReturnType<typeof call.spawnOptions>,
 ): Draft {
   const warn = (reason: string): void => context.emit({ type: 'warning', key, reason });
-  const own = { command: toBytes(call.command(command, 'command')), shell: shell === false ? undefined : shell, cwd };
+  const own = { command: call.command(command, 'command'), shell: shell === false ? undefined : shell, cwd };
   const under = (config: SandboxConfig): Request => ({
     ...own,
     start: config.spec.cwd,

@@ -1,33 +1,30 @@
 import type { Container } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
 import type { LifecycleReport, SandboxInspection } from '../../contract/results.js';
-import { isNewerFormat, keyId, LABEL, lifetimeOf } from '../../policy/identity.js';
-import { INSPECT, parseInspection } from '../../shell/processes/inspection.js';
-import { lookFromOutside } from '../../shell/processes/look.js';
-import { PROCESSES } from '../../shell/programs.js';
-import { INTERRUPT } from '../../shell/scripts.generated.js';
+import { type Looks, lookFromOutside, unlessUnreachable } from '../../link/looks.js';
+import { isNewerFormat, keyId, lifetimeOf } from '../../policy/identity.js';
 import { keepingAlive } from '../../util/timing.js';
-import { signatureOf } from '../connect/connect.js';
+import { wayInto } from '../connect/connect.js';
 import type { Reach } from '../key/reach.js';
 import { describeSandbox } from '../listing/listing.js';
 import type { Context } from '../shared/context.js';
 import type { Held } from '../shared/held.js';
 
 /** Neither way wakes, holds or uses the container. Undefined if it is not running, or no longer. */
-async function lookInto(
-  { backend, containers, signal }: Context,
+async function lookInto<T>(
+  context: Context,
   container: Container,
   held: Held | undefined,
-  program: string,
-): Promise<string | undefined> {
+  task: (looks: Looks) => Promise<T>,
+): Promise<T | undefined> {
+  const { signal } = context;
   if (container.state !== 'running' || isNewerFormat(container)) return undefined;
-  const signature = signatureOf(container.labels[LABEL.creation] ?? '', container.labels[LABEL.format]);
   const link = held?.container.id === container.id ? held.link : undefined;
-  let printed = await link?.look(program, signal);
-  if (!printed && link?.isClosed !== false)
-    printed = await lookFromOutside(backend, container.name, signature)(program, signal);
-  if (printed) return printed.toString();
-  const now = await containers.find(container.name, signal);
+  let seen = link && (await task(link.looks).catch(unlessUnreachable));
+  if (!seen && link?.isClosed !== false)
+    seen = await lookFromOutside(await wayInto(context, container, signal), signal, task);
+  if (seen) return seen;
+  const now = await context.containers.find(container.name, signal);
   if (now?.id !== container.id || now.state !== 'running') return undefined;
   throw new SandboxError(
     'ENGINE_UNAVAILABLE',
@@ -53,8 +50,8 @@ export function inspect(reach: Reach): Promise<SandboxInspection> {
     const { info, container } = await describe();
     const unseen = { usage: null, processes: null };
     if (!container || info.state !== 'running') return { ...info, ...unseen };
-    const printed = await lookInto(reach.context, container, held, INSPECT);
-    return printed === undefined ? { ...(await describe()).info, ...unseen } : { ...info, ...parseInspection(printed) };
+    const sight = await lookInto(reach.context, container, held, (looks) => looks.inspect(reach.context.signal));
+    return sight ? { ...info, ...sight } : { ...(await describe()).info, ...unseen };
   };
   return keepingAlive(look());
 }
@@ -62,11 +59,10 @@ export function inspect(reach: Reach): Promise<SandboxInspection> {
 async function killOthersCommands({ context, key }: Reach, held: Held | undefined): Promise<number> {
   const containers = await context.containers.ofKey(keyId(key), context.signal);
   const killIn = async (container: Container): Promise<number> => {
-    const printed = await lookInto(context, container, held, [PROCESSES, INTERRUPT].join('\n'));
-    const [, count = '0', survivors = '0'] = /^(\d{1,4}) (\d{1,4})\n$/.exec(printed ?? '') ?? [];
+    const killed = await lookInto(context, container, held, (looks) => looks.interruptOthers(context.signal));
     const reason = "Another holder's command could not be confirmed dead. stop() ends whatever is left of it.";
-    if (survivors !== '0') context.emit({ type: 'warning', key, reason });
-    return Number(count);
+    if (killed?.survivors) context.emit({ type: 'warning', key, reason });
+    return killed?.count ?? 0;
   };
   return (await Promise.all(containers.map(killIn))).reduce((sum, count) => sum + count, 0);
 }

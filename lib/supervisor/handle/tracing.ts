@@ -1,6 +1,5 @@
 import { tracingChannel } from 'node:diagnostics_channel';
-import { fromBytes } from '../../shell/quoting.js';
-import type { Request } from '../../shell/request.js';
+import type { Request } from '../../link/request.js';
 import { redact } from '../../util/redact.js';
 import type { Reach } from '../key/reach.js';
 
@@ -43,7 +42,7 @@ export function traceCommand<T>(
     const secrets = [env, spec.egress?.tokens, request.env, request.forwarded].flatMap((set) =>
       Object.values(set ?? {}),
     );
-    return { ...subjectOf(reach, name), command: redact(fromBytes(request.command), secrets).slice(0, COMMAND_LENGTH) };
+    return { ...subjectOf(reach, name), command: redact(request.command, secrets).slice(0, COMMAND_LENGTH) };
   };
   return traced(EXEC, describe, summarize, call);
 }

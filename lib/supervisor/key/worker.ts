@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
 import type { DestroyReport, LifecycleReport, RestoreReport } from '../../contract/results.js';
-import { Unreachable } from '../../shell/not-begun.js';
+import { Unreachable } from '../../link/not-begun.js';
 import { unlessAborted } from '../../util/abort.js';
 import { deferred, keepingAlive } from '../../util/timing.js';
 import type { Access, Want } from '../settings/want.js';
@@ -239,7 +239,7 @@ export class KeyWorker {
     return held;
   }
 
-  /** Unreachable means that nothing was begun, so the task may be tried again: on another channel, then on another link. */
+  /** Unreachable means that nothing was begun, so the task may be tried again: on another connection, then on another link. */
   async #retrying<T>(
     first: Promise<Held | undefined>,
     access: Access,

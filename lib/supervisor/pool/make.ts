@@ -1,7 +1,7 @@
 import type { Container } from '../../contract/backend.js';
 import type { SpareId } from '../../contract/store.js';
+import { Unreachable } from '../../link/not-begun.js';
 import { spareLabels, spareName } from '../../policy/spares.js';
-import { Unreachable } from '../../shell/not-begun.js';
 import { whenAdmitted } from '../../util/queue.js';
 import { connect } from '../connect/connect.js';
 import { createRequest } from '../connect/create-request.js';
@@ -43,7 +43,7 @@ export async function makeSpare(
       ...{ creation: id.creation, waitsLong: true, unwanted: closing, onPullProgress() {} },
     });
     const create = (): ReturnType<typeof backend.create> =>
-      whenAdmitted(creators, closing, () => backend.create(request, signal));
+      whenAdmitted(creators, closing, () => context.containers.create(request, signal));
     let made = spec.pull === 'always' ? 'no-image' : await create();
     if (made === 'no-image' && spec.pull !== 'never') made = await pulls.wait(NO_KEY, spec, closing).then(create);
     if (typeof made === 'string') throw missingImage(spec.image);

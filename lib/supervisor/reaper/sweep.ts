@@ -178,8 +178,10 @@ export class Sweep {
   }
 
   async #removeLeftovers(observations: readonly ObservedKey[], dryRun: boolean): Promise<void> {
-    const { backend, store, signal } = this.#context;
-    for (const ours of inEachFormat({ [LABEL.scope]: store.identity().scope })) {
+    const { backend, containers, store, signal } = this.#context;
+    const scoped = { [LABEL.scope]: store.identity().scope };
+    if (!dryRun) await containers.doors?.sweep(() => backend.list(scoped, signal));
+    for (const ours of inEachFormat(scoped)) {
       const spares = await sweepSpares(this.#context, ours, dryRun);
       for (const { id, what } of [...spares, ...((await backend.removeLeftovers?.(ours, dryRun, signal)) ?? [])]) {
         const key = observations.find(({ entry }) => entry.id === id)?.key ?? id;

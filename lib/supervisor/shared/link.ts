@@ -1,23 +1,31 @@
 import type { Container } from '../../contract/backend.js';
-import type { JobLogs, JobStatus } from '../../contract/results.js';
+import type { SandboxProcess, TerminalSize } from '../../contract/processes.js';
 import type { Mount, Retention, Spec } from '../../contract/spec.js';
-import type { Ending, Run } from '../../shell/connection.js';
+import type { Ending, Run } from '../../link/command.js';
+import type { Jobs } from '../../link/jobs.js';
+import type { GraceSeconds } from '../../link/line.js';
+import type { Looks } from '../../link/looks.js';
+import type { Request } from '../../link/request.js';
 import type { FileLink } from '../../shell/files/index.js';
-import type { Casualties, JobSummary } from '../../shell/jobs.js';
-import type { ProcessLink } from '../../shell/processes/index.js';
-import type { GraceSeconds } from '../../shell/programs.js';
 import type { RelayLink } from '../../shell/relay/index.js';
-import type { Request } from '../../shell/request.js';
-import type { Trust } from '../../shell/trust.js';
+
+/** Certificates in PEM. */
+export interface Trust {
+  authority: string;
+  /** For an image that has none. */
+  roots: string;
+}
 
 /**
- * This process's open way into one container, and all that the supervisor asks of the shell layer.
+ * This process's open way into one container, and all that the supervisor asks of its agent.
  * A call throws Unreachable only if it has provably not begun.
  */
-export interface Link extends FileLink, ProcessLink, RelayLink {
+export interface Link extends FileLink, RelayLink {
+  readonly jobs: Jobs;
+  readonly looks: Looks;
   readonly isClosed: boolean;
-  /** A channel is open, whether or not it answers. */
-  readonly hasChannel: boolean;
+  /** Whether or not it answers. */
+  readonly isConnected: boolean;
   leadsTo(container: Container): boolean;
   /** The listener is called if the link ends by itself. */
   onLost(listener: () => void): void;
@@ -26,18 +34,13 @@ export interface Link extends FileLink, ProcessLink, RelayLink {
   /** What a container needs before its first command. */
   prepare(preparation: Preparation, signal: AbortSignal): Promise<void>;
 
+  /** Every later command and job of the container trusts the authority, whichever holder starts it. */
   installTrust(trust: Trust, signal: AbortSignal): Promise<void>;
   /** For the commands and processes that begin from now on, but not for jobs, which outlive the link. */
   setVariables(variables: Readonly<Record<string, string>>): void;
 
   run(run: Run): Promise<Ending>;
-  runTerminal(request: Request, signal: AbortSignal): Promise<Ending>;
-  startJob(request: Request, signal: AbortSignal): Promise<JobSummary>;
-  listJobs(signal: AbortSignal): Promise<(JobSummary & JobStatus)[]>;
-  controlJob(verb: 'status' | 'kill', id: string, signal: AbortSignal): Promise<JobStatus>;
-  readLogs(id: string, offset: number, signal: AbortSignal, maxBytes?: number): Promise<JobLogs>;
-  /** Gives the jobs a brief TERM. Undefined if the link ends first; the caller sets a deadline. */
-  endJobs(): Promise<Casualties | undefined>;
+  startProcess(request: Request, pty: TerminalSize | undefined, signal: AbortSignal): Promise<SandboxProcess>;
 
   /** Whether the container answers right now. */
   ping(): Promise<boolean>;
@@ -70,5 +73,5 @@ export interface LinkOpener {
 }
 
 export async function hasRunningJob(link: Link, signal: AbortSignal): Promise<boolean> {
-  return (await link.listJobs(signal)).some(({ state }) => state === 'running');
+  return (await link.jobs.list(signal)).some(({ state }) => state === 'running');
 }

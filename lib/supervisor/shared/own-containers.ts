@@ -1,5 +1,6 @@
-import type { Backend, Container, Labels } from '../../contract/backend.js';
+import type { Backend, Container, CreateRequest, Labels } from '../../contract/backend.js';
 import type { SpareBinding, Store } from '../../contract/store.js';
+import { creationOf, Doors } from '../../link/reach/doors.js';
 import { inEachFormat, isImpostor, keyId, LABEL, workspaceOf } from '../../policy/identity.js';
 import { labelledFor, spareIdOf } from '../../policy/spares.js';
 
@@ -8,11 +9,15 @@ import { labelledFor, spareIdOf } from '../../policy/spares.js';
  * in any process, is shown with that key's labels, so nothing else can tell it from one that was created for the key.
  */
 export class OwnContainers {
+  /** Undefined if the backend mounts none. */
+  readonly doors: Doors | undefined;
+
   readonly #backend: Backend;
   readonly #store: Store;
   readonly #profile: string;
 
-  constructor(backend: Backend, store: Store, profile: string) {
+  constructor(backend: Backend, store: Store, profile: string, stateDir: string) {
+    this.doors = backend.capabilities.mountsAgent ? new Doors(stateDir, () => store.identity().scope) : undefined;
     this.#backend = backend;
     this.#store = store;
     this.#profile = profile;
@@ -36,12 +41,25 @@ export class OwnContainers {
     return found && this.#relabelled([found])[0];
   }
 
+  async create(request: CreateRequest, signal: AbortSignal): ReturnType<Backend['create']> {
+    const agentFolder = await this.doors?.make(creationOf(request), request.removeOnExit, signal);
+    let made: Container | 'conflict' | 'no-image' | undefined;
+    try {
+      made = await this.#backend.create({ ...request, agentFolder }, signal);
+      return made;
+    } finally {
+      if (typeof made !== 'object') await this.doors?.remove(creationOf(request));
+    }
+  }
+
   async resume(container: Container, signal: AbortSignal): Promise<boolean> {
     const spare = spareIdOf(container);
     const [binding] = this.#bindingsOf([container]);
     // Its taker may have died between moving the storage and linking it.
     if (spare && binding && workspaceOf(container) === 'disk')
       await this.#store.spares?.linkData(spare, keyId(binding.key));
+    // It could not start without the folder that it mounts.
+    await this.doors?.make(creationOf(container), false, signal);
     return this.#backend.resume(container, signal);
   }
 
@@ -50,6 +68,7 @@ export class OwnContainers {
     const removed = containers.filter(({ id }) => !failures.has(id));
     // What can't be dropped now is the next sweep's.
     await this.#forgetSpares(removed, signal).catch(() => {});
+    await Promise.all(removed.map((container) => this.doors?.remove(creationOf(container))));
     return failures;
   }
 

@@ -1,5 +1,5 @@
 import type { Container } from '../../contract/backend.js';
-import type { Casualties } from '../../shell/jobs.js';
+import type { Casualties } from '../../link/jobs.js';
 import { unlessAborted } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { withDeadline } from '../../util/timing.js';
@@ -23,7 +23,7 @@ export function endJobsOver(
   link: Link,
   signal: AbortSignal,
 ): Promise<Casualties | undefined> {
-  return askBriefly(context, key, HELD_SHARE, signal, () => link.endJobs());
+  return askBriefly(context, key, HELD_SHARE, signal, (deadline) => link.jobs.endAll(deadline));
 }
 
 /** The same for a container to which this process has no link. */
@@ -35,7 +35,7 @@ export function visit(
 ): Promise<Casualties | undefined> {
   return askBriefly(context, key, VISIT_SHARE, signal, async (deadline) => {
     const link = await connect(context, { key, retention: retentionFor(context, undefined) }, container, 0, deadline);
-    return unlessAborted(link.endJobs(), deadline).finally(() => link.destroy());
+    return unlessAborted(link.jobs.endAll(deadline), deadline).finally(() => link.destroy());
   });
 }
 

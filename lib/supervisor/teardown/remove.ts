@@ -57,7 +57,7 @@ export async function removeSandbox(context: Context, removal: Removal): Promise
         dying && within(LAST_WORDS_MS, dying),
       ]);
       // One that is silent on an open channel would be so on a new one.
-      const wasAsked = own !== undefined || held?.link.hasChannel === true;
+      const wasAsked = own !== undefined || held?.link.isConnected === true;
       held?.link.destroy();
       const found = await findTargets(context, removal, own !== undefined, signal);
       if (found.some(isNewerFormat)) throw newerFormat(key);

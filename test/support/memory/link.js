@@ -1,5 +1,5 @@
 import { SandboxError } from '../../../dist/index.js';
-import { Unreachable } from '../../../dist/shell/not-begun.js';
+import { Unreachable } from '../../../dist/link/not-begun.js';
 import { sharedController, withSignals } from '../../../dist/util/abort.js';
 import { after } from '../../../dist/util/timing.js';
 import { interpret } from './commands.js';
@@ -8,10 +8,17 @@ const OWNER_GRACE_SECONDS = 2;
 const SLEEP_SECONDS = 3600;
 let jobCount = 0;
 
-/** The in-memory backend's Link (lib/supervisor/link.ts). */
+/** The in-memory backend's Link (lib/supervisor/shared/link.ts). */
 export class MemoryLink {
   isClosed = false;
   commands = 0;
+  jobs = {
+    start: (...args) => this.#startJob(...args),
+    list: (...args) => this.#listJobs(...args),
+    control: (...args) => this.#controlJob(...args),
+    logs: (...args) => this.#readLogs(...args),
+    endAll: () => this.#endJobs(),
+  };
   #engine;
   #container;
   #ended = sharedController();
@@ -31,7 +38,7 @@ export class MemoryLink {
     container.cancelWatch?.();
   }
 
-  get hasChannel() {
+  get isConnected() {
     return !this.#ended.signal.aborted;
   }
 
@@ -51,8 +58,6 @@ export class MemoryLink {
     await this.#reach('exec', signal);
     const ending = {
       endCwd: request.start,
-      changedState: false,
-      moved: false,
       limit: null,
       queuedMs: performance.now() - calledAt,
     };
@@ -64,7 +69,7 @@ export class MemoryLink {
       );
       return { ...ending, outcome: 'exited', exitCode: 0 };
     } catch (error) {
-      if (!signal.aborted && this.hasChannel) throw error;
+      if (!signal.aborted && this.isConnected) throw error;
       return { ...ending, outcome: signal.aborted ? 'interrupted' : 'lost', exitCode: null };
     } finally {
       this.commands--;
@@ -88,7 +93,7 @@ export class MemoryLink {
     this.#container.files.set(path, data);
   }
 
-  async startJob({ command }, signal) {
+  async #startJob({ command }, signal) {
     await this.#reach('exec', signal);
     this.#note(command);
     const job = { id: `job-${++jobCount}`, command, state: 'running', exitCode: null };
@@ -96,27 +101,27 @@ export class MemoryLink {
     return job;
   }
 
-  async listJobs(signal) {
+  async #listJobs(signal) {
     await this.#reach('exec', signal);
     return this.#container.jobs.map((job) => ({ ...job }));
   }
 
-  async controlJob(verb, id, signal) {
+  async #controlJob(verb, id, signal) {
     await this.#reach('exec', signal);
     const job = this.#container.jobs.find((candidate) => candidate.id === id);
     if (verb === 'kill' && job?.state === 'running') job.state = 'killed';
     return { state: job?.state ?? 'lost', exitCode: null };
   }
 
-  async readLogs(_id, offset, signal) {
+  async #readLogs(_id, offset, signal) {
     await this.#reach('exec', signal);
     return { output: '', nextOffset: offset, droppedBytes: 0 };
   }
 
-  async endJobs() {
+  async #endJobs() {
     // The real one can be slow, but never throws.
     await this.#engine.pass('endJobs', this.#container.key).catch(() => {});
-    if (!this.hasChannel) return undefined;
+    if (!this.isConnected) return undefined;
     const { jobs, links } = this.#container;
     const running = jobs.filter(({ state }) => state === 'running');
     for (const job of running) job.state = 'killed';
@@ -125,11 +130,11 @@ export class MemoryLink {
   }
 
   async ping() {
-    return this.hasChannel;
+    return this.isConnected;
   }
 
   async isReachable() {
-    return this.hasChannel;
+    return this.isConnected;
   }
 
   async close(graceSeconds) {
@@ -163,12 +168,12 @@ export class MemoryLink {
       throw signal.aborted ? error : new Unreachable('its shell stopped answering');
     });
     signal.throwIfAborted();
-    if (!this.hasChannel) throw new Unreachable('it was let go');
+    if (!this.isConnected) throw new Unreachable('it was let go');
   }
 
   async #transfer(data, signal) {
     if (data.length > 1024) await this.#engine.pass('transfer', this.#container.key, signal);
-    if (!this.hasChannel) throw new SandboxError('FILE_ERROR', 'The sandbox was lost.');
+    if (!this.isConnected) throw new SandboxError('FILE_ERROR', 'The sandbox was lost.');
   }
 
   #note(command) {

@@ -1,6 +1,6 @@
+import { TRUST_PROGRAM } from '../../../link/reach/programs.js';
 import { isOwnInit, isWithin } from '../../../policy/layout.js';
-import { TRUST_PROGRAM } from '../../../shell/programs.js';
-import { quote } from '../../../shell/quoting.js';
+import { quote } from '../../../util/quote.js';
 import { valuesOf } from '../extra-args.js';
 import type { Launch } from '../launch.js';
 import type { Seeding } from './seed.js';

@@ -4,7 +4,7 @@ import type { MountOptions } from '../../../contract/spec.js';
 import { CERTIFICATE_TARGET } from '../../../policy/egress.js';
 import { subsetsOf } from '../../../policy/guesses.js';
 import { LABEL } from '../../../policy/identity.js';
-import { isDataFolderName } from '../../../policy/layout.js';
+import { DOOR, isDataFolderName } from '../../../policy/layout.js';
 import { type EngineSettings, enginePath } from '../options.js';
 import type { Shown } from './shown.js';
 
@@ -33,7 +33,7 @@ export function* userMounts(
   container: Container,
   { extraArgs }: EngineSettings,
 ): Generator<MountOptions[]> {
-  const others = [CERTIFICATE_TARGET, ...extraArgs.mounts.map(({ target }) => target)];
+  const others = [CERTIFICATE_TARGET, DOOR, ...extraArgs.mounts.map(({ target }) => target)];
   const mounts = all.filter((mount) => !others.includes(mount.target) && !isDataFolder(mount, container));
   mounts.sort((a, b) => (a.target < b.target ? -1 : 1));
   for (const relabelled of subsetsOf(mounts))

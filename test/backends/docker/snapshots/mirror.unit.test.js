@@ -6,7 +6,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { isUnchanged, listCommand, parseListing, TOP } from '../../../../dist/backends/docker/snapshots/listing.js';
 import { planMirror } from '../../../../dist/backends/docker/snapshots/mirror.js';
-import { quote } from '../../../../dist/shell/quoting.js';
+import { quote } from '../../../../dist/util/quote.js';
 
 const sh = (input, cwd) =>
   execFileSync('sh', { input, cwd, encoding: 'latin1', env: { PATH: process.env.PATH, TZ: 'UTC0', _sk_nl: '\n' } });

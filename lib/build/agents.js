@@ -1,0 +1,3 @@
+import { buildAgents } from './agent.js';
+
+buildAgents();

@@ -1,0 +1,95 @@
+import { existsSync, rmSync } from 'node:fs';
+import { chmod, link, mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Container } from '../../contract/backend.js';
+import { codeOf } from '../../contract/errors.js';
+import { systemCommand } from '../../host/command.js';
+import { run } from '../../host/subprocess.js';
+import { LABEL } from '../../policy/identity.js';
+import { AGENT_FILE, dropOtherAgents, placeAgent } from './binary.js';
+import type { Way } from './reach.js';
+import { bellIn } from './through-door.js';
+
+/** A younger door may be that of a create which is still under way. */
+const UNCLAIMED_MS = 120_000;
+
+export const creationOf = ({ labels }: Pick<Container, 'labels'>): string => labels[LABEL.creation] ?? '';
+
+/**
+ * A door is a folder of the host that one container mounts, read-only. It holds the agent, and is the quick way to it.
+ * A container does without if anything here fails, so nothing here throws.
+ */
+export class Doors {
+  readonly #folder: string;
+  readonly #scope: () => string;
+  /** Those of this process's `turn` and `session` containers, which end with it. */
+  readonly #owned = new Set<string>();
+  readonly #starting = new Set<string>();
+
+  constructor(stateDir: string, scope: () => string) {
+    this.#folder = join(stateDir, 'doors');
+    this.#scope = scope;
+  }
+
+  /** For a container that is about to be created or woken. Gives the folder to mount. */
+  make(creation: string, isOwned: boolean, signal: AbortSignal): Promise<string | undefined> {
+    if (isOwned) this.#owned.add(creation);
+    this.#starting.add(creation);
+    return this.#whole(this.#pathOf(creation), signal);
+  }
+
+  /** One that another version has made is given what this one needs. */
+  async of(container: Container, signal: AbortSignal): Promise<Pick<Way, 'door' | 'isStarting'>> {
+    const [door, isStarting] = [this.#pathOf(creationOf(container)), this.#starting.delete(creationOf(container))];
+    return { door: existsSync(door) ? await this.#whole(door, signal) : undefined, isStarting };
+  }
+
+  async remove(creation: string): Promise<void> {
+    this.#owned.delete(creation);
+    this.#starting.delete(creation);
+    await rm(this.#pathOf(creation), { recursive: true, force: true }).catch(() => {});
+  }
+
+  removeOwnedSync(): void {
+    try {
+      for (const creation of this.#owned) rmSync(this.#pathOf(creation), { recursive: true, force: true });
+    } catch {}
+  }
+
+  /** Removes those whose containers have ended by themselves. `list` gives every container of the scope. */
+  async sweep(list: () => Promise<Container[]>): Promise<void> {
+    const prefix = `${this.#scope()}.`;
+    const names = (await readdir(this.#folder).catch(() => [])).filter((name) => name.startsWith(prefix));
+    const inUse = new Set(names.length > 0 ? (await list()).map(creationOf) : []);
+    for (const creation of names.map((name) => name.slice(prefix.length)).filter((name) => !inUse.has(name))) {
+      const { mtimeMs = Infinity } = (await stat(this.#pathOf(creation)).catch(() => undefined)) ?? {};
+      if (Date.now() - mtimeMs > UNCLAIMED_MS) await this.remove(creation);
+    }
+  }
+
+  #pathOf(creation: string): string {
+    return join(this.#folder, `${this.#scope()}.${creation.replace(/\W/g, '')}`);
+  }
+
+  async #whole(door: string, signal: AbortSignal): Promise<string | undefined> {
+    try {
+      if (!existsSync(join(door, AGENT_FILE))) await this.#furnish(door, signal);
+      return door;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** The agent comes last, since a door that has it counts as whole. */
+  async #furnish(door: string, signal: AbortSignal): Promise<void> {
+    const agent = await placeAgent(this.#folder);
+    await mkdir(door, { recursive: true });
+    await Promise.all([
+      chmod(door, 0o755),
+      run(systemCommand('mkfifo', '-m', '666', bellIn(door)), signal),
+      dropOtherAgents(this.#folder),
+    ]);
+    await link(agent, join(door, AGENT_FILE)).catch((error) => codeOf(error) === 'EEXIST' || Promise.reject(error));
+    await dropOtherAgents(door);
+  }
+}

@@ -1,0 +1,25 @@
+import type { Watch } from '../../policy/lifecycle.js';
+import { quote } from '../../util/quote.js';
+import * as script from '../scripts.generated.js';
+
+const FINDING = `_sk_build=${script.AGENT_BUILD}\n${script.FIND_AGENT}`;
+
+export const JOIN = [FINDING, script.RECEIVE_AGENT, script.JOIN].join('\n');
+
+/** It writes in /etc, so a backend runs it as the container starts only where that is not the host's. */
+export const TRUST_PROGRAM = `${script.TRUST_REPOSITORIES}\n_sk_trust_repositories 2>/dev/null`;
+
+/** For a main process: sets `_sk_agent`, or ends the shell if no host has sent the agent in time. */
+export function awaitAgentProgram(seconds: number): string {
+  return [`_sk_patience=${seconds}`, script.FIND_AGENT, script.AWAIT_AGENT].join('\n');
+}
+
+export function keeperProgram(watch: Watch): string {
+  return `${awaitAgentProgram(watch.claim)}\nexec "$_sk_agent" keep ${quote(JSON.stringify(watch))}`;
+}
+
+export function prepareUserProgram(folders: readonly string[]): string {
+  const trusting = `[ "\${_SANDKEEPER_FOLDERS+given}" ] && {\n${TRUST_PROGRAM}\n}`;
+  const words = `set -- prepare ${folders.map(quote).join(' ')}`;
+  return [trusting, words, FINDING, script.RECEIVE_AGENT, script.AS_ROOT].join('\n');
+}

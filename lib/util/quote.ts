@@ -1,0 +1,4 @@
+/** Makes one shell word of any text. */
+export function quote(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`;
+}
