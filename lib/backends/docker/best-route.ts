@@ -1,4 +1,5 @@
-import { NEVER, unlessAborted } from '../../util/abort.js';
+import { NEVER } from '../../util/abort.js';
+import { SharedCalls } from '../../util/shared-calls.js';
 import { discoverApi } from './api/discover.js';
 import { NoConnection } from './api/http.js';
 import { apiRoute } from './api/route.js';
@@ -10,7 +11,7 @@ import type { Route } from './route.js';
 export function bestRoute(client: Client): Route {
   const cli = cliRoute(client);
   let api: Route | undefined;
-  let search: { found: Promise<Route>; signal: AbortSignal } | undefined;
+  const search = new SharedCalls<Route>();
 
   const find = async (signal: AbortSignal): Promise<Route> => {
     const found = await discoverApi(client, signal);
@@ -18,20 +19,9 @@ export function bestRoute(client: Client): Route {
     return api ?? cli;
   };
 
-  const current = async (signal: AbortSignal): Promise<Route> => {
-    if (api) return api;
-    search ??= { signal, found: find(signal).finally(() => (search = undefined)) };
-    const shared = search;
-    return unlessAborted(shared.found, signal).catch((error) => {
-      // One caller's giving up is no failure of the others'.
-      if (shared.signal.aborted && !signal.aborted) return current(signal);
-      throw error;
-    });
-  };
-
   const via = async <T>(signal: AbortSignal, call: (route: Route) => Promise<T>): Promise<T> => {
     try {
-      return await call(await current(signal));
+      return await call(api ?? (await search.join(signal, find)));
     } catch (error) {
       if (!(error instanceof NoConnection)) throw error;
       // The client may get through, as Podman's does without its service. If not, it says why.

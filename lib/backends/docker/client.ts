@@ -5,7 +5,8 @@ import { type Command, type Finished, workingDirectory } from '../../host/comman
 import { locate } from '../../host/locate.js';
 import { type RunOptions, run } from '../../host/subprocess.js';
 import { invalid } from '../../options/schema.js';
-import { withSignals } from '../../util/abort.js';
+import { NEVER, withSignals } from '../../util/abort.js';
+import { SharedCalls } from '../../util/shared-calls.js';
 import { after, withDeadline } from '../../util/timing.js';
 import { complaintOf, notAnswering, unreachableError } from './complaints.js';
 import { EngineChoice } from './engine-choice.js';
@@ -38,7 +39,7 @@ export class Client {
   #hasAnswered = false;
   #isRemote = false;
   #knowsConnection = false;
-  #probe: Promise<boolean> | undefined;
+  readonly #probe = new SharedCalls<boolean>();
 
   /** `runNeedsDirectory`: its arguments may hold paths that are relative to this process's directory. */
   constructor(names: readonly string[], runNeedsDirectory = false, variables: NodeJS.ProcessEnv = {}) {
@@ -172,19 +173,16 @@ export class Client {
 
   #answersProbe(firstAnswerMs: number, signal: AbortSignal): Promise<boolean> {
     const expired = new Error('silent');
-    this.#probe ??= withDeadline(
-      firstAnswerMs - PROBE_AFTER_MS,
-      () => expired,
-      signal,
-      (deadline) => run(this.command(['version']), deadline),
-    )
-      .then(
+    return this.#probe.join(NEVER, () =>
+      withDeadline(
+        firstAnswerMs - PROBE_AFTER_MS,
+        () => expired,
+        signal,
+        (deadline) => run(this.command(['version']), deadline),
+      ).then(
         () => true,
         (error) => error !== expired || this.#hasAnswered,
-      )
-      .finally(() => {
-        this.#probe = undefined;
-      });
-    return this.#probe;
+      ),
+    );
   }
 }

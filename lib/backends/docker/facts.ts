@@ -1,6 +1,6 @@
 import { isRecord } from '../../options/schema.js';
-import { unlessAborted } from '../../util/abort.js';
 import { parseJson } from '../../util/json.js';
+import { SharedCalls } from '../../util/shared-calls.js';
 import type { Client } from './client.js';
 import { complaintOf } from './complaints.js';
 
@@ -132,31 +132,18 @@ export async function askFacts(client: Client, signal: AbortSignal): Promise<Eng
 
 const FRESH_MS = 10 * 60_000;
 const remembered = new Map<string, { facts: EngineFacts; at: number }>();
-const asking = new WeakMap<Client, { facts: Promise<EngineFacts>; signal: AbortSignal }>();
-
-/** Keys that start together share one question. If its caller gives up, the next one takes over. */
-function askOnce(client: Client, signal: AbortSignal, ask: () => Promise<EngineFacts>): Promise<EngineFacts> {
-  const other = asking.get(client);
-  if (other) {
-    return unlessAborted(other.facts, signal).catch((error) =>
-      other.signal.aborted && !signal.aborted ? askOnce(client, signal, ask) : Promise.reject(error),
-    );
-  }
-  const facts = ask().finally(() => asking.delete(client));
-  asking.set(client, { facts, signal });
-  return facts;
-}
+const asking = new SharedCalls<EngineFacts, Client>();
 
 /** `info` costs as much as creating a container on Podman, so a process asks seldom. */
 export async function engineFacts(
   client: Client,
   signal: AbortSignal,
-  ask = () => askFacts(client, signal),
+  ask = (shared: AbortSignal) => askFacts(client, shared),
 ): Promise<EngineFacts> {
   const engine = client.choice.id;
   let known = remembered.get(engine);
   if (!known || performance.now() - known.at >= FRESH_MS) {
-    known = { facts: await askOnce(client, signal, ask), at: performance.now() };
+    known = { facts: await asking.join(signal, ask, client), at: performance.now() };
     remembered.set(engine, known);
   }
   client.noteDialect(known.facts.isPodman, known.facts.isRemote);

@@ -1,5 +1,6 @@
 import { isRecord } from '../../options/schema.js';
 import { withSignals } from '../../util/abort.js';
+import { randomBackoff } from '../../util/backoff.js';
 import { parseJson } from '../../util/json.js';
 import { pause } from '../../util/timing.js';
 import type { Client } from './connection/client.js';
@@ -10,7 +11,7 @@ const PAGE_SIZE = '500';
 const WATCH_SECONDS = '5';
 const REWATCH_MS = 200;
 const MAX_WRITE_ATTEMPTS = 8;
-const FIRST_BACKOFF_MS = 20;
+const conflictDelay = randomBackoff(40, 2560);
 
 type Query = Readonly<Record<string, string>>;
 type Version = Pick<Stored['metadata'], 'uid' | 'resourceVersion'>;
@@ -78,7 +79,7 @@ export class Api {
         return await this.#request({ method: 'POST', ...request }, signal, options);
       } catch (error) {
         if (!isRefusal(error, 'Conflict') || attempt === MAX_WRITE_ATTEMPTS) throw error;
-        await pause(Math.random() * FIRST_BACKOFF_MS * 2 ** attempt, signal);
+        await pause(conflictDelay(attempt), signal);
       }
     }
   }

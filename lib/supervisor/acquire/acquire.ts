@@ -6,6 +6,7 @@ import { Unreachable } from '../../link/not-begun.js';
 import { containerName, keyId, LABEL, unenforcedOf } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import { onAbort, unlessAborted, withSignals } from '../../util/abort.js';
+import { backoff } from '../../util/backoff.js';
 import { after, pause } from '../../util/timing.js';
 import { Connector } from '../connect/connect.js';
 import { missingImage } from '../connect/errors.js';
@@ -25,6 +26,7 @@ import { reuse } from './reuse.js';
 
 const LOCK_WAIT_MS = 180_000;
 const MAX_ATTEMPTS = 6;
+const retryDelay = backoff(50, 1400, 3);
 /** A create that is called off may run for this long in all: one that ends by itself is the easiest to undo. */
 const CREATE_GRACE_MS = 2000;
 
@@ -63,7 +65,7 @@ export async function acquire(begin: Begin, ownName: string | undefined): Promis
       await context.pulls.wait(key, progress.acquisition.want.config.spec, want.endPull);
     } else {
       if (outcome.error.cause || count >= MAX_ATTEMPTS) throw outcome.error.explain();
-      await pause(50 * count ** 2, want.signal);
+      await pause(retryDelay(count), want.signal);
     }
   }
 }

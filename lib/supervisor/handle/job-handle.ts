@@ -4,14 +4,15 @@ import { type JobSummary, LOST } from '../../link/jobs.js';
 import { logsOptions, waitOptions } from '../../options/call.js';
 import { followOptions } from '../../options/process.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
+import { backoff } from '../../util/backoff.js';
 import { keepingAlive, pause, within } from '../../util/timing.js';
 import { refusalsOf } from '../network/refusals.js';
 import type { Context } from '../shared/context.js';
 import type { Link } from '../shared/link.js';
 
-const FIRST_POLL_MS = 10;
 const LONGEST_POLL_MS = 1000;
-const LONGEST_FOLLOW_POLL_MS = 500;
+const waitDelay = backoff(10, LONGEST_POLL_MS, 1.5);
+const followDelay = backoff(10, 500, 1.5);
 
 /** Runs a task in the key's container, if it has one. */
 export type Look = <T>(task: (link: Link, signal: AbortSignal) => Promise<T>) => Promise<T | undefined>;
@@ -55,7 +56,7 @@ export class JobHandle implements Job {
   async wait(options?: { timeoutMs?: number; signal?: AbortSignal }): Promise<JobStatus> {
     const { timeoutMs = Infinity, signal } = waitOptions(options, 'options');
     const deadline = performance.now() + timeoutMs;
-    for (let delayMs = FIRST_POLL_MS; ; delayMs = Math.min(delayMs * 1.5, LONGEST_POLL_MS)) {
+    for (let looks = 1; ; looks++) {
       // The look itself may have to wait behind other calls on the key.
       const asked = within(Math.max(deadline - performance.now(), LONGEST_POLL_MS), this.status());
       const seen = await unlessAborted(asked, signal ?? NEVER).catch((error) =>
@@ -64,13 +65,13 @@ export class JobHandle implements Job {
       const status = seen ?? { state: 'running', exitCode: null };
       const leftMs = deadline - performance.now();
       if (status.state !== 'running' || leftMs <= 0 || signal?.aborted) return status;
-      await keepingAlive(pause(Math.min(delayMs, leftMs), signal)).catch(() => {});
+      await keepingAlive(pause(Math.min(waitDelay(looks), leftMs), signal)).catch(() => {});
     }
   }
 
   /** The log is read only when the last piece has been taken, so a slow reader costs the host nothing. */
   async *#follow(start: number, signal: AbortSignal): AsyncGenerator<JobLogs> {
-    let [offset, delayMs, hasEnded] = [start, FIRST_POLL_MS, false];
+    let [offset, looks, hasEnded] = [start, 1, false];
     try {
       while (!signal.aborted) {
         const logs = await unlessAborted(this.logs({ offset }), signal);
@@ -80,8 +81,8 @@ export class JobHandle implements Job {
         if (hasEnded) return;
         // Once it has ended, one more read gets what it printed last.
         hasEnded = !isNews && (await unlessAborted(this.status(), signal)).state !== 'running';
-        delayMs = isNews ? FIRST_POLL_MS : Math.min(delayMs * 1.5, LONGEST_FOLLOW_POLL_MS);
-        if (!hasEnded) await keepingAlive(pause(delayMs, signal));
+        looks = isNews ? 1 : looks + 1;
+        if (!hasEnded) await keepingAlive(pause(followDelay(looks), signal));
       }
     } catch (error) {
       if (!signal.aborted) throw error;

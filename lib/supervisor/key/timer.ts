@@ -1,4 +1,5 @@
 import { unlessAborted } from '../../util/abort.js';
+import { backoff } from '../../util/backoff.js';
 import { formatDuration } from '../../util/durations.js';
 import { after } from '../../util/timing.js';
 import { hasRunningJob } from '../shared/link.js';
@@ -7,8 +8,7 @@ import type { Hold } from './hold.js';
 
 const JOB_CHECK_MS = 1000;
 const RECONNECT_GAP_MS = 1000;
-const FIRST_RETRY_MS = 1000;
-const LONGEST_RETRY_MS = 60_000;
+const retryDelay = backoff(1000, 60_000);
 
 /** Runs a task at a place in the key's order. Its signal aborts when a stop has waited long enough. */
 export type Schedule = (task: (signal: AbortSignal, hasCallCome: () => boolean) => Promise<unknown>) => void;
@@ -37,7 +37,7 @@ export class KeyTimer {
     this.cancel();
     if (hold.state.name === 'held') this.#unreachableSince = undefined;
     if (hold.failed) {
-      const delayMs = Math.min(FIRST_RETRY_MS * 2 ** (hold.failed.failures - 1), LONGEST_RETRY_MS);
+      const delayMs = retryDelay(hold.failed.failures);
       this.cancel = after(delayMs, () => this.#schedule(() => hold.change(() => hold.retryFailedCleanup())));
     } else if (this.#isAwaited()) {
       this.cancel = after(RECONNECT_GAP_MS, this.#reconnect);

@@ -2,6 +2,8 @@ import dns from 'node:dns';
 import PQueue from 'p-queue';
 import { HOST_ALIAS } from '../../policy/egress.js';
 import { canonicalHost, isAddress } from '../../policy/network-rules.js';
+import { NEVER } from '../../util/abort.js';
+import { SharedCalls } from '../../util/shared-calls.js';
 import { LIMITS } from './limits.js';
 import { Refusal } from './refusal.js';
 
@@ -20,21 +22,18 @@ function lookUp(name: string): Promise<string[]> {
 /** Looks up one sandbox's names, one at a time: Node has only two threads for all the lookups of a process. */
 export class Resolver {
   readonly #queue = new PQueue({ concurrency: 1 });
-  readonly #pending = new Map<string, Promise<string[]>>();
+  #pending = new SharedCalls<string[], string>();
 
   async addressesOf(host: string): Promise<string[]> {
     if (isAddress(host)) return [host];
     if (host === HOST_ALIAS) return HOST_LOOPBACK;
-    const pending = this.#pending.get(host);
-    if (pending) return pending;
-    if (this.#pending.size >= LIMITS.lookups) throw new Refusal(429, 'too many names are waiting to be looked up');
-    const lookup = this.#queue.add(() => lookUp(host)).finally(() => this.#pending.delete(host));
-    this.#pending.set(host, lookup);
-    return lookup;
+    if (!this.#pending.has(host) && this.#pending.size >= LIMITS.lookups)
+      throw new Refusal(429, 'too many names are waiting to be looked up');
+    return this.#pending.join(NEVER, () => this.#queue.add(() => lookUp(host)), host);
   }
 
   dropWaiting(): void {
     this.#queue.clear();
-    this.#pending.clear();
+    this.#pending = new SharedCalls();
   }
 }

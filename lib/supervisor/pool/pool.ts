@@ -4,6 +4,7 @@ import { messageOf, SandboxError } from '../../contract/errors.js';
 import { LABEL } from '../../policy/identity.js';
 import { isUntakenSpare, spareName } from '../../policy/spares.js';
 import { sharedController } from '../../util/abort.js';
+import { backoff } from '../../util/backoff.js';
 import { after } from '../../util/timing.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
 import { type Context, closedError } from '../shared/context.js';
@@ -12,8 +13,7 @@ import { makeSpare } from './make.js';
 
 /** Lets the key that took a spare run its first command before the engine is given more work. */
 const REFILL_DELAY_MS = 100;
-const FIRST_RETRY_MS = 1000;
-const LONGEST_RETRY_MS = 60_000;
+const retryDelay = backoff(1000, 60_000);
 /** Leaves most of the workers that create containers to keys, who are waiting. */
 const FILL_AT_ONCE = 2;
 
@@ -76,7 +76,7 @@ export class Pool {
       },
       (error) => {
         this.#filling = undefined;
-        this.refillSoon(Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS));
+        this.refillSoon(retryDelay(++this.#failures));
         throw error;
       },
     );
@@ -155,7 +155,7 @@ export class Pool {
     const { shelf } = this.#context;
     if (!shelf.take(spare)) return;
     spare.link.destroy();
-    this.refillSoon(FIRST_RETRY_MS);
+    this.refillSoon(retryDelay(1));
     track(this.#removing, this.#remove(spare.container, spare.creation));
   }
 

@@ -5,6 +5,7 @@ import { waitOptions } from '../../options/call.js';
 import { forwardOptions, sandboxPort } from '../../options/ports.js';
 import type { Relay } from '../../shell/relay/index.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
+import { backoff } from '../../util/backoff.js';
 import { formatDuration } from '../../util/durations.js';
 import { pause, within } from '../../util/timing.js';
 import { inSandbox, type Reach } from '../key/reach.js';
@@ -12,8 +13,7 @@ import type { Access } from '../settings/want.js';
 import { openForward } from './forward.js';
 
 const DEFAULT_WAIT_MS = 60_000;
-const FIRST_POLL_MS = 10;
-const LONGEST_POLL_MS = 250;
+const pollDelay = backoff(10, 250, 1.5);
 /** What a look may take, however little of the wait is left. */
 const LOOK_MS = 2000;
 
@@ -44,10 +44,10 @@ const connect = (reach: Reach, access: Access, port: number): Promise<Duplex> =>
 async function awaitServer(relay: Relay, port: number, timeoutMs: number, signal: AbortSignal): Promise<void> {
   const deadline = performance.now() + timeoutMs;
   const leftMs = (): number => deadline - performance.now();
-  for (let delayMs = FIRST_POLL_MS; ; delayMs = Math.min(delayMs * 1.5, LONGEST_POLL_MS)) {
+  for (let looks = 1; ; looks++) {
     if (await unlessAborted(within(Math.max(leftMs(), LOOK_MS), relay.isListening(port)), signal)) return;
     if (leftMs() <= 0) break;
-    await pause(Math.min(delayMs, leftMs()), signal);
+    await pause(Math.min(pollDelay(looks), leftMs()), signal);
   }
   const advice = "Check the server's logs, and that it listens on 127.0.0.1, ::1 or every address.";
   const message = `Nothing listened on port ${port} in the sandbox within ${formatDuration(timeoutMs)} (timeoutMs). ${advice}`;

@@ -5,6 +5,7 @@ import type { KeyRecord, TrashItem, Unlock } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { inEachFormat, isUp, LABEL, lifetimeOf } from '../../policy/identity.js';
 import { dueSteps, isDue, isFromNewerVersion, recordOf, type Step, trashStep } from '../../policy/retention.js';
+import { randomBackoff } from '../../util/backoff.js';
 import { pause } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
 import { retentionFor, trashMsFor } from '../shared/retention.js';
@@ -18,6 +19,7 @@ import { warnOfUnknownRetention } from './unknown-retention.js';
 const BATCH = 100;
 /** Two sweeps that reach for one lock together both back off, and the key would wait for the next. */
 const LOCK_TRIES = 4;
+const lockDelay = randomBackoff(50, 150);
 
 interface Task {
   key: string;
@@ -118,7 +120,7 @@ export class Sweep {
     };
     await this.#attempt(key, async () => {
       for (let tries = 0; !task.unlock && tries < LOCK_TRIES; tries++) {
-        if (tries > 0) await pause(Math.random() * 50 * tries, signal);
+        if (tries > 0) await pause(lockDelay(tries), signal);
         task.unlock = await store.tryLock(entry.id, signal);
       }
       const fresh = task.unlock && (await store.read(entry.id, signal));

@@ -2,13 +2,15 @@ import type { Container } from '../../contract/backend.js';
 import type { Store } from '../../contract/store.js';
 import { keyId, LABEL } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
+import { backoff } from '../../util/backoff.js';
 import { pause, withDeadline } from '../../util/timing.js';
 import type { CleanupWorkers } from './cleanup-workers.js';
 import { lockKey } from './key-lock.js';
 import type { OwnContainers } from './own-containers.js';
 
 /** About two minutes in all, which is as long as a create may take. */
-const PAUSES_MS = [1000, 2000, 4000, 8000, 16_000, 32_000, 64_000];
+const LOOKS = 7;
+const lookDelay = backoff(1000, 64_000);
 /** A stop may be waiting for it. */
 const FIRST_LOOK_MS = 3000;
 const LOCK_WAIT_MS = 10_000;
@@ -75,11 +77,11 @@ export class AbandonedCreates {
   }
 
   async #keepLooking(create: AbandonedCreate): Promise<void> {
-    for (const pauseMs of PAUSES_MS) {
+    for (let look = 1; look <= LOOKS; look++) {
       let hasLanded: boolean | undefined;
       // An engine that does not answer may still be about to do it, so that look does not count.
       while (hasLanded === undefined) {
-        await pause(pauseMs, this.#signal);
+        await pause(lookDelay(look), this.#signal);
         hasLanded = await this.#removeIfLanded(create).catch(() => undefined);
       }
       if (hasLanded) return;

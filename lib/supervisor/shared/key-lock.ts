@@ -1,9 +1,11 @@
 import { SandboxError } from '../../contract/errors.js';
 import type { Store, Unlock } from '../../contract/store.js';
+import { randomBackoff } from '../../util/backoff.js';
 import { pause } from '../../util/timing.js';
 
 /** How long a call waits that must have the lock, to move the key's data. */
 export const DATA_LOCK_MS = 60_000;
+const retryDelay = randomBackoff(10, 100);
 
 /** Waits for a key's lock, which is held while a container or its data is made, replaced or removed. */
 export async function lockKey(
@@ -24,7 +26,6 @@ export async function lockKey(
         'Another process has been creating or removing this sandbox for too long. Try again; if that process is suspended, resume or end it.',
       );
     }
-    // At random, so that contenders who saw each other and both backed off don't meet again.
-    await pause(Math.random() * Math.min(10 * attempt, 100), giveUp);
+    await pause(retryDelay(attempt), giveUp);
   }
 }

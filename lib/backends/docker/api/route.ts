@@ -22,7 +22,7 @@ async function inspectImage(api: EngineApi, image: string, signal: AbortSignal):
 export function apiRoute(client: Client, api: EngineApi): Route {
   return {
     // The facts choose the flags of the client's `run`, and Podman's depend on the client as well.
-    facts: (signal) => engineFacts(client, signal, api.isPodman ? undefined : () => askFacts(api, signal)),
+    facts: (signal) => engineFacts(client, signal, api.isPodman ? undefined : (shared) => askFacts(api, shared)),
     inspectImage: (image, signal) => inspectImage(api, image, signal),
     find: (reference, signal) => find(api, reference, signal),
     describe: async (id, signal) => (await api.call({ method: 'GET', path: `${containerPath(id)}/json` }, signal)).json,

@@ -6,6 +6,7 @@ import { isRecord } from '../../../options/schema.js';
 import { NEVER, unlessAborted } from '../../../util/abort.js';
 import { parseJson } from '../../../util/json.js';
 import { redact } from '../../../util/redact.js';
+import { SharedCalls } from '../../../util/shared-calls.js';
 import { withDeadline } from '../../../util/timing.js';
 import type { Access, ClusterEntry, PluginEntry } from './kubeconfig.js';
 import { NoConnection, shortened } from './request.js';
@@ -91,7 +92,7 @@ export class Credentials {
   readonly #access: Access;
   readonly #env: NodeJS.ProcessEnv;
   #issued: Issued | undefined;
-  #running: Promise<Issued> | undefined;
+  readonly #running = new SharedCalls<Issued>();
 
   constructor(access: Access, env: NodeJS.ProcessEnv) {
     this.#access = access;
@@ -108,9 +109,9 @@ export class Credentials {
       };
     }
     if (this.#issued && Date.now() < this.#issued.expiresAt) return this.#issued;
-    this.#running ??= runPlugin(user.exec, cluster, this.#env)
-      .then((issued) => (this.#issued = issued))
-      .finally(() => (this.#running = undefined));
-    return unlessAborted(this.#running, signal);
+    const { exec } = user;
+    const issue = async (): Promise<Issued> => (this.#issued = await runPlugin(exec, cluster, this.#env));
+    // It runs to its end whoever gives up, since a person may be logging in.
+    return unlessAborted(this.#running.join(NEVER, issue), signal);
   }
 }

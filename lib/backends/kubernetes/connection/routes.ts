@@ -4,6 +4,7 @@ import { isProgramItself } from '../../../host/locate.js';
 import { isRecord } from '../../../options/schema.js';
 import { NEVER, unlessAborted } from '../../../util/abort.js';
 import { parseJson } from '../../../util/json.js';
+import { SharedCalls } from '../../../util/shared-calls.js';
 import { withDeadline } from '../../../util/timing.js';
 import type { ClusterSettings } from '../options.js';
 import { accessFor, type Context } from './kubeconfig.js';
@@ -49,7 +50,7 @@ export class Routes {
   readonly #settings: ClusterSettings;
   readonly #kubectl: Kubectl;
   #route: Route | undefined;
-  #choosing: Promise<Route> | undefined;
+  readonly #choosing = new SharedCalls<Route>();
   #isFirstChoice = true;
 
   constructor(settings: ClusterSettings, kubectl: Kubectl) {
@@ -82,10 +83,8 @@ export class Routes {
 
   /** One change serves all who wait, so none of them can cut it short. */
   #change(signal: AbortSignal, find: (signal: AbortSignal) => Promise<Route>): Promise<Route> {
-    this.#choosing ??= inTime(CALL_MS, NEVER, find)
-      .then((route) => (this.#route = route))
-      .finally(() => (this.#choosing = undefined));
-    return unlessAborted(this.#choosing, signal);
+    const choose = async (): Promise<Route> => (this.#route = await inTime(CALL_MS, NEVER, find));
+    return unlessAborted(this.#choosing.join(NEVER, choose), signal);
   }
 
   #routeFor(context: Context): Route {
