@@ -72,7 +72,7 @@ export const backendCases: Cases = {
     if (!backend.resize) {
       await trial.box().exec('true');
       const change = async () => trial.box({ memoryMb: 400 }).exec('true');
-      return assert.rejects(change, { code: /^(SPEC_CONFLICT|UNSUPPORTED|INVALID_OPTION)$/ });
+      return assert.rejects(change, { code: /^(SPEC_CONFLICT|UNSUPPORTED)$/ });
     }
     const box = trial.box({ memoryMb: 400 });
     const job = await box.spawn('head -c 50000000 /dev/zero >/dev/shm/held; echo full; exec sleep 600');
@@ -122,15 +122,15 @@ export const backendCases: Cases = {
       (await trial.box().exec('test -d "$FOLDER"', { env: { FOLDER: trial.folder } })).exitCode,
       isolation ? 1 : 0,
     );
-    if (!isolation) assert.throws(() => trial.box({ network: false }), { code: 'INVALID_OPTION' });
+    if (!isolation) assert.throws(() => trial.box({ network: false }), { code: 'UNSUPPORTED' });
   },
 
-  async 'capability hostMounts: a folder of the host is mounted, or else refused'(trial) {
+  async 'mounts: a folder of the host is mounted, or else refused'(trial) {
     writeFileSync(join(trial.folder, 'note'), 'from the host');
     const mounts = [{ source: join(trial.folder, 'note'), target: '/note', readOnly: true }];
-    if (trial.backend.capabilities.hostMounts)
+    if (trial.backend.capabilities.honours.includes('mounts'))
       assert.equal(await outputOf(trial.box({ mounts }), 'cat /note'), 'from the host');
-    else assert.throws(() => trial.box({ mounts }), { code: 'INVALID_OPTION' });
+    else assert.throws(() => trial.box({ mounts }), { code: 'UNSUPPORTED' });
   },
 
   async "capability execAsRoot: another user's sandbox is writable, and root can be had where that is declared"(trial) {

@@ -76,8 +76,6 @@ export interface Capabilities {
   isolation: boolean;
   /** A stopped container starts again with its files. Without it, one is replaced. */
   resume: boolean;
-  /** `mounts` and `egress` can use paths of the host. */
-  hostMounts: boolean;
   /** `exec` honours `asRoot`. */
   execAsRoot: boolean;
   /** `create` mounts `agentFolder`, which is much quicker than sending and reaching the agent through `exec`. */
@@ -181,7 +179,7 @@ export interface Backend {
   /** With the store's `snapshots`, it makes snapshots, rollbacks and forks possible. */
   readonly snapshots?: BackendSnapshots;
 
-  /** Throws INVALID_OPTION for what the backend can't do; returns warnings. `given` is what the user wrote. No I/O. */
+  /** Throws UNSUPPORTED for what the backend can't do, beyond `honours`; returns warnings. `given` is what the user wrote. No I/O. */
   checkSpec?(spec: Spec, given: SandboxOptions): string[];
   /** How the backend's own settings would undo `egress`: by changing one of these variables, or the network. No I/O. */
   checkEgress?(variables: readonly string[]): string[];

@@ -28,7 +28,6 @@ export class HostedBackend implements Backend {
   readonly capabilities: Capabilities = {
     isolation: true,
     resume: true,
-    hostMounts: false,
     execAsRoot: false,
     honours,
   };

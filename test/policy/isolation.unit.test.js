@@ -6,7 +6,7 @@ const OPTIONS = { network: false, user: '7:7', cpus: 1, memoryMb: 64, diskMb: 64
 
 /** What a backend with these capabilities is told of these options: undefined if it may have them. */
 function refusalOf(capabilities, sandbox) {
-  const backend = { ...docker(), name: 'theirs', capabilities: { hostMounts: false, honours: [], ...capabilities } };
+  const backend = { ...docker(), name: 'theirs', capabilities: { honours: [], ...capabilities } };
   try {
     createSupervisor({ backend }).sandbox('key', sandbox);
     return undefined;
@@ -34,16 +34,16 @@ test('a backend must say what it honours', () => {
 });
 
 test("a backend's list is all that it gets", () => {
-  const capabilities = { isolation: true, hostMounts: true, honours: ['pids'] };
+  const capabilities = { isolation: true, honours: ['pids'] };
   expect(refusalOf(capabilities, { pids: 64, user: '7:7', mounts: ['/a:/b'], egress })).toMatch(
     /honours mounts, user, egress\./,
   );
 });
 
-test('what a backend can never do is INVALID_OPTION', () => {
-  expect(refusalOf({ isolation: true }, { mounts: ['/a:/b'] })).toMatch(/^INVALID_OPTION/);
+test('whatever a backend cannot do is UNSUPPORTED', () => {
+  expect(refusalOf({ isolation: true }, { mounts: ['/a:/b'] })).toMatch(/^UNSUPPORTED/);
   expect(() => createSupervisor({ backend: local(), sandbox: OPTIONS })).toThrow(
-    expect.objectContaining({ code: 'INVALID_OPTION' }),
+    expect.objectContaining({ code: 'UNSUPPORTED' }),
   );
   expect(() => createSupervisor({ backend: kubernetes(), sandbox: OPTIONS })).not.toThrow();
 });

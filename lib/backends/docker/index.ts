@@ -48,7 +48,6 @@ export function createBackend(
     capabilities: {
       isolation: true,
       resume: true,
-      hostMounts: true,
       execAsRoot: true,
       mountsAgent: true,
       honours: [

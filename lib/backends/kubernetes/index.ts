@@ -25,7 +25,6 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     capabilities: {
       isolation: true,
       resume: false,
-      hostMounts: false,
       execAsRoot: false,
       reconnectMs,
       honours: ['network', 'user', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb', 'tmpMb'],

@@ -8,7 +8,7 @@ import { runSync } from '../../host/blocking.js';
 import type { Command } from '../../host/command.js';
 import { openStream, run, startDaemon } from '../../host/subprocess.js';
 import { resolveHostPath } from '../../options/mounts.js';
-import { fields, invalid, text } from '../../options/schema.js';
+import { fields, text } from '../../options/schema.js';
 import { LABEL } from '../../policy/identity.js';
 import { withDeadline } from '../../util/timing.js';
 import { deleteCommand, execCommand, killCommand, mainCommand, runFolderOf } from './commands.js';
@@ -22,16 +22,12 @@ export interface LocalOptions {
 }
 
 function checkSpec(spec: Spec, given: SandboxOptions): string[] {
-  const promises: Partial<Record<keyof SandboxOptions, unknown>> = {
-    ...{ image: given.image, pids: given.pids, user: spec.user, network: !spec.network },
-    ...{ cpus: spec.cpus, memoryMb: spec.memoryMb, diskMb: spec.diskMb, shmMb: spec.shmMb, tmpMb: spec.tmpMb },
-    entrypoint: spec.entrypoint === 'image',
-    cwd: spec.cwd === 'image',
-  };
+  const promises = { image: given.image, entrypoint: spec.entrypoint === 'image', cwd: spec.cwd === 'image' };
   const refused = Object.entries(promises).flatMap(([name, isSet]) => (isSet ? [name] : []));
   if (refused.length === 0) return [];
-  throw invalid(
-    `local() runs commands on this machine with no isolation, so it can't honour ${refused.join(', ')}. Drop that, or use docker().`,
+  throw new SandboxError(
+    'UNSUPPORTED',
+    `local() runs commands on this machine with no image, so it can't honour ${refused.join(', ')}. Drop that, or use docker().`,
   );
 }
 
@@ -106,7 +102,7 @@ export function local(options?: LocalOptions): Backend {
   const registry = new Registry(resolveHostPath(directory ?? join(tmpdir(), `sandkeeper-local-${process.getuid?.()}`)));
   return {
     name: 'local',
-    capabilities: { isolation: false, resume: true, hostMounts: false, execAsRoot: false, honours: [] },
+    capabilities: { isolation: false, resume: true, execAsRoot: false, honours: [] },
     settings: {},
     checkSpec,
     list: async (labels) => registry.list(labels).map(asContainer),

@@ -72,12 +72,6 @@ export class SandboxConfig {
     }
     if (this.spec.egress && !this.spec.network)
       throw invalid('egress needs a network to reach its proxy. Drop one of the two.');
-    const hostPathSetting = this.spec.egress ? 'egress' : this.spec.mounts.length > 0 ? 'mounts' : undefined;
-    if (hostPathSetting && !backend.capabilities.hostMounts) {
-      throw invalid(
-        `The ${backend.name} backend can't mount anything, which ${hostPathSetting} needs. Drop it, or use docker().`,
-      );
-    }
     this.#backendWarnings = backend.checkSpec?.(this.spec, forBackend) ?? [];
     const refused = unhonoured(backend.capabilities, forBackend);
     if (refused.length > 0) {

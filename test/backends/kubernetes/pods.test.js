@@ -287,13 +287,13 @@ test.each(ROUTES)('the context that is current at first use is kept, with its na
 });
 
 test('what a pod has no way to do, and bad options, are refused by name', async () => {
-  const refusal = (pattern) =>
-    expect.objectContaining({ code: 'INVALID_OPTION', message: expect.stringMatching(pattern) });
+  const refusal = (pattern, code = 'INVALID_OPTION') =>
+    expect.objectContaining({ code, message: expect.stringMatching(pattern) });
   const world = new ClusterWorld();
   expect(() => kubernetes({ extraArgs: ['--privileged'] })).toThrow(refusal(/extraArgs/));
   expect(() => kubernetes({ namespace: '../other' })).toThrow(refusal(/namespace/));
   expect(() => kubernetes({ leaseMs: 10 })).toThrow(refusal(/leaseMs/));
-  expect(() => world.box({ mounts: ['/tmp:/host'] })).toThrow(refusal(/mounts/));
+  expect(() => world.box({ mounts: ['/tmp:/host'] })).toThrow(refusal(/mounts/, 'UNSUPPORTED'));
   const missing = world.box({}, { binary: join(world.dir, 'no-kubectl') });
   await expect(missing.exec('true')).rejects.toMatchObject({ code: 'ENGINE_NOT_FOUND' });
 });

@@ -112,7 +112,7 @@ test.each([
   ...[{ user: 'host' }, { entrypoint: 'image' }, { mounts: ['/tmp:/mnt'] }],
   { egress: { proxyUrl: 'http://127.0.0.1:1', caCertPath: 'ca.crt', tokens: { KEY: 'x' } } },
 ])('%j promises isolation, and is refused', (sandbox) => {
-  const refusal = { code: 'INVALID_OPTION', message: expect.stringContaining(Object.keys(sandbox)[0]) };
+  const refusal = { code: 'UNSUPPORTED', message: expect.stringContaining(Object.keys(sandbox)[0]) };
   expect(() => createSupervisor({ backend: local(), sandbox })).toThrow(expect.objectContaining(refusal));
 });
 

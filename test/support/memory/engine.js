@@ -55,7 +55,7 @@ export class MemoryEngine {
     const all = () => [...this.containers.values()];
     return {
       name: 'memory',
-      capabilities: { isolation: true, resume: true, hostMounts: true, execAsRoot: false, honours: HONOURED },
+      capabilities: { isolation: true, resume: true, execAsRoot: false, honours: HONOURED },
       settings: {},
       createStore: (context) => new MemoryStore(this.shared, context),
       list: async (labels, signal) => {
