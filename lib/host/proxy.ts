@@ -1,4 +1,3 @@
-import { request } from 'node:http';
 import { BlockList, isIP, type Socket } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
 
@@ -46,7 +45,8 @@ export function authorizationFor(proxy: URL): Record<string, string> {
  * A connection to the server through an HTTP proxy, to which `over` may be open already.
  * https-proxy-agent's can't be given up, and holds the process.
  */
-export function tunnel(proxy: string, server: URL, signal: AbortSignal, over?: Socket): Promise<Socket> {
+export async function tunnel(proxy: string, server: URL, signal: AbortSignal, over?: Socket): Promise<Socket> {
+  const { request } = await import('node:http');
   return new Promise((resolve, reject) => {
     const { hostname, port } = urlToHttpOptions(new URL(proxy));
     const path = `${server.hostname}:${server.port || 443}`;

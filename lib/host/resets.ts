@@ -1,7 +1,6 @@
 // A connection that broke must not end as one that was finished, which would pass a part off as the whole.
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { TLSSocket } from 'node:tls';
 import { codeOf } from '../contract/errors.js';
 
 const NOTHING = Buffer.alloc(0);
@@ -9,7 +8,7 @@ const NOTHING = Buffer.alloc(0);
 /** Aborts the connection. Node can't do that to one that carries TLS, whose peer misses the closing alert instead. */
 export function reset(socket: Socket): void {
   // Node's reset fails, and never closes the socket, while the end of its output is under way.
-  if (socket.writableEnded || socket.destroyed || socket instanceof TLSSocket) socket.destroy();
+  if (socket.writableEnded || socket.destroyed || 'encrypted' in socket) socket.destroy();
   else socket.resetAndDestroy();
 }
 

@@ -1,5 +1,4 @@
 import { setMaxListeners } from 'node:events';
-import { anySignal } from 'any-signal';
 import { contained } from './contain.js';
 
 /** A signal that may have any number of listeners without Node's warning about a leak. */
@@ -35,12 +34,12 @@ export async function withSignals<T>(
   signals: readonly (AbortSignal | undefined)[],
   task: (signal: AbortSignal, abort: (reason?: unknown) => void) => Promise<T>,
 ): Promise<T> {
-  const own = new AbortController();
-  const signal = anySignal([...signals, own.signal]);
-  setMaxListeners(0, signal);
+  const own = sharedController();
+  const follow = (): void => own.abort(signals.findLast((signal) => signal?.aborted)?.reason);
+  const listening = signals.map((signal) => onAbort(signal, follow));
   try {
-    return await task(signal, (reason) => own.abort(reason));
+    return await task(own.signal, (reason) => own.abort(reason));
   } finally {
-    signal.clear();
+    for (const stopListening of listening) stopListening();
   }
 }

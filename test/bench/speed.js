@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { releaseFolder } from '../upgrade/release.js';
 import { bareClient, contenders, sandkeeper, started } from './contenders.js';
 import { interleave, p99, succeed, time } from './measure.js';
 
@@ -100,15 +101,19 @@ export async function burst(bench) {
 
 export async function importing(bench) {
   const memory = {};
-  const timeToImport = (specifier) => () => {
+  const timeToImport = (specifier, cwd) => () => {
     const program = `const [start, rss] = [performance.now(), process.memoryUsage.rss()];
       await import('${specifier}');
       console.log(JSON.stringify([performance.now() - start, process.memoryUsage.rss() - rss]))`;
-    const [ms, bytes] = JSON.parse(execFileSync(process.execPath, ['--input-type=module', '--eval', program]));
-    memory[specifier] = bytes;
+    const [ms, bytes] = JSON.parse(execFileSync(process.execPath, ['--input-type=module', '--eval', program], { cwd }));
+    if (!cwd) memory[specifier] = bytes;
     return ms;
   };
-  const packages = { ours: 'sandkeeper', cli: 'execa', dockerode: 'dockerode', Testcontainers: 'testcontainers' };
-  const times = await interleave(bench.count(7, 1), mapValues(packages, timeToImport));
-  bench.compare(`Importing the package (${(memory.sandkeeper / 1e6).toFixed(0)} MB)`, 'Importing execa', times);
+  const times = await interleave(bench.count(15, 1), {
+    ours: timeToImport('sandkeeper'),
+    cli: timeToImport('sandkeeper', releaseFolder('0.2.0')),
+    dockerode: timeToImport('dockerode'),
+    Testcontainers: timeToImport('testcontainers'),
+  });
+  bench.compare(`Importing the package (${(memory.sandkeeper / 1e6).toFixed(0)} MB)`, 'Importing 0.2.0', times, 0.5);
 }

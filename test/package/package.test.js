@@ -60,8 +60,8 @@ describe('installed in an empty folder', () => {
     async (source) => {
       const project = emptyProject();
       await run(project, 'npm', ['install', '--prefer-offline', await sources[source](await freshRepository())]);
-      const frameworks = Object.keys(JSON.parse(read('package.json')).peerDependencies);
-      expect(frameworks.filter((name) => existsSync(join(project, 'node_modules', name)))).toEqual([]);
+      const peers = Object.keys(JSON.parse(read('package.json')).peerDependencies);
+      expect(peers.filter((name) => existsSync(join(project, 'node_modules', name)))).toEqual([]);
       cpSync(new URL('main-job.js', import.meta.url), join(project, 'job.js'));
       await doMainJob(project, process.execPath, 'job.js', engines[0]);
       await doMainJob(project, newestNode(), 'job.js', engines.at(-1));
@@ -72,6 +72,7 @@ describe('installed in an empty folder', () => {
       await build({ ...settings, entryPoints: [join(project, 'job.js')], outfile: join(apart, outfile) });
       await doMainJob(apart, process.execPath, outfile, engines[0]);
 
+      await run(project, 'npm', ['install', '--prefer-offline', '--save-dev', '@types/node@20']);
       writeFileSync(
         join(project, 'typed.ts'),
         `import { createSupervisor } from 'sandkeeper';

@@ -1,8 +1,10 @@
 // A released version, built from this repository's history.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { cached } from '../../fixtures/cache.js';
-import { PACKAGE_ROOT } from '../support/world.js';
+
+const PACKAGE_ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
 const COMMITS = {
   '0.1.0': '18922a51bd6b8afecd2749a09a8b179b9c567dc9',
@@ -28,9 +30,9 @@ export function manualOf(version) {
   return new Map(pages.map((page) => [page, git('show', `${COMMITS[version]}:${page}`)]));
 }
 
+/** A folder with that version, installed and built. */
+export const releaseFolder = (version) =>
+  cached(`release-${version}`, COMMITS[version], (draft) => build(COMMITS[version], draft));
+
 /** The exports of that version's package. */
-export function importRelease(version, entry = 'index.js') {
-  const commit = COMMITS[version];
-  const folder = cached(`release-${version}`, commit, (draft) => build(commit, draft));
-  return import(join(folder, 'dist', entry));
-}
+export const importRelease = (version, entry = 'index.js') => import(join(releaseFolder(version), 'dist', entry));

@@ -7,7 +7,8 @@ import { MAX_DEPTH, MAX_ENTRIES, MAX_PATH_BYTES } from './limits.js';
 
 const SLICE_MS = 4;
 
-export const loadTar = lazyImport('tar-stream', () => import('tar-stream'));
+// By `default`: the bundle keeps no other export of a CommonJS package that is loaded late.
+export const loadTar = lazyImport('tar-stream', async () => (await import('tar-stream')).default);
 
 /** One upload or download. */
 export interface Copy {

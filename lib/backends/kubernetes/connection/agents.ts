@@ -1,7 +1,7 @@
-import { Agent, type AgentOptions, type RequestOptions } from 'node:https';
+import type { Agent, AgentOptions, RequestOptions } from 'node:https';
 import { isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { type ConnectionOptions, checkServerIdentity, connect, createSecureContext } from 'node:tls';
+import type { ConnectionOptions } from 'node:tls';
 import { hostOf, tunnel } from '../../../host/proxy.js';
 import { NEVER } from '../../../util/abort.js';
 import { withDeadline } from '../../../util/timing.js';
@@ -25,7 +25,18 @@ export interface Agents {
   streams: Agent;
 }
 
-function throughProxy(agent: Agent, proxy: string, server: URL): Agent {
+/** On first use, so that a host with no cluster does not wait for them at import. */
+export async function loadHttps() {
+  const [{ Agent, request }, { checkServerIdentity, connect, createSecureContext }] = await Promise.all([
+    import('node:https'),
+    import('node:tls'),
+  ]);
+  return { Agent, request, checkServerIdentity, connect, createSecureContext };
+}
+
+export type Https = Awaited<ReturnType<typeof loadHttps>>;
+
+function throughProxy({ connect }: Https, agent: Agent, proxy: string, server: URL): Agent {
   const createConnection = (options: RequestOptions, done: (error: unknown, socket?: Duplex) => void): void => {
     withDeadline(
       TUNNEL_MS,
@@ -40,12 +51,13 @@ function throughProxy(agent: Agent, proxy: string, server: URL): Agent {
 }
 
 /** All connections share one TLS context, which is most of what each would cost. */
-export function agentsFor({ cluster, proxy }: Access, certificates: Certificates): Agents {
+export function agentsFor(https: Https, { cluster, proxy }: Access, certificates: Certificates): Agents {
+  const { Agent, checkServerIdentity, createSecureContext } = https;
   const server = new URL(cluster.server);
   const name = cluster['tls-server-name'] || hostOf(server);
   const agentWith = (options: AgentOptions): Agent => {
     const agent = new Agent({ ...tls, ...options });
-    return proxy ? throughProxy(agent, proxy, server) : agent;
+    return proxy ? throughProxy(https, agent, proxy, server) : agent;
   };
   const tls: AgentOptions = {
     secureContext: createSecureContext(certificates),

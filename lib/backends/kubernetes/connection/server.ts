@@ -1,8 +1,6 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
-import { request as httpsRequest } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { isDeepStrictEqual } from 'node:util';
-import { createGunzip } from 'node:zlib';
 import { codeOf, messageOf, SandboxError } from '../../../contract/errors.js';
 import { shortageOf } from '../../../host/shortage.js';
 import { isRecord } from '../../../options/schema.js';
@@ -10,7 +8,7 @@ import { onAbort } from '../../../util/abort.js';
 import { parseJson } from '../../../util/json.js';
 import { redact } from '../../../util/redact.js';
 import { pause } from '../../../util/timing.js';
-import { type Agents, agentsFor, type Certificates } from './agents.js';
+import { type Agents, agentsFor, type Certificates, type Https, loadHttps } from './agents.js';
 import { authorityOf, Credentials } from './credentials.js';
 import type { Access, UserEntry } from './kubeconfig.js';
 import { type ApiRequest, ClusterFailure, failureOf, NoConnection, Refusal, shortened } from './request.js';
@@ -25,6 +23,7 @@ export interface Prepared {
   url: string;
   headers: Headers;
   agents: Agents;
+  https: Https;
   /** Never to be quoted, though a proxy may echo them. */
   secrets: string[];
 }
@@ -48,7 +47,7 @@ function impersonationOf(user: UserEntry): Headers {
 
 export async function bodyOf(response: IncomingMessage, onOutput?: (text: string) => void): Promise<string> {
   const isZipped = response.headers['content-encoding'] === 'gzip';
-  const body: Readable = isZipped ? pipeline(response, createGunzip(), () => {}) : response;
+  const body: Readable = isZipped ? pipeline(response, (await import('node:zlib')).createGunzip(), () => {}) : response;
   let whole = '';
   for await (const text of body.setEncoding('utf8')) {
     if (onOutput) onOutput(text);
@@ -108,6 +107,7 @@ export class ApiServer {
 
   async prepare(path: string, signal: AbortSignal): Promise<Prepared> {
     const { cluster, user } = this.access;
+    const https = await loadHttps();
     const { token, cert, key } = await this.#credentials.current(signal);
     if (token && /[^ -~]/.test(token)) throw new NoConnection('the token has characters that no token can have');
     return {
@@ -117,7 +117,8 @@ export class ApiServer {
         ...impersonationOf(user),
         ...(token && { authorization: `Bearer ${token}` }),
       },
-      agents: this.#agentsFor({ ca: authorityOf(cluster), cert, key }),
+      agents: this.#agentsFor(https, { ca: authorityOf(cluster), cert, key }),
+      https,
       secrets: token ? [token] : [],
     };
   }
@@ -146,11 +147,11 @@ export class ApiServer {
     for (const socket of Object.values(this.#tls?.agents.calls.freeSockets ?? {}).flat()) socket?.destroy();
   }
 
-  #agentsFor(certificates: Certificates): Agents {
+  #agentsFor(https: Https, certificates: Certificates): Agents {
     if (this.#tls && isDeepStrictEqual(this.#tls.certificates, certificates)) return this.#tls.agents;
     this.closeIdle();
     try {
-      this.#tls = { certificates, agents: agentsFor(this.access, certificates) };
+      this.#tls = { certificates, agents: agentsFor(https, this.access, certificates) };
     } catch (error) {
       throw new NoConnection(`the client certificate or its key is not usable (${codeOf(error)})`);
     }
@@ -168,7 +169,7 @@ export class ApiServer {
     };
     let stopListening = (): void => {};
     return new Promise<{ response: IncomingMessage; body: string }>((resolve, reject) => {
-      const request = httpsRequest(prepared.url, { method, headers, agent: prepared.agents.calls });
+      const request = prepared.https.request(prepared.url, { method, headers, agent: prepared.agents.calls });
       const explain = whenConnected(request, () => {
         beforeStart?.();
         request.end(content);
