@@ -3,15 +3,7 @@ export type { DockerOptions } from './backends/docker/options.js';
 export { kubernetes } from './backends/kubernetes/index.js';
 export type { KubernetesOptions } from './backends/kubernetes/options.js';
 export { type LocalOptions, local } from './backends/local/index.js';
-export type {
-  ExecOptions,
-  Job,
-  Sandbox,
-  SpawnOptions,
-  StartOptions,
-  Supervisor,
-  SupervisorOptions,
-} from './contract/api.js';
+export type * from './contract/api.js';
 export type * from './contract/backend.js';
 export { type FileErrorReason, SandboxError, type SandboxErrorCode } from './contract/errors.js';
 export type { SandboxEvent } from './contract/events.js';

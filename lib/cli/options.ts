@@ -109,19 +109,16 @@ function showEvent(event: SandboxEvent): void {
   else showProgress();
 }
 
-/** Runs the task, and then closes the supervisor. */
-export async function closing<S extends Supervisor, T>(supervisor: S, task: (supervisor: S) => Promise<T>): Promise<T> {
+/** Runs the task with a supervisor, and then closes it. */
+export async function withSupervisor<T>(
+  options: SupervisorOptions,
+  task: (supervisor: Supervisor) => Promise<T>,
+): Promise<T> {
+  const supervisor = createSupervisor(options);
   try {
     return await task(supervisor);
   } finally {
     showProgress();
     for (const { key, reason } of (await supervisor.close()).unfinished) printWarning(`${key}: ${reason}`);
   }
-}
-
-export function withSupervisor<T>(
-  options: SupervisorOptions,
-  task: (supervisor: Supervisor) => Promise<T>,
-): Promise<T> {
-  return closing(createSupervisor(options), task);
 }

@@ -1,7 +1,8 @@
-import type { Readable } from 'node:stream';
-import type { Backend } from './backend.js';
+import type { Readable, Writable } from 'node:stream';
+import type { Backend, Diagnosis } from './backend.js';
 import type { SandboxEvent } from './events.js';
 import type { Files } from './files.js';
+import type { NetworkRules } from './network.js';
 import type { Ports } from './ports.js';
 import type { SandboxProcess, TerminalSize } from './processes.js';
 import type {
@@ -20,7 +21,7 @@ import type {
 } from './results.js';
 import type { KeySettings } from './settings.js';
 import type { Snapshot } from './snapshots.js';
-import type { EnvValues, Retention, SandboxOptions } from './spec.js';
+import type { EgressOptions, EnvValues, Retention, SandboxOptions } from './spec.js';
 
 /** docs/options.md has every default. */
 export interface SupervisorOptions {
@@ -56,6 +57,10 @@ export interface SpawnOptions {
 
 export interface ExecOptions extends SpawnOptions {
   stdin?: string | Uint8Array | Readable;
+  /** Gets the bytes, in place of the result and `onStdout`. It holds the command back while it is full, and is not ended. */
+  stdout?: Writable;
+  /** The same for stderr. */
+  stderr?: Writable;
   timeoutMs?: number;
   signal?: AbortSignal;
   onStdout?: (text: string) => unknown;
@@ -98,6 +103,8 @@ export interface Sandbox {
   exec(command: string, options?: ExecOptions): Promise<ExecResult>;
   /** Starts a process to talk to, such as a REPL or a language server. */
   start(command: string, options?: StartOptions): Promise<SandboxProcess>;
+  /** An interactive shell on this process's own terminal. Resolves to its exit code; null if the sandbox went first. */
+  terminal(): Promise<number | null>;
   spawn(command: string, options?: SpawnOptions): Promise<Job>;
   /** Running and recently ended jobs, oldest first, whichever process started them. */
   jobs(): Promise<Job[]>;
@@ -134,6 +141,14 @@ export interface Sandbox {
   destroy(): Promise<DestroyReport>;
 }
 
+export interface DiagnoseOptions {
+  /** Checks the state directory, and neither the engine nor the network. */
+  only?: 'state';
+  /** This and `egress` are tried in place of the supervisor's own. */
+  network?: NetworkRules;
+  egress?: Pick<EgressOptions, 'proxyUrl' | 'caCertPath'>;
+}
+
 export interface Supervisor extends AsyncDisposable {
   /** No I/O: the container is created on first use. */
   sandbox(key: string, overrides?: SandboxOptions): Sandbox;
@@ -150,6 +165,10 @@ export interface Supervisor extends AsyncDisposable {
   trash(key?: string): Promise<TrashEntry[]>;
   /** Deletes a key's trash now and for good; without a key, the whole profile's. It works on a full disk. */
   emptyTrash(key?: string): Promise<ReapReport>;
+  /** The profiles that are in use where this supervisor keeps its state. It sets nothing up. */
+  profiles(): Promise<string[]>;
+  /** The checks of `sandkeeper doctor`. It changes nothing. */
+  diagnose(options?: DiagnoseOptions): Promise<Diagnosis[]>;
   /** Kills running commands and releases everything, within `shutdownMs`. Never rejects. */
   close(): Promise<CloseReport>;
 }

@@ -1,4 +1,4 @@
-import { Readable } from 'node:stream';
+import { Readable, Writable } from 'node:stream';
 import type { ExecOptions, SpawnOptions } from '../contract/api.js';
 import {
   boolean,
@@ -52,6 +52,8 @@ const env: Parser<Record<string, string>> = (value, path) => {
 
 export const abortSignal = satisfying('an AbortSignal', (value) => value instanceof AbortSignal);
 
+const writable = satisfying('a writable stream', (value) => value instanceof Writable);
+
 export const shellOptions = {
   cwd: sandboxPath,
   env,
@@ -63,6 +65,8 @@ export const spawnOptions = fields(shellOptions);
 export const execOptions = fields({
   ...shellOptions,
   stdin: (value, path) => (value instanceof Readable ? value : bytes(value, path)),
+  stdout: writable,
+  stderr: writable,
   timeoutMs: timeout,
   signal: abortSignal,
   onStdout: callback<string>(),

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import {
   chmodSync,
+  existsSync,
   linkSync,
   mkdirSync,
   readdirSync,
@@ -96,3 +97,5 @@ export function listProfiles(stateDir: string): string[] {
     }
   });
 }
+
+export const isInstalled = (stateDir: string): boolean => existsSync(join(stateDir, 'install.json'));

@@ -20,7 +20,8 @@ export function createContext(settings: Settings): Context {
   const backend = settings.backend ?? docker();
   const owner = `${process.pid}-${randomBytes(6).toString('hex')}`;
   const storeContext = { profile, stateDir, owner };
-  const store = backend.createStore?.(storeContext) ?? new FileStore(storeContext);
+  const ownStore = backend.createStore?.(storeContext);
+  const store = ownStore ?? new FileStore(storeContext);
   const containers = new OwnContainers(backend, store, profile, stateDir);
   const controller = sharedController();
   const cleaners = new CleanupWorkers(settings.shutdownMs, controller.signal);
@@ -30,6 +31,7 @@ export function createContext(settings: Settings): Context {
     backend,
     containers,
     store,
+    stateDir: ownStore ? undefined : stateDir,
     owner,
     emit,
     signal: controller.signal,

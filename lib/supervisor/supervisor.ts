@@ -1,7 +1,9 @@
-import type { Supervisor, SupervisorOptions } from '../contract/api.js';
+import type { DiagnoseOptions, Sandbox, Supervisor, SupervisorOptions } from '../contract/api.js';
+import type { Diagnosis } from '../contract/backend.js';
 import { messageOf, SandboxError } from '../contract/errors.js';
 import type { CloseReport, LifecycleReport, ReapReport, SandboxInfo, TrashEntry } from '../contract/results.js';
 import type { SandboxOptions } from '../contract/spec.js';
+import { lazyImport } from '../host/lazy-import.js';
 import { reapOptions } from '../options/call.js';
 import { overlay, sandboxOptions } from '../options/sandbox.js';
 import { anyName, parseSettings } from '../options/supervisor.js';
@@ -13,6 +15,7 @@ import { SandboxHandle } from './handle/handle.js';
 import type { Reach } from './key/reach.js';
 import { KeyWorkers } from './key/workers.js';
 import { listSandboxes } from './listing/listing.js';
+import { profilesInUse } from './listing/profiles.js';
 import { ensureNetwork } from './network/ensure.js';
 import { Pool } from './pool/pool.js';
 import { closeForwards } from './ports/listeners.js';
@@ -25,12 +28,14 @@ import { type Context, closedError } from './shared/context.js';
 import { emptyTrash } from './storage/empty-trash.js';
 import { listTrash } from './storage/trash.js';
 
+const loadDoctor = lazyImport("sandkeeper's doctor", () => import('./doctor/diagnose.js'));
+
 /** Does no I/O, and changes nothing about the process, until its first use. */
 export function createSupervisor(options?: SupervisorOptions): Supervisor {
   return new SandboxSupervisor(options);
 }
 
-export class SandboxSupervisor implements Supervisor {
+class SandboxSupervisor implements Supervisor {
   readonly #context: Context;
   readonly #config: SandboxConfig;
   readonly #workers: KeyWorkers;
@@ -55,7 +60,7 @@ export class SandboxSupervisor implements Supervisor {
     this.#shutdown = new Shutdown(this.#context, this.#workers, this.#reaper, this.#pool);
   }
 
-  sandbox(key: string, overrides?: SandboxOptions): SandboxHandle {
+  sandbox(key: string, overrides?: SandboxOptions): Sandbox {
     const context = this.#context;
     anyName(key, 'key');
     const config =
@@ -65,7 +70,7 @@ export class SandboxSupervisor implements Supervisor {
     return this.#handle(key, accessFor(config, context.settings.startFrom));
   }
 
-  attach(key: string): SandboxHandle {
+  attach(key: string): Sandbox {
     anyName(key, 'key');
     return this.#handle(key, accessFor(visitorConfig(this.#context, this.#context.settings.sandbox), 'visit'));
   }
@@ -105,6 +110,16 @@ export class SandboxSupervisor implements Supervisor {
     if (key !== undefined) anyName(key, 'key');
     this.#beginUse();
     return keepingAlive(emptyTrash(this.#context, key));
+  }
+
+  async profiles(): Promise<string[]> {
+    this.#beginUse();
+    return keepingAlive(profilesInUse(this.#context));
+  }
+
+  async diagnose(options?: DiagnoseOptions): Promise<Diagnosis[]> {
+    this.#beginUse();
+    return keepingAlive((await loadDoctor()).diagnose(this.#context, options));
   }
 
   close(): Promise<CloseReport> {

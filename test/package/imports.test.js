@@ -32,6 +32,7 @@ const FAULTS = {
     ['state/late.ts', "await import('../shell/target.js');"],
     ['state/passed-on.ts', "export * from '../shell/target.js';"],
   ],
+  'the command line going past the public API': [edge('cli', 'supervisor')],
   'one backend importing another': backends.flatMap((from) =>
     backends.filter((to) => to !== from).map((to) => edge(from, to)),
   ),
@@ -49,7 +50,11 @@ const FAULTS = {
 };
 
 const ALLOWED = [
-  ...LAYERS.flatMap((layer, index) => above(index).map((higher) => edge(higher, layer))),
+  ...LAYERS.flatMap((layer, index) =>
+    above(index)
+      .filter((higher) => higher !== 'cli' || layer !== 'supervisor')
+      .map((higher) => edge(higher, layer)),
+  ),
   edge('cli', 'hermes'),
   ['policy/hash.ts', "import { createHash } from 'node:crypto';"],
 ];

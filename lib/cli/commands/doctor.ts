@@ -1,16 +1,10 @@
 import type { Command } from 'commander';
 import type { Diagnosis } from '../../contract/backend.js';
-import { parseSettings } from '../../options/supervisor.js';
-import { createContext } from '../../supervisor/create-context.js';
-import { SandboxConfig } from '../../supervisor/settings/sandbox-config.js';
-import { keepingAlive } from '../../util/timing.js';
+import { failure } from '../../policy/diagnosis.js';
 import { mcpClientConfig } from '../mcp-client-config.js';
-import { type CommonFlags, jsonOption, loadOptions } from '../options.js';
+import { type CommonFlags, jsonOption, loadOptions, withSupervisor } from '../options.js';
 import { type Cell, printJson, printLine, printTable } from '../output/print.js';
 import { addRuleOptions, type RuleFlags, rulesFrom } from '../rule-flags.js';
-import { checkStrays } from '../strays.js';
-import { checkEgress, checkEngine, checkStateDir, failure } from './doctor-checks.js';
-import { checkRules } from './doctor-network.js';
 
 const COLOURS = { ok: 'green', warning: 'yellow', failed: 'red' } as const;
 
@@ -21,24 +15,10 @@ interface Flags extends CommonFlags, RuleFlags {
 }
 
 async function examine({ proxyUrl, caCert, ...flags }: Flags): Promise<Diagnosis[]> {
-  const options = await loadOptions(flags);
-  const egress = proxyUrl && caCert ? { proxyUrl, caCertPath: caCert, tokens: {} } : options.sandbox?.egress;
-  const settings = parseSettings({ ...options, sandbox: { ...options.sandbox, egress } });
-  const plan = new SandboxConfig(createContext(settings), settings.sandbox);
-  const [engine, proxy, rules, strays] = await Promise.all([
-    checkEngine(options.backend),
-    // The flags say nothing of the host's tokens and variables.
-    checkEgress(plan, proxyUrl ? [] : plan.egressClashes),
-    checkRules(settings, rulesFrom(flags)),
-    // What fails here, the other checks explain.
-    checkStrays(options).catch(() => []),
-  ]);
-  return [
-    ...engine,
-    ...(options.backend.createStore ? [] : [checkStateDir(settings.stateDir), ...strays]),
-    ...rules,
-    ...proxy,
-  ];
+  const egress = proxyUrl && caCert ? { proxyUrl, caCertPath: caCert } : undefined;
+  return withSupervisor(await loadOptions(flags), (supervisor) =>
+    supervisor.diagnose({ network: rulesFrom(flags), egress }),
+  );
 }
 
 function rowsOf({ check, status, detail, fix }: Diagnosis): Cell[][] {
@@ -47,7 +27,7 @@ function rowsOf({ check, status, detail, fix }: Diagnosis): Cell[][] {
 }
 
 async function doctor(flags: Flags): Promise<void> {
-  const found = await keepingAlive(examine(flags)).catch((error) => [failure('configuration', error)]);
+  const found = await examine(flags).catch((error) => [failure('configuration', error)]);
   if (flags.json) printJson(found);
   else printTable(['CHECK', 'STATUS', 'DETAIL'], found.flatMap(rowsOf));
   if (found.some(({ status }) => status === 'failed')) process.exitCode = 1;

@@ -7,7 +7,6 @@ import { type CommonFlags, jsonOption, loadOptions, type Options, withSupervisor
 import { type Cell, type Colour, printJson, printLine, printTable, printWarning } from '../output/print.js';
 import { allProfiles, isUnusedProfile } from '../profiles.js';
 import { addRetentionOptions } from '../retention.js';
-import { checkStrays } from '../strays.js';
 
 const MEASURING_MS = 8000;
 const LEAST_MEASURING_MS = 20;
@@ -29,10 +28,12 @@ interface Row extends SandboxInfo {
 
 async function listProfile(options: Options): Promise<SandboxInfo[]> {
   if (await isUnusedProfile(options)) return [];
-  const sandboxes = await withSupervisor(options, (supervisor) => supervisor.list());
-  if (sandboxes.some(({ state }) => state === 'absent'))
-    for (const { detail, fix } of await checkStrays(options)) printWarning(`${detail} ${fix}`);
-  return sandboxes;
+  return withSupervisor(options, async (supervisor) => {
+    const sandboxes = await supervisor.list();
+    const found = sandboxes.some(({ state }) => state === 'absent') ? await supervisor.diagnose({ only: 'state' }) : [];
+    for (const { check, detail, fix } of found) if (check === 'containers') printWarning(`${detail} ${fix}`);
+    return sandboxes;
+  });
 }
 
 async function withDiskUse(sandboxes: readonly SandboxInfo[]): Promise<Row[]> {

@@ -1,16 +1,16 @@
+import { fstatSync, statSync } from 'node:fs';
+import type { Readable } from 'node:stream';
 import type { Command } from 'commander';
 import type { Sandbox } from '../../contract/api.js';
 import type { ExecResult } from '../../contract/results.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { invalid } from '../../options/schema.js';
-import { SandboxSupervisor } from '../../supervisor/supervisor.js';
 import { onAbort } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { quote } from '../../util/quote.js';
 import { parseDuration } from '../duration-flag.js';
-import { closing } from '../options.js';
+import { withSupervisor } from '../options.js';
 import { printError, printJson, printWarning } from '../output/print.js';
-import { standardInput, standardOutput } from '../output/relay.js';
 import { addRetentionOptions } from '../retention.js';
 import { addSandboxOptions } from '../sandbox-flags.js';
 import { OUR_FAILURE, stoppable } from '../stoppable.js';
@@ -53,19 +53,28 @@ async function exitCodeOf(
   return exitCode ?? OUR_FAILURE;
 }
 
+/** Nothing for /dev/null, since a stream costs an exec of its own. */
+function standardInput(): Readable | undefined {
+  const input = fstatSync(0);
+  return input.isCharacterDevice() && input.rdev === statSync('/dev/null').rdev ? undefined : process.stdin;
+}
+
 async function run(key: string, words: readonly string[], flags: RunFlags): Promise<number> {
   if (words.length === 0) throw invalid('There is no command to run. Write it after "--".');
   if (flags.timeout === 0) throw invalid('--timeout must be above 0. For no limit, write "never".');
   const options = await optionsFor(flags);
 
   return stoppable((signal) =>
-    closing(new SandboxSupervisor(options), async (supervisor) => {
+    withSupervisor(options, async (supervisor) => {
       const box = supervisor.sandbox(key);
       await checkDenials(box, flags);
       const stdin = flags.stdin ? standardInput() : undefined;
       const call = { stdin, signal, timeoutMs: flags.timeout, cwd: flags.cwd, shell: flags.shell };
       const result = await box
-        .execWith(words.map(quote).join(' '), call, flags.json ? {} : { tap: standardOutput(signal) })
+        .exec(
+          words.map(quote).join(' '),
+          flags.json ? call : { ...call, stdout: process.stdout, stderr: process.stderr },
+        )
         .finally(() => stdin?.destroy());
       if (flags.json) printJson(result);
       if (result.recreatedAs) printWarning(RECREATED[result.recreatedAs]);
@@ -79,7 +88,7 @@ async function shell(key: string, flags: SandboxFlags): Promise<number> {
     throw invalid('shell needs a terminal. To run a script, use: sandkeeper run KEY -- sh <script');
   const options = await optionsFor(flags);
   return stoppable((signal) =>
-    closing(new SandboxSupervisor(options), async (supervisor) => {
+    withSupervisor(options, async (supervisor) => {
       onAbort(signal, () => void supervisor.close());
       const box = supervisor.sandbox(key);
       await checkDenials(box, flags);

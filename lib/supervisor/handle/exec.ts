@@ -1,55 +1,33 @@
-import { finished, Readable } from 'node:stream';
 import type { ExecResult } from '../../contract/results.js';
 import { Capture } from '../../link/capture.js';
-import type { Output } from '../../link/command.js';
 import type { execOptions } from '../../options/call.js';
-import { withSignals } from '../../util/abort.js';
 import type { Reach } from '../key/reach.js';
 import { refusalsOf } from '../network/refusals.js';
 import type { Draft } from './request.js';
+import { withStreams } from './streams.js';
 
 const DEFAULT_MAX_OUTPUT_BYTES = 1024 * 1024;
-
-/** For our own command line, and no part of the public API. */
-export interface Extras {
-  /** Gets the output as bytes. */
-  tap?: Output;
-}
-
-/** A stream that breaks aborts the command: it must not look like the end of the input, nor crash the host. */
-function watchingInput<T>(
-  stdin: unknown,
-  signal: AbortSignal | undefined,
-  task: (signal?: AbortSignal) => Promise<T>,
-): Promise<T> {
-  if (!(stdin instanceof Readable)) return task(signal);
-  return withSignals([signal], (either, abort) =>
-    task(either).finally(finished(stdin, { writable: false }, (error) => error && abort())),
-  );
-}
 
 export async function execCommand(
   reach: Reach,
   draft: Draft,
   given: ReturnType<typeof execOptions>,
-  extras: Extras,
 ): Promise<ExecResult> {
   const { context, access } = reach;
   const startedAt = performance.now();
-  const { tap } = extras;
   const { stdin, maxOutputBytes = DEFAULT_MAX_OUTPUT_BYTES } = given;
   const stdout = new Capture(maxOutputBytes, given.onStdout);
   const stderr = new Capture(maxOutputBytes, given.onStderr);
-  const output = tap ?? {
-    stdout: (bytes: Buffer) => stdout.push(bytes),
-    stderr: (bytes: Buffer) => stderr.push(bytes),
-  };
   const worker = reach.worker();
-  const ending = await watchingInput(stdin, given.signal, (callerSignal) =>
+  const ending = await withStreams(given, (callerSignal, sinks) =>
     worker.command(access, callerSignal, async (held, signal) => {
       const { link, container } = held;
       const { spec } = access.inForce.config;
       const request = { ...draft.complete(held), mergesOutput: given.mergeOutput, saves: given.shell !== false };
+      const output = {
+        stdout: sinks.stdout ?? ((bytes: Buffer) => stdout.push(bytes)),
+        stderr: sinks.stderr ?? ((bytes: Buffer) => stderr.push(bytes)),
+      };
       const run = { request, stdin, output, timeoutMs: given.timeoutMs ?? spec.timeoutMs, signal };
       const ended = await refusalsOf(link).during(() =>
         link.run({ ...run, calledAt: startedAt, hasDiskQuota: spec.diskMb > 0 }),

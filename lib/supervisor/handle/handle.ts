@@ -25,7 +25,7 @@ import type { Context } from '../shared/context.js';
 import * as snapshots from '../snapshots/calls.js';
 import { fork } from '../snapshots/fork.js';
 import { rollback } from '../snapshots/rollback.js';
-import { type Extras, execCommand } from './exec.js';
+import { execCommand } from './exec.js';
 import { JobHandle, type Look } from './job-handle.js';
 import { draftRequest } from './request.js';
 import { inspect, interruptEverywhere } from './seeing.js';
@@ -56,17 +56,11 @@ export class SandboxHandle implements Sandbox {
     this.#worker = worker;
   }
 
-  exec(command: string, options?: ExecOptions): Promise<ExecResult> {
-    return this.execWith(command, options, {});
-  }
-
-  async execWith(command: string, options: ExecOptions | undefined, extras: Extras): Promise<ExecResult> {
+  async exec(command: string, options?: ExecOptions): Promise<ExecResult> {
     const given = call.execOptions(options, 'options');
     const draft = draftRequest(this.#reach, command, given);
     const summarize = ({ stdout: _, stderr: __, cwd: ___, ...summary }: ExecResult): object => summary;
-    return traceCommand(this.#reach, 'exec', draft.request, summarize, () =>
-      execCommand(this.#reach, draft, given, extras),
-    );
+    return traceCommand(this.#reach, 'exec', draft.request, summarize, () => execCommand(this.#reach, draft, given));
   }
 
   async terminal(): Promise<number | null> {

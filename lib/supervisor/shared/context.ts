@@ -18,6 +18,8 @@ export interface Context {
   /** The way to list, find, resume and remove a key's containers: the backend alone does not know a taken spare. */
   containers: OwnContainers;
   store: Store;
+  /** Undefined if the backend has a store of its own. */
+  stateDir: string | undefined;
   owner: string;
   emit: Emit;
   /** Aborts when the supervisor's time is up: every call to the engine and the store ends with it. */

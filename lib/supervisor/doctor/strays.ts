@@ -1,11 +1,8 @@
-import type { Diagnosis } from '../contract/backend.js';
-import { parseSettings } from '../options/supervisor.js';
-import { counted } from '../policy/describe.js';
-import { isImpostor, LABEL, readable } from '../policy/identity.js';
-import { createContext } from '../supervisor/create-context.js';
-import { keepingAlive } from '../util/timing.js';
-import type { Options } from './options.js';
-import { storedProfiles } from './profiles.js';
+import type { Diagnosis } from '../../contract/backend.js';
+import { counted } from '../../policy/describe.js';
+import { isImpostor, LABEL, readable } from '../../policy/identity.js';
+import { listProfiles } from '../../state/install.js';
+import type { Context } from '../shared/context.js';
 
 const MOST_NAMED = 20;
 
@@ -13,13 +10,11 @@ const MOST_NAMED = 20;
  * Looks for another install's containers that were made for this profile's data. A move to another disk leaves such,
  * since it is a copy. Nothing here can tell whether the original lives on, so they are only named.
  */
-export async function checkStrays(options: Options): Promise<Diagnosis[]> {
-  const settings = parseSettings(options);
-  if (options.backend.createStore || !storedProfiles(settings.stateDir).includes(settings.profile)) return [];
-  const { store, signal } = createContext(settings);
+export async function checkStrays({ backend, store, settings, signal }: Context): Promise<Diagnosis[]> {
+  if (!listProfiles(settings.stateDir).includes(settings.profile)) return [];
   const ofProfile = { [LABEL.managed]: '1', [LABEL.profile]: readable(settings.profile) };
   const names: string[] = [];
-  for (const container of await keepingAlive(options.backend.list(ofProfile, signal))) {
+  for (const container of await backend.list(ofProfile, signal)) {
     const { [LABEL.scope]: scope, [LABEL.id]: id = '', [LABEL.data]: token } = container.labels;
     if (!token || scope === store.identity().scope || !/^[0-9a-f]{32}$/.test(id) || isImpostor(container)) continue;
     if ((await store.read(id, signal, 'quick')).data?.token === token) names.push(container.name);

@@ -1,27 +1,19 @@
 import { accessSync, constants, readFileSync, statfsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Backend, Diagnosis } from '../../contract/backend.js';
-import { messageOf } from '../../contract/errors.js';
+import { failure } from '../../policy/diagnosis.js';
 import { LABEL } from '../../policy/identity.js';
 import { decodeDocument, stateError } from '../../state/files.js';
-import { inspectEgress } from '../../supervisor/settings/host-check.js';
-import type { SandboxConfig } from '../../supervisor/settings/sandbox-config.js';
-import { NEVER } from '../../util/abort.js';
 import { formatBytes } from '../../util/sizes.js';
+import { inspectEgress } from '../settings/host-check.js';
+import type { SandboxConfig } from '../settings/sandbox-config.js';
 
 const LOW_SPACE_BYTES = 1024 ** 3;
 
-/** Our errors end with a sentence that gives the fix. */
-export function failure(check: string, error: unknown): Diagnosis {
-  const message = messageOf(error);
-  const [, detail = message, fix = 'Mend that, and run this again.'] = /^(.*[.?])\s+([A-Z].*)$/s.exec(message) ?? [];
-  return { check, status: 'failed', detail, fix };
-}
-
-export async function checkEngine(backend: Backend): Promise<Diagnosis[]> {
+export async function checkEngine(backend: Backend, signal: AbortSignal): Promise<Diagnosis[]> {
   try {
-    if (backend.diagnose) return await backend.diagnose(NEVER);
-    await backend.list({ [LABEL.managed]: '1' }, NEVER);
+    if (backend.diagnose) return await backend.diagnose(signal);
+    await backend.list({ [LABEL.managed]: '1' }, signal);
     return [{ check: 'engine', status: 'ok', detail: `${backend.name} answers` }];
   } catch (error) {
     return [failure('engine', error)];

@@ -1,26 +1,24 @@
 import type { Diagnosis } from '../../contract/backend.js';
 import { messageOf } from '../../contract/errors.js';
-import type { NetworkRules } from '../../contract/network.js';
-import { network } from '../../options/network.js';
-import type { Settings } from '../../options/supervisor.js';
+import { failure } from '../../policy/diagnosis.js';
 import { enforcesRules } from '../../policy/isolation.js';
 import { denialGaps, formatRule, type Rule, type Rules } from '../../policy/network-rules.js';
-import { createContext } from '../../supervisor/create-context.js';
-import { SandboxConfig } from '../../supervisor/settings/sandbox-config.js';
-import type { Context } from '../../supervisor/shared/context.js';
 import { withSignals } from '../../util/abort.js';
-import { failure } from './doctor-checks.js';
+import { dial } from '../network/dial.js';
+import { Router, variablesOf } from '../network/router.js';
+import { SandboxConfig } from '../settings/sandbox-config.js';
+import type { Context } from '../shared/context.js';
 
 const check = 'network rules';
 
 /** Opens a connection as the proxy would, and sends nothing on it. */
-async function tryHost(rules: Rules, { host, port = 443 }: Rule, { settings }: Context): Promise<Diagnosis> {
-  const [{ dial }, { Router, variablesOf }] = await Promise.all([
-    import('../../supervisor/network/dial.js'),
-    import('../../supervisor/network/router.js'),
-  ]);
+async function tryHost(
+  rules: Rules,
+  { host, port = 443 }: Rule,
+  { settings, signal: closing }: Context,
+): Promise<Diagnosis> {
   try {
-    return await withSignals([], async (signal) => {
+    return await withSignals([closing], async (signal) => {
       const router = new Router(rules, variablesOf(settings.hostEnv));
       const route = await router.find({ host, port, isSecure: port !== 80 }, signal);
       (await dial(route, 'bytes', signal)).destroy();
@@ -33,14 +31,13 @@ async function tryHost(rules: Rules, { host, port = 443 }: Rule, { settings }: C
   }
 }
 
-export async function checkRules(settings: Settings, given: NetworkRules | undefined): Promise<Diagnosis[]> {
-  const context = createContext(settings);
+export async function checkRules(context: Context, given: Rules | boolean | undefined): Promise<Diagnosis[]> {
   const { name, capabilities } = context.backend;
   const detail = `${name} ${enforcesRules(capabilities) ? 'can' : "can't"} enforce them`;
   try {
     const { rules } = new SandboxConfig(context, {
-      ...settings.sandbox,
-      ...(given && { network: network(given, 'network') }),
+      ...context.settings.sandbox,
+      ...(given !== undefined && { network: given }),
     });
     if (!rules) return [{ check, status: 'ok', detail: `none are given; ${detail}` }];
     const gaps = denialGaps(rules).map((gap): Diagnosis => ({ ...failure(check, gap), status: 'warning' }));
