@@ -1,23 +1,17 @@
+import QuickLRU from 'quick-lru';
 import type { ExecResult } from '../../contract/results.js';
 import type { Rules } from '../../policy/network-rules.js';
 
 type News = ExecResult['recreatedAs'];
 
-/** A host may see keys without end; past this many, the one unused for longest is forgotten. */
+/** A host may see keys without end; past this many, those unused for longest may be forgotten. */
 const MAX_KEYS = 10_000;
-
-function dropOldest(collection: Map<string, unknown> | Set<string>): void {
-  for (const oldest of collection.keys()) {
-    if (collection.size <= MAX_KEYS) return;
-    collection.delete(oldest);
-  }
-}
 
 /** Which container each key's caller last had, so that a result can say when it is another one; and what else outlasts a hold. */
 export class History {
-  readonly #seen = new Map<string, { container: string; untold: News }>();
-  readonly #killedJobs = new Set<string>();
-  readonly #rules = new Map<string, Rules>();
+  readonly #seen = new QuickLRU<string, { container: string; untold: News }>({ maxSize: MAX_KEYS });
+  readonly #killedJobs = new QuickLRU<string, true>({ maxSize: MAX_KEYS });
+  readonly #rules = new QuickLRU<string, Rules>({ maxSize: MAX_KEYS });
 
   /** `replacesAnother`: the store knew of an earlier container that nobody asked to remove. */
   attached(id: string, container: string, origin: 'new' | 'snapshot', replacesAnother: boolean): void {
@@ -43,14 +37,11 @@ export class History {
   }
 
   #note(id: string, container: string, untold: News): void {
-    this.#seen.delete(id);
     this.#seen.set(id, { container, untold });
-    dropOldest(this.#seen);
   }
 
   jobsKilled(ids: readonly string[]): void {
-    for (const id of ids) this.#killedJobs.add(id);
-    dropOldest(this.#killedJobs);
+    for (const id of ids) this.#killedJobs.set(id, true);
   }
 
   /** A job that we killed along with its container has no record left to say so. */
@@ -59,9 +50,7 @@ export class History {
   }
 
   rulesGiven(id: string, rules: Rules): void {
-    this.#rules.delete(id);
     this.#rules.set(id, rules);
-    dropOldest(this.#rules);
   }
 
   latestRules(id: string): Rules | undefined {

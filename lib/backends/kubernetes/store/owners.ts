@@ -1,3 +1,4 @@
+import QuickLRU from 'quick-lru';
 import { pause } from '../../../util/timing.js';
 import { RESOLUTION_MS } from '../clock.js';
 import type { Cluster } from '../cluster.js';
@@ -18,7 +19,7 @@ export class Owners {
   readonly #cluster: Cluster;
   readonly #self: string;
   /** When each version of an expired Lease was first seen. */
-  readonly #suspects = new Map<string, number>();
+  readonly #suspects = new QuickLRU<string, number>({ maxSize: MAX_SUSPECTS });
 
   constructor(cluster: Cluster, self: string) {
     this.#cluster = cluster;
@@ -57,10 +58,6 @@ export class Owners {
     const version = `${uid}/${resourceVersion}`;
     const since = this.#suspects.get(version) ?? performance.now();
     this.#suspects.set(version, since);
-    for (const oldest of this.#suspects.keys()) {
-      if (this.#suspects.size <= MAX_SUSPECTS) break;
-      this.#suspects.delete(oldest);
-    }
     return since;
   }
 }

@@ -1,3 +1,4 @@
+import QuickLRU from 'quick-lru';
 import type { Entry, KeyRecord } from '../../../contract/store.js';
 import { isRecord } from '../../../options/schema.js';
 import { LABEL } from '../../../policy/identity.js';
@@ -36,7 +37,7 @@ export class Records {
   readonly #cluster: Cluster;
   readonly #scope: string;
   /** The records last seen. A write follows a read, and must name the version that it replaces. */
-  readonly #recent = new Map<string, Lease>();
+  readonly #recent = new QuickLRU<string, Lease>({ maxSize: MAX_REMEMBERED });
   #writes = 0;
 
   constructor(cluster: Cluster, scope: string) {
@@ -59,7 +60,6 @@ export class Records {
   }
 
   remember(id: string, lease: Lease | undefined): void {
-    if (this.#recent.size >= MAX_REMEMBERED) this.#recent.clear();
     if (lease) this.#recent.set(id, lease);
     else this.#recent.delete(id);
   }
