@@ -1,5 +1,5 @@
 import type { RegisteredTool } from '@modelcontextprotocol/server';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { ExecResult } from '../../index.js';
 import { onAbort } from '../../util/abort.js';
 import { within } from '../../util/timing.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { FileEntry, Sandbox } from '../../index.js';
 import { readStart } from '../common/files.js';
 import { imageFault, imageTypeOf, SIGNATURE_BYTES } from '../common/images.js';

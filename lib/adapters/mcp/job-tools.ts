@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { JobStatus, Sandbox } from '../../index.js';
 import { keepNews } from '../common/news.js';
 import type { Connection } from './connection.js';

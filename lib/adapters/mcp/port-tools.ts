@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SandboxError } from '../../index.js';
 import type { Connection } from './connection.js';
 import type { AddTool } from './tool.js';

@@ -5,7 +5,7 @@ import type {
   ServerContext,
   ToolAnnotations,
 } from '@modelcontextprotocol/server';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { messageOf } from '../../contract/errors.js';
 import { contained } from '../../util/contain.js';
 import { withNotes } from '../common/endings.js';
