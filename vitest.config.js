@@ -1,14 +1,7 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 import { isRootOnLinux } from './fixtures/engines/packages.js';
-
-// The rest freeze or restart an engine, enter its network, or build images from this machine's programs.
-const ON_ANY_ENGINE = [
-  'test/**/*.unit.test.js',
-  'test/conformance/conformance.test.js',
-  'test/supervisor/key/{table,order}.test.js',
-  'test/shell/{state,output}.test.js',
-];
+import { FOR_EACH_ENGINE, MAIN, suite, WITHOUT_ROOT } from './test/support/suites.js';
 
 /** Vitest begins with the largest files, but some of the longest runs are in small ones. */
 class LongestFirst extends BaseSequencer {
@@ -18,19 +11,36 @@ class LongestFirst extends BaseSequencer {
   }
 }
 
+const EVERY_FILE = ['test/**/*.test.js'];
+const ON_A_CLUSTER = 'test/backends/kubernetes/!(*.unit).test.js';
+
+const common = {
+  setupFiles: 'test/support/patterns.js',
+  // Tests run the built package as Node itself loads it.
+  server: { deps: { external: [/\/dist\//] } },
+  testTimeout: 180_000,
+  hookTimeout: 180_000,
+  expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 100 } },
+};
+
+const SUITES = {
+  main: { include: isRootOnLinux ? MAIN : WITHOUT_ROOT },
+  all: { include: EVERY_FILE, exclude: [ON_A_CLUSTER] },
+  rest: {
+    projects: [
+      { test: { ...common, name: 'other files', include: EVERY_FILE, exclude: [ON_A_CLUSTER, ...MAIN] } },
+      { test: { ...common, name: 'other engines', include: FOR_EACH_ENGINE, provide: { skipsMainEngine: true } } },
+    ],
+  },
+};
+
 export default defineConfig({
   test: {
-    include: isRootOnLinux ? ['test/**/*.test.js'] : ON_ANY_ENGINE,
-    exclude: ['test/backends/kubernetes/!(*.unit).test.js'],
+    ...common,
+    ...SUITES[suite],
     globalSetup: 'test/support/global-setup.js',
-    setupFiles: 'test/support/patterns.js',
-    // Tests run the built package as Node itself loads it.
-    server: { deps: { external: [/\/dist\//] } },
     // Even on two cores: most tests spend their time waiting for an engine.
     maxWorkers: 3,
     sequence: { sequencer: LongestFirst },
-    testTimeout: 180_000,
-    hookTimeout: 180_000,
-    expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 100 } },
   },
 });

@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { conformanceTests } from '../../dist/conformance/index.js';
 import { local } from '../../dist/index.js';
 import { servePodman, servesApi } from '../../fixtures/engines/api.js';
-import { allEngines, backendOf, PACKAGE_ROOT, World } from '../support/world.js';
+import { allEngines, backendOf, mainEngine, PACKAGE_ROOT, World } from '../support/world.js';
 
 const directory = mkdtempSync(join(tmpdir(), 'sandkeeper-test-'));
 afterAll(() => rmSync(directory, { recursive: true, force: true }));
@@ -26,7 +26,10 @@ for (const engine of allEngines.filter((engine) => !forAnotherUser.includes(engi
   beforeAll(() => servePodman(engine, socket));
   subjects.push(subjectOf(engine, 'API', { socket }));
 }
-if (process.platform === 'linux') subjects.push({ name: 'local', backend: () => local({ directory }) });
+// What needs no engine, or any one, runs with the main engine.
+const hasMainEngine = allEngines.includes(mainEngine);
+if (hasMainEngine && process.platform === 'linux')
+  subjects.push({ name: 'local', backend: () => local({ directory }) });
 
 describe.each(subjects)('$name', (subject) => {
   for (const { name, run } of conformanceTests(subject)) {
@@ -45,7 +48,7 @@ describe.each(forAnotherUser)('$id', (engine) => {
   });
 });
 
-test('the suite fails a backend that only claims to remove', async () => {
+test.runIf(hasMainEngine)('the suite fails a backend that only claims to remove', async () => {
   const [{ backend, sandbox }] = subjects;
   let lies = 1;
   const liar = () => {

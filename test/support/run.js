@@ -1,40 +1,54 @@
-// `npm test`: the whole suite needs root, so an ordinary user gets it through sudo. Without that, a part runs, and says so.
-import { spawnSync } from 'node:child_process';
+// run.js main|rest|all [VITEST ARGUMENT...]. Private engines need root, so an ordinary user gets it through sudo.
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
 import { isRootOnLinux, rootAdvice } from '../../fixtures/engines/packages.js';
 
+const [suite, ...given] = process.argv.slice(2);
 // The last two flags keep root's files out of the user's node_modules.
-const vitest = [
-  'node_modules/vitest/vitest.mjs',
-  'run',
-  '--no-cache',
-  '--configLoader=native',
-  ...process.argv.slice(2),
-];
+const VITEST = [process.execPath, 'node_modules/vitest/vitest.mjs', 'run', '--no-cache', '--configLoader=native'];
+const CLUSTER = 'test/backends/kubernetes';
 
-function run(program, args) {
-  // Ctrl-C reaches vitest too, which takes its engines down before it ends.
-  process.on('SIGINT', () => {});
-  process.exitCode = spawnSync(program, args, { stdio: 'inherit' }).status ?? 1;
+// Ctrl-C reaches vitest too, which takes its engines down before it ends.
+process.on('SIGINT', () => {});
+
+/** Resolves to its output, if that was kept back. */
+async function run([program, ...args], output = 'inherit') {
+  const env = { ...process.env, SANDKEEPER_TEST_SUITE: suite };
+  const child = spawn(program, args, { env, stdio: ['inherit', output, output] });
+  const printed = [child.stdout, child.stderr].map((stream) => (stream ? text(stream) : ''));
+  const [code] = await once(child, 'close');
+  if (code !== 0) process.exitCode = code ?? 1;
+  return (await Promise.all(printed)).join('');
 }
 
 function maySudo() {
   if (process.platform !== 'linux') return false;
-  const prompt = 'The whole suite starts private engines, as root. Password for %u: ';
+  const prompt = 'The tests start private engines, as root. Password for %u: ';
   const asking = process.stdin.isTTY ? ['--prompt', prompt] : ['--non-interactive'];
   return spawnSync('sudo', [...asking, 'true'], { stdio: 'inherit' }).status === 0;
 }
 
 if (isRootOnLinux) {
-  run(process.execPath, vitest);
+  const onCluster = [process.execPath, `${CLUSTER}/with-cluster.js`, ...VITEST, `--config=${CLUSTER}/vitest.config.js`];
+  // The cluster's suite mostly waits, so it runs beside the other one.
+  const cluster = suite !== 'main' && given.length === 0 ? run(onCluster, 'pipe') : '';
+  await run([...VITEST, ...given]);
+  process.stdout.write(await cluster);
 } else if (maySudo()) {
-  console.error('Running the suite as root, through sudo.');
+  console.error('Running the tests as root, through sudo.');
   const kept = Object.entries(process.env).filter(([name]) => /^(SANDKEEPER_TEST_.*|CI|NO_COLOR)$/.test(name));
   const settings = [`PATH=${process.env.PATH}:/usr/sbin:/sbin`, ...kept.map((pair) => pair.join('='))];
-  run('sudo', ['--set-home', 'env', ...settings, process.execPath, ...vitest]);
+  await run(['sudo', '--set-home', 'env', ...settings, ...process.argv]);
+} else if (suite === 'main') {
+  const advice = process.platform === 'linux' ? rootAdvice('test') : 'All of them need root on Linux.';
+  const notice = `ONLY PART OF THE TESTS run without root: the unit tests, and those that any engine can serve. ${advice}`;
+  console.error(notice);
+  await run([...VITEST, ...given]);
+  console.error(notice);
 } else {
-  const advice = process.platform === 'linux' ? rootAdvice('test') : 'All of it needs root on Linux.';
-  const notice = `ONLY PART OF THE SUITE runs without root: the unit tests, and those that need just one engine. ${advice}`;
-  console.error(notice);
-  run(process.execPath, vitest);
-  console.error(notice);
+  console.error(
+    `These tests need root on Linux. ${process.platform === 'linux' ? rootAdvice(`run test:${suite}`) : ''}`,
+  );
+  process.exitCode = 1;
 }

@@ -11,8 +11,10 @@ import { servesApi, socketOf, variablesFor } from '../../fixtures/engines/api.js
 import { addDebianImages } from '../../fixtures/images/images.js';
 import { asOrdinaryUser } from './ordinary-user.js';
 
-/** Every engine of this run: see docs/testing.md. */
-export const allEngines = (inject('engines') ?? []).map(addDebianImages);
+const started = (inject('engines') ?? []).map(addDebianImages);
+
+/** Every engine that this run has yet to test: see docs/testing.md. */
+export const allEngines = started.slice(inject('skipsMainEngine') ? 1 : 0);
 
 export function engineNamed(id) {
   const engine = allEngines.find((candidate) => candidate.id === id);
@@ -22,7 +24,7 @@ export function engineNamed(id) {
 export const enginesNamed = (...ids) => ids.map(engineNamed);
 
 /** For a case that is the same on any engine. */
-export const [mainEngine] = allEngines;
+export const [mainEngine] = started;
 /** The current Docker and Podman, for a case that depends on the engine. */
 export const engines = allEngines.filter(({ id, name }) => id === name);
 

@@ -1,0 +1,38 @@
+// Which test files each command runs. See docs/testing.md.
+import { existsSync } from 'node:fs';
+
+/** `main` is `npm test`, `rest` is what that leaves out, and `all` is both in one run. */
+export const suite = process.env.SANDKEEPER_TEST_SUITE ?? 'all';
+
+const files = (names) => names.map((name) => `test/${name}.test.js`);
+const UNIT = 'test/**/*.unit.test.js';
+
+/** Every case of these runs once for each engine. They get Docker in `main`, and the others in `rest`. */
+export const FOR_EACH_ENGINE = files([
+  'conformance/conformance',
+  'shell/state',
+  'shell/output',
+  'shell/jobs-and-files',
+  'supervisor/reaper/trash',
+]);
+
+/** These use no engine but the main one. */
+const FOR_ONE_ENGINE = files([
+  'supervisor/key/table',
+  'supervisor/key/order',
+  'supervisor/acquire/changed-settings',
+  'supervisor/handle/streams',
+  'supervisor/ports/ports',
+  'end-to-end/mcp-and-command-line',
+]);
+
+export const MAIN = [UNIT, ...FOR_EACH_ENGINE, ...FOR_ONE_ENGINE];
+
+/** The others enter an engine's network, read its files, or build images from this machine's programs. */
+export const WITHOUT_ROOT = [
+  UNIT,
+  ...files(['conformance/conformance', 'shell/state', 'shell/output', 'supervisor/key/table', 'supervisor/key/order']),
+];
+
+const missing = [...MAIN, ...WITHOUT_ROOT].find((path) => path !== UNIT && !existsSync(path));
+if (missing && suite !== 'all') throw new Error(`${missing} is gone. Name its successor in test/support/suites.js.`);
