@@ -146,9 +146,9 @@ describe('whatever the engine', () => {
   test('ls names the settings that wait for a container to be unused', async () => {
     const { world, cli, json } = setUp(engine);
     await world.box().exec('true');
-    await world.box({ memoryMb: 256, onChange: 'when-idle' }).exec('true');
-    expect(await json('ls')).toMatchObject([{ outdated: ['memoryMb'] }]);
-    expect((await cli('ls')).stdout).toMatch(/^KEY .* OUTDATED\nkey .* memoryMb\n$/);
+    await world.box({ shmMb: 32, onChange: 'when-idle' }).exec('true');
+    expect(await json('ls')).toMatchObject([{ outdated: ['shmMb'] }]);
+    expect((await cli('ls')).stdout).toMatch(/^KEY .* OUTDATED\nkey .* shmMb\n$/);
   });
 
   test('no command sweeps by itself, since the host may keep things longer than the default', async () => {
