@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { engines, failureOf, World } from '../support/world.js';
+import { engines, failureOf, World } from '../../support/world.js';
 
 test.each(engines)('on $name, a file that no rename can replace is written in place', async (engine) => {
   const world = new World(engine);
