@@ -1,4 +1,5 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expectSize, MB, memoryGauge, succeed } from './measure.js';
 
 function settledHeap() {
@@ -18,6 +19,37 @@ export async function flood(bench) {
   await gauge.watch(() => succeed(box, `dd if=/dev/zero bs=1000000 count=${megabytes} 2>/dev/null`, { onStdout }));
   expectSize(seen, megabytes * MB);
   bench.reportGrowth(`Host memory while ${megabytes} MB is printed`, gauge);
+  await supervisor.close();
+}
+
+/** The private memory and the CPU time of the agent's processes, as this machine's /proc has them. */
+function agentUsage(pids) {
+  const sum = (read) => pids.reduce((total, pid) => total + read(`/proc/${pid}`), 0);
+  const privateKb = (folder) => Number(/^RssAnon:\s+(\d+)/m.exec(readFileSync(`${folder}/status`, 'utf8'))[1]);
+  const nanoseconds = (folder) =>
+    readdirSync(`${folder}/task`).reduce(
+      (total, task) => total + Number.parseInt(readFileSync(`${folder}/task/${task}/schedstat`, 'utf8'), 10),
+      0,
+    );
+  return { megabytes: sum(privateKb) / 1000, cpuMs: sum(nanoseconds) / 1e6 };
+}
+
+export async function idle(bench) {
+  const supervisor = bench.supervisor({ sandbox: { lifetime: 'session' } });
+  const box = supervisor.sandbox('idle');
+  for (let n = 0; n < bench.count(1000, 20); n++) await succeed(box, 'true');
+  const top = await bench.cli('container', 'inspect', '--format={{.State.Pid}}', (await box.inspect()).container);
+  const childrenOf = (pid) =>
+    readdirSync(`/proc/${pid}/task`).flatMap((task) => readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').match(/\d+/g) ?? []);
+  const [keeper] = childrenOf(String(top).trim());
+  const pids = [keeper, ...childrenOf(keeper)];
+  await sleep(bench.count(5000, 100));
+  const [before, seconds] = [agentUsage(pids), bench.count(30, 1)];
+  await sleep(seconds * 1000);
+  const { megabytes, cpuMs } = agentUsage(pids);
+  const share = (cpuMs - before.cpuMs) / (seconds * 1000);
+  const text = `${megabytes.toFixed(1)} MB, and ${(cpuMs - before.cpuMs).toFixed(2)} ms of CPU in ${seconds} s`;
+  bench.report("An idle agent's two processes", text, '8 MB, and no CPU', megabytes <= 8 && share < 0.0001);
   await supervisor.close();
 }
 

@@ -19,6 +19,18 @@ export async function processes(bench) {
   bench.compare("A line's round trip to a live process", 'A held `exec cat`', times, 1.2);
   bare.stdin.end();
 
+  const { container } = await box.inspect();
+  const starts = await interleave(bench.count(60), {
+    cli: () => time(() => bench.cli('exec', container, 'true')),
+    async ours() {
+      let process;
+      const ms = await time(async () => (process = await box.start('cat')));
+      await process.kill();
+      return ms;
+    },
+  });
+  bench.compare('Starting a live process', 'One `exec`', starts, 0.05);
+
   const gauge = memoryGauge();
   await gauge.watch(async () => {
     const { stdout } = await box.start(`head -c ${bench.count(1000, 10)}MB /dev/zero`);

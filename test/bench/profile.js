@@ -1,5 +1,6 @@
-// Where the time of each operation with a target goes: the steps between its calls to the engine and the shell.
+// Where the time of each operation with a target goes: the steps between its calls to the engine and the agent.
 import { subscribe } from 'node:diagnostics_channel';
+import { Wire } from '../../dist/link/wire/wire.js';
 import { sandkeeper, started } from './contenders.js';
 import { median, succeed } from './measure.js';
 
@@ -13,24 +14,10 @@ function traced(backend) {
       mark(`${name} asked`);
       return part[name](...args).finally(() => mark(`${name} answered`));
     };
-  async function exec(...args) {
-    mark('exec asked');
-    const stream = await backend.exec(...args);
-    const write = stream.stdin.write.bind(stream.stdin);
-    stream.stdin.write = (...written) => {
-      mark('shell asked');
-      return write(...written);
-    };
-    // Paused until the channel listens, which must miss nothing.
-    stream.stdout.pause().on('data', () => mark('shell answered'));
-    setImmediate(() => stream.stdout.resume());
-    return stream;
-  }
   return {
     ...backend,
-    exec,
     spares: { ...backend.spares, rename: trace('rename', backend.spares) },
-    ...Object.fromEntries(['create', 'find', 'list', 'remove'].map((name) => [name, trace(name)])),
+    ...Object.fromEntries(['create', 'exec', 'find', 'list', 'remove'].map((name) => [name, trace(name)])),
   };
 }
 
@@ -67,6 +54,13 @@ export async function profile(bench) {
     mark('client spawned');
     child.once('exit', () => mark('client ended'));
   });
+  const { open } = Wire.prototype;
+  Wire.prototype.open = function (name, ...rest) {
+    mark(`${name} asked`);
+    const call = open.call(this, name, ...rest);
+    call.result.then(() => mark(`${name} answered`)).catch(() => {});
+    return call;
+  };
   const supervise = (options) => bench.supervisor({ ...options, backend: traced(bench.backend()) });
 
   const pooled = supervise({ pool: { size: 1 } });

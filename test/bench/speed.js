@@ -25,7 +25,7 @@ export async function pool(bench) {
   const times = await interleave(rounds, { cli: first(bareClient(bench)), ours: first(sandkeeper(supervisor)) });
   await supervisor.close();
   if (taken <= rounds) throw new Error(`Only ${taken} keys took a spare.`);
-  bench.compare('First command of a new key, from the pool', BARE_START, times, 0.1);
+  bench.compare('First command of a new key, from the pool', BARE_START, times, 0.04);
 }
 
 export async function coldAndStop(bench) {
@@ -43,7 +43,7 @@ export async function coldAndStop(bench) {
       ),
     );
   const cold = await timed(async (contender, name) => handles[name].push(await started(contender)));
-  bench.compare('The same with no pool', BARE_START, cold, 1.1);
+  bench.compare('The same with no pool', BARE_START, cold, 1.05);
   bench.compare('`stop()`', '`rm -f`', await timed((contender, name) => contender.stop(handles[name].pop())), 1.05);
   await supervisor.close();
 }
@@ -56,7 +56,7 @@ export async function warm(bench) {
   const commands = mapValues(all, (contender, name) => () => time(() => contender.exec(handles[name])));
   await succeed(handles.ours, 'export STATE=kept; cd /tmp');
   for (let n = 0; n < bench.count(200); n++) await commands.ours();
-  bench.compare('Warm command, state kept', 'One `exec`', await interleave(bench.count(60), commands), 0.05);
+  bench.compare('Warm command, state kept', 'One `exec`', await interleave(bench.count(60), commands), 0.03);
 
   const output = await interleave(bench.count(7, 1), {
     cli: () => time(() => bench.cli('exec', handles.cli, 'sh', '-c', FIFTY_MB)),

@@ -14,13 +14,13 @@ export async function talkTo(box, command, options) {
   return heard;
 }
 
-/** Prints the folders of live processes, and the command lines of all that belongs to one, ours included. */
-export const LEFT_OF_PROCESSES = `ls -d "\${_SANDKEEPER_RUN:-/dev/.sandkeeper}"/process.* 2>/dev/null
+/** Prints the record of each live process, and the command line of all that carries the mark of one. */
+export const LEFT_OF_PROCESSES = `cd "\${_SANDKEEPER_RUN:-/dev/.sandkeeper}"; grep -lx ours channel.*/busy 2>/dev/null
   for p in /proc/[0-9]*; do
-    tr '\\0' '\\n' <$p/environ | grep -Eq '^_SANDKEEPER_COMMAND=(streams.)?process' && tr '\\0' ' ' <$p/cmdline
+    tr '\\0' '\\n' <$p/environ | grep -q '^_SANDKEEPER_COMMAND=.*-live' && tr '\\0' ' ' <$p/cmdline
   done 2>/dev/null`;
 
-export const expectNothingLeft = (box) => expect.poll(async () => (await box.exec(LEFT_OF_PROCESSES)).stdout).toBe('');
+export const expectNothingLeft = (box) => expect.poll(async () => (await box.exec(LEFT_OF_PROCESSES, { shell: false })).stdout).toBe('');
 
 export const PTY = { pty: { cols: 80, rows: 24 } };
 export const exitedWith = (exitCode) => ({ outcome: 'exited', exitCode });

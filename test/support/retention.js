@@ -80,9 +80,11 @@ export function backendWith(world, replacements) {
     (...args) => call(() => real[name](...args), ...args),
   ]);
   // A test that watches `exec` wants the agent to be reached that way.
-  const capabilities = { ...real.capabilities, mountsAgent: !replacements.exec };
-  return { ...real, capabilities, ...Object.fromEntries(replaced) };
+  return { ...(replacements.exec ? withoutDoor(real) : real), ...Object.fromEntries(replaced) };
 }
+
+/** As on a remote engine: the agent is sent and reached through `exec`. */
+export const withoutDoor = (backend) => ({ ...backend, capabilities: { ...backend.capabilities, mountsAgent: false } });
 
 export function mount(folder, ...args) {
   mkdirSync(folder, { recursive: true });

@@ -131,7 +131,7 @@ export class World {
     return this.containers().map(({ state }) => state);
   }
 
-  /** The command lines in the profile's one container, asked of the engine and not of a channel. */
+  /** The command lines in the profile's one container, asked of the engine and not of the agent. */
   processes() {
     const [{ id }] = this.containers();
     const ps = this.engine.private ? ['exec', id, 'ps', '-e'] : ['top', id];

@@ -47,10 +47,11 @@ func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) 
 }
 
 func (holder *Holder) startLive(request StartRequest) (process *piped, closeTerminal func(), err error) {
+	name := holder.name() + "-live"
 	if request.Terminal != nil {
-		return startInTerminal(request.Request, holder.name(), *request.Terminal)
+		return startInTerminal(request.Request, name, *request.Terminal)
 	}
-	process, err = startPiped(request.Request, holder.name())
+	process, err = startPiped(request.Request, name)
 	return process, func() {}, err
 }
 

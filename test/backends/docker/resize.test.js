@@ -71,7 +71,7 @@ test.each(engines)(
   },
 );
 
-test('a channel that was open before a memory limit was set reports a kill at that limit', async () => {
+test('a link that was open before a memory limit was set reports a kill at that limit', async () => {
   const { box, resize } = await sandbox(mainEngine, {});
   expect(await resize({ memoryMb: 64 })).toBe('applied');
   expect(await box.exec('head -c 300000000 /dev/zero | sort')).toMatchObject({ limit: 'memory', recreated: false });

@@ -16,8 +16,8 @@ export async function startStandIn(bench) {
   const ended = once(engine, 'exit');
   await once(engine, 'message');
   const real = createBackend('docker', [bench.engine.client], {}, { DOCKER_HOST: `unix://${socket}` });
-  const create = async ({ name, labels, keeper, env }, signal) => {
-    engine.send({ name, labels, keeper, env });
+  const create = async ({ name, labels, keeper, env, agentFolder }, signal) => {
+    engine.send({ name, labels, keeper, env, agentFolder });
     await once(engine, 'message', { signal });
     return real.find(name, signal);
   };

@@ -1,5 +1,5 @@
 // As much of Docker's API as holding a sandbox takes. A container is the image's files in bare namespaces, running the
-// real keeper and channels, with no shim, network or cgroup. Its parent asks for one at a time.
+// real agent, with no shim, network or cgroup. Its parent asks for one at a time.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
@@ -16,10 +16,10 @@ const containers = new Map();
 const execs = new Map();
 let execCount = 0;
 
-async function create({ name, labels, keeper, env: given }) {
-  const env = { ...STANDARD, ...given };
+async function create({ name, labels, keeper, env: given, agentFolder }) {
+  const env = { ...STANDARD, ...given, _SANDKEEPER_KEEPER: keeper };
   const namespaces = ['--mount', '--pid', '--net', '--fork', '--kill-child'];
-  const child = spawn('unshare', [...namespaces, INIT, root, keeper], { env, stdio: ['ignore', 'pipe', 'inherit'] });
+  const child = spawn('unshare', [...namespaces, INIT, root, agentFolder], { env, stdio: ['ignore', 'pipe', 'inherit'] });
   const ended = once(child, 'exit').then(() => containers.delete(name));
   await once(child.stdout, 'data');
   child.stdout.destroy();

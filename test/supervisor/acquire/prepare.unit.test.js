@@ -5,9 +5,8 @@ import { prepareContainer } from '../../../dist/supervisor/connect/prepare.js';
 test('a preparation that hangs ends when it is called off, as by stop()', async () => {
   const pipes = Object.fromEntries(['stdin', 'stdout', 'stderr'].map((name) => [name, new PassThrough()]));
   const stream = { ...pipes, closed: new Promise(() => {}), kill: vi.fn() };
-  const backend = { capabilities: { execAsRoot: true }, exec: async () => stream };
   const controller = new AbortController();
-  const prepared = prepareContainer({ backend, greeting: { unprepared: true } }, {}, [], controller.signal);
+  const prepared = prepareContainer({}, { isUnprepared: true }, async () => stream, { mounts: [] }, controller.signal);
   controller.abort(new Error('called off'));
   await expect(prepared).rejects.toThrow('called off');
   expect(stream.kill).toHaveBeenCalled();

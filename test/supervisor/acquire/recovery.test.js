@@ -85,12 +85,12 @@ describe.each(engines)('on $name', (engine) => {
       expect(world.containers()).toEqual([]);
     });
 
-    test('silent on its channel, stop() removes it without waiting on a second one', async () => {
+    test('silent on its connection, stop() removes it without waiting on a second one', async () => {
       const world = new World(engine);
-      let channels = 0;
+      let connections = 0;
       let isDeaf = false;
       async function exec(open) {
-        channels++;
+        connections++;
         const stream = await open();
         const stdin = new Transform({ transform: (chunk, _, next) => next(null, isDeaf ? undefined : chunk) });
         stdin.pipe(stream.stdin);
@@ -99,9 +99,9 @@ describe.each(engines)('on $name', (engine) => {
       const box = world.box({}, { backend: backendWith(world, { exec }) });
       await box.exec(':');
       isDeaf = true;
-      const opened = channels;
+      const opened = connections;
       expect(await box.stop()).toMatchObject({ container: 'removed' });
-      expect([channels, world.containers()]).toEqual([opened, []]);
+      expect([connections, world.containers()]).toEqual([opened, []]);
     });
 
     test('killed for want of memory, the next command works', async () => {

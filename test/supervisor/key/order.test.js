@@ -150,8 +150,9 @@ describe.each([mainEngine])('on $name', (engine) => {
   test('stop() does not wait for ever behind a call that the sandbox hangs', async () => {
     const world = new World(engine);
     const box = world.box();
-    const { id } = await box.spawn('sleep 900');
-    await box.exec(`cd /var/lib/sandkeeper/jobs/${id} && rm title && mkfifo title`);
+    await box.spawn('sleep 900');
+    const agent = (await box.exec('echo $PPID')).stdout.trim();
+    world.cli('exec', world.containers()[0].id, 'kill', '-STOP', agent);
     const hung = [failureOf(box.jobs()), failureOf(box.jobs())];
     expect((await box.stop()).container).toBe('removed');
     for (const { message } of await Promise.all(hung)) expect(message).toContain('after stop() was called');

@@ -83,7 +83,6 @@ test('new keys take spares, each its own, and the pool refills without showing i
   ).toEqual(spares.sort());
   await expect.poll(() => sparesIn(world).map(({ state }) => state)).toEqual(['running', 'running']);
   expect((await supervisor.list()).map(({ key }) => key)).toEqual(keys);
-  // Commands side by side open more channels, under the container's new name.
   const together = keys.flatMap((key) => [1, 2].map(() => supervisor.sandbox(key).exec('sleep 1')));
   expect((await Promise.all(together)).map(({ exitCode }) => exitCode)).toEqual(Array(6).fill(0));
 });

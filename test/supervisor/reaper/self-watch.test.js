@@ -99,10 +99,10 @@ describe.each(engines)('on $name', (engine) => {
     expect((await box.exec('wc -l </runs')).stdout.trim()).toBe('5');
   });
 
-  test('a channel that finds no keeper to hold the sandbox with gives up, and leaves no process', async () => {
+  test('a host that finds no keeper to hold the sandbox with gives up, and leaves no process', async () => {
     const world = new World(engine);
     const holder = world.box();
-    // What a channel sees when it opens just as the keeper ends: a FIFO that nobody reads.
+    // What the agent sees when a host comes just as the keeper ends: a FIFO that nobody reads.
     await holder.exec('rm /dev/.sandkeeper/hold && mkfifo /dev/.sandkeeper/hold');
     const { length } = world.processes();
     expect(await failureOf(world.box().exec(':'))).toMatchObject({ code: 'ENGINE_UNAVAILABLE' });

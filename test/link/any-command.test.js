@@ -71,10 +71,8 @@ onEveryShell((shared) => {
     },
   );
 
-  test.each([
-    ['its channel', 'kill -s KILL $PPID; sleep 600'],
-    ['the relays of its output', 'kill -s KILL $(pidof cat)'],
-  ])('a command that kills %s is lost, once, and the next works in the same container', async (_, command) => {
+  test('a command that kills the agent is lost, once, and the next works in the same container', async () => {
+    const command = 'kill -s KILL $PPID; sleep 600';
     const { box, world } = shared;
     expect(await box.exec(`echo once >/tmp/runs.$$; ${command}`)).toMatchObject({ outcome: 'lost', exitCode: null });
     expect(await box.exec('cat /tmp/runs.*; rm /tmp/runs.*')).toMatchObject({ stdout: 'once\n', recreated: false });
@@ -96,9 +94,7 @@ onEveryShell((shared) => {
     const { box } = shared;
     await box.exec('cat /dev/zero >/dev/.sandkeeper/ballast');
     expect(await box.exec('echo still; exit 2')).toMatchObject({ stdout: 'still\n', stderr: '', exitCode: 2 });
-    await expect(box.exec('cat', { stdin: 'echo never run\n'.repeat(20_000) })).rejects.toMatchObject({
-      code: 'LIMIT_REACHED',
-    });
+    expect(await outputOf(box, 'wc -l', { stdin: 'line\n'.repeat(20_000) })).toMatch(/^ *20000\n/);
     expect(await outputOf(box, 'rm /dev/.sandkeeper/ballast; echo freed')).toBe('freed\n');
   });
 

@@ -55,23 +55,16 @@ onEveryShell((shared) => {
     expect(await outputOf(box, `${look}; env | grep ^words`, { shell })).toBe('1 2 1 0\n');
   });
 
-  test('a command that changes nothing stores nothing, and many variables load from one file', async () => {
+  test('a command that changes nothing stores nothing, and a change stores only what it changed', async () => {
     const { box } = shared;
     await box.exec('for n in 1 2 3 4 5 6; do eval "many$n=$n"; done');
-    const stamp = 'cat /var/lib/sandkeeper/shells/default.stamp';
-    const before = await outputOf(box, stamp);
+    const files = async () => (await outputOf(box, 'stat -c "%n %i %y" /var/lib/sandkeeper/shells/default/*')).split('\n');
+    const before = await files();
     await box.exec('ls / >/dev/null; false | true; : $RANDOM $LINENO $SECONDS', { env: { PAGER: 'own' } });
-    expect(await outputOf(box, stamp)).toBe(before);
-    await box.exec('echo many1=bundled >>/var/lib/sandkeeper/shells/default.all');
-    expect(await outputOf(box, 'echo $many1 $many6; unset many1')).toBe('bundled 6\n');
-  });
-
-  test('a small change is stored without starting another shell', async () => {
-    const box = new World(shared.engine).box(shared.sandbox);
-    const shellNumber = async (n) =>
-      Number((await outputOf(box, `stray=${n}; echo $_SANDKEEPER_COMMAND`)).split('.')[1]);
-    const first = await shellNumber(1);
-    expect(await shellNumber(2)).toBe(first + 1);
+    expect(await files()).toEqual(before);
+    await box.exec('many1=changed');
+    expect((await files()).filter((line) => !before.includes(line))).toHaveLength(1);
+    expect(await outputOf(box, 'echo $many1 $many6')).toBe('changed 6\n');
   });
 
   test('a copy of a forwarded value is in no file, whatever holds it', async () => {

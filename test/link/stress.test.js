@@ -3,18 +3,19 @@ import { join } from 'node:path';
 import { Transform } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, test } from 'vitest';
+import { KIND } from '../../dist/link/wire/frames.js';
 import { startEngine, stopEngine } from '../../fixtures/engines/engines.js';
-import { backendWith } from '../support/retention.js';
+import { backendWith, withoutDoor } from '../support/retention.js';
 import { engineNamed, failureOf, mainEngine, running, World } from '../support/world.js';
 
 /** Longer than a session's keeper waits for a holder. */
 const PAST_THE_GRACE_MS = 4000;
-/** Outlasts the deadline of a call, and then that of any attempt to open another channel. */
+/** Outlasts the deadline of a call, and then that of any attempt to open another connection. */
 const FREEZE_MS = 36_000;
 /** Takes every pid that comes free, ours too. */
 const GREEDY = `exec sh -c "until [ -e /tmp/begin ]; do sleep 0.05; done
   while :; do command eval 'sleep 600 &' || read -t 0.002 _ <>/tmp/quiet; done 2>/dev/null"`;
-/** Leaves no pid free but those of its channel. */
+/** Leaves no pid free but its own. */
 const FILL = `exec sh -c 'while sleep 600 & do :; done'`;
 
 const count = (world, line) => world.processes().filter((process) => process === line).length;
@@ -31,7 +32,9 @@ describe.concurrent('under stress', () => {
     const { expect, onTestFinished } = context;
     const daemon = Number(readFileSync(join(ownEngine.dir, 'engine.pid'), 'utf8'));
     const world = new World(ownEngine, onTestFinished);
-    const supervisor = world.supervisor({ sandbox: { lifetime: 'session' } });
+    const supervisor = world.supervisor({ sandbox: { lifetime: 'session' }, backend: withoutDoor(world.backend()) });
+    const throughDoor = world.box({ lifetime: 'session' });
+    await throughDoor.exec('true');
     const boxes = ['called', 'timed out'].map((key) => supervisor.sandbox(key));
     const jobs = await Promise.all(boxes.map((box) => box.spawn('sleep 600')));
     await Promise.all(boxes.map((box) => box.exec('cd /tmp; export STATE=kept')));
@@ -41,6 +44,7 @@ describe.concurrent('under stress', () => {
     const thaw = sleep(FREEZE_MS);
     try {
       expect(await failureOf(boxes[0].exec('touch /tmp/ran'))).toMatchObject({ code: 'ENGINE_UNAVAILABLE' });
+      expect(await throughDoor.exec('echo unaffected')).toMatchObject({ stdout: 'unaffected\n' });
       expect(await timedOut).toMatchObject({ outcome: 'timeout' });
       await thaw;
     } finally {
@@ -67,10 +71,11 @@ describe.concurrent('under stress', () => {
     const box = world.box({ lifetime: 'session' }, { backend: backendWith(world, { exec }) });
     await box.exec('export STATE=kept');
     // What follows comes later still, or the kill might win the race against a command that did begin.
-    holdUp = (chunk) => (/ pass 'go'/.test(chunk) ? result : /end_command/.test(chunk) && sleep(1000));
+    holdUp = (chunk) => (chunk.includes('"call":"run"') ? result : chunk[4] === KIND.stop && sleep(1000));
     const result = box.exec('echo >/tmp/ran', { timeoutMs: 100 });
     expect((await result).outcome).toBe('timeout');
     await sleep(PAST_THE_GRACE_MS);
+    holdUp = undefined;
     expect(await box.exec('echo $STATE; ls /tmp')).toMatchObject({ stdout: 'kept\n', recreated: false });
   });
 

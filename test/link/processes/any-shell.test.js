@@ -57,8 +57,7 @@ onEveryShell((shared) => {
 
   test('a raw terminal carries every byte both ways', async () => {
     const special = Buffer.from('\r\n\r\0\0\xff\xff\xf1\xff\0', 'latin1');
-    // In a flood, telnetd may drop a byte 0 or 255.
-    const bytes = Buffer.concat([special, randomBytes(100_000).map((byte) => byte % 255 || 1)]);
+    const bytes = Buffer.concat([special, randomBytes(100_000)]);
     const process = await shared.box.start(`stty raw -echo; printf '>'; head -c ${bytes.length}`, PTY);
     process.stdout.once('data', () => process.stdin.write(bytes));
     const chunks = [];
