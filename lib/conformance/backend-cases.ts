@@ -96,7 +96,12 @@ export const backendCases: Cases = {
       streams.push(stream);
       return stream;
     };
-    await trial.box({ lifetime: 'session' }, { backend: overriding(backend, { exec, capabilities: { ...backend.capabilities, mountsAgent: false } }) }).spawn('sleep 600');
+    await trial
+      .box(
+        { lifetime: 'session' },
+        { backend: overriding(backend, { exec, capabilities: { ...backend.capabilities, mountsAgent: false } }) },
+      )
+      .spawn('sleep 600');
     assert.equal(await trial.runningCount(), 1);
     isCut = true;
     for (const stream of streams) stream.kill();

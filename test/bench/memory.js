@@ -40,7 +40,9 @@ export async function idle(bench) {
   for (let n = 0; n < bench.count(1000, 20); n++) await succeed(box, 'true');
   const top = await bench.cli('container', 'inspect', '--format={{.State.Pid}}', (await box.inspect()).container);
   const childrenOf = (pid) =>
-    readdirSync(`/proc/${pid}/task`).flatMap((task) => readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').match(/\d+/g) ?? []);
+    readdirSync(`/proc/${pid}/task`).flatMap(
+      (task) => readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').match(/\d+/g) ?? [],
+    );
   const [keeper] = childrenOf(String(top).trim());
   const pids = [keeper, ...childrenOf(keeper)];
   await sleep(bench.count(5000, 100));

@@ -10,7 +10,7 @@ import { runningEngine } from '../../fixtures/engines/without-root.js';
 import { addDebianImages } from '../../fixtures/images/images.js';
 import { Bench } from './bench.js';
 import { files } from './files.js';
-import { endurance, flood } from './memory.js';
+import { endurance, flood, idle } from './memory.js';
 import { network } from './network.js';
 import { ports } from './ports.js';
 import { processes } from './processes.js';
@@ -21,7 +21,21 @@ import { snapshots } from './snapshots.js';
 import { attach, burst, coldAndStop, importing, pool, warm } from './speed.js';
 import { HEADING, lineOf } from './table.js';
 
-const CORE = { pool, coldAndStop, warm, attach, burst, held, thousand, importing, sweep, flood, endurance, profile };
+const CORE = {
+  pool,
+  coldAndStop,
+  warm,
+  attach,
+  burst,
+  held,
+  thousand,
+  importing,
+  sweep,
+  flood,
+  idle,
+  endurance,
+  profile,
+};
 /** These always run on Debian, as the default image is. */
 const WORKBENCH = { processes, files, ports, network, snapshots };
 const USUAL = { ...CORE, ...WORKBENCH };

@@ -40,7 +40,9 @@ test.each([
   const job = await box.spawn('echo before; until [ -e /tmp/more ]; do sleep 0.02; done; echo after; sleep 600');
   const process = await box.start('sleep 601');
   await expect.poll(() => logOf(job)).toBe('before\n');
-  expect(await box.exec('export LOST=1; kill -s KILL $PPID; touch /tmp/more; sleep 602')).toMatchObject({ outcome: 'lost' });
+  expect(await box.exec('export LOST=1; kill -s KILL $PPID; touch /tmp/more; sleep 602')).toMatchObject({
+    outcome: 'lost',
+  });
   expect(await process.exited).toMatchObject({ outcome: 'lost' });
   await box.exec('touch /tmp/more');
   await expect.poll(() => logOf(job)).toBe('before\nafter\n');
@@ -63,9 +65,14 @@ test('the shell that waits for the next command may be killed, and never brings 
 test("a user's pkill of common names spares the agent", async () => {
   const box = new World(mainEngine).box();
   const job = await box.spawn('sleep 600');
-  const lines = await printed(box, 'for p in 1 $PPID $(cut -d " " -f 4 /proc/$PPID/stat); do tr "\\0" " " </proc/$p/cmdline; done');
+  const lines = await printed(
+    box,
+    'for p in 1 $PPID $(cut -d " " -f 4 /proc/$PPID/stat); do tr "\\0" " " </proc/$p/cmdline; done',
+  );
   expect(lines).toContain('sandkeeper.');
   expect(lines).not.toMatch(/agent|serve|node|python/);
-  expect(await box.exec('kill -s TERM $PPID; kill -s HUP $PPID; kill -s QUIT $PPID; sleep 0.2')).toMatchObject({ exitCode: 0 });
+  expect(await box.exec('kill -s TERM $PPID; kill -s HUP $PPID; kill -s QUIT $PPID; sleep 0.2')).toMatchObject({
+    exitCode: 0,
+  });
   expect(await job.status()).toMatchObject({ state: 'running' });
 });

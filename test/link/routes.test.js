@@ -83,7 +83,8 @@ describe.each(engines)('the door, on $name,', (engine) => {
     await world.box().exec('true');
     const backend = { ...world.backend(), exec: () => new Promise(() => {}) };
     const box = world.box({}, { backend });
-    const tampering = 'cd /dev/.sandkeeper-host && ! touch new && ! rm bell.* && ! ln -s /etc link && ! chmod 0 sandkeeper.*';
+    const tampering =
+      'cd /dev/.sandkeeper-host && ! touch new && ! rm bell.* && ! ln -s /etc link && ! chmod 0 sandkeeper.*';
     expect(await box.exec(tampering)).toMatchObject({ exitCode: 0 });
     expect(doorsOf(world).map((door) => readdirSync(door).length)).toEqual([2]);
     await box.stop();
@@ -107,7 +108,9 @@ test("a sweep removes the door of a killed host's container, and no other", asyn
   const world = new World(mainEngine);
   await world.box().exec('true');
   const kept = doorsOf(world);
-  const host = world.host(`await supervisor.sandbox('brief', { lifetime: 'session' }).exec('true'); say('up'); await heard();`);
+  const host = world.host(
+    `await supervisor.sandbox('brief', { lifetime: 'session' }).exec('true'); say('up'); await heard();`,
+  );
   await host.hears('up');
   await killHost(host);
   await expect.poll(() => world.containers().length, { interval: 500 }).toBe(1);
@@ -125,5 +128,7 @@ test("root never runs the agent that a sandbox's own user could have changed", a
   await printed(box, planting);
   world.cli('exec', '--user=0', world.containers()[0].id, 'chmod', '700', '/root');
   const again = world.box({ user: '1234:1234', workspace: 'memory' }, { backend: withoutDoor(world.backend()) });
-  expect(await printed(again, 'touch /root/opened; sort -u /dev/shm/ran; ls /dev/.sandkeeper | grep -c arriving; true')).toBe('1234\n0');
+  expect(
+    await printed(again, 'touch /root/opened; sort -u /dev/shm/ran; ls /dev/.sandkeeper | grep -c arriving; true'),
+  ).toBe('1234\n0');
 });

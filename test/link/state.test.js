@@ -58,7 +58,8 @@ onEveryShell((shared) => {
   test('a command that changes nothing stores nothing, and a change stores only what it changed', async () => {
     const { box } = shared;
     await box.exec('for n in 1 2 3 4 5 6; do eval "many$n=$n"; done');
-    const files = async () => (await outputOf(box, 'stat -c "%n %i %y" /var/lib/sandkeeper/shells/default/*')).split('\n');
+    const files = async () =>
+      (await outputOf(box, 'stat -c "%n %i %y" /var/lib/sandkeeper/shells/default/*')).split('\n');
     const before = await files();
     await box.exec('ls / >/dev/null; false | true; : $RANDOM $LINENO $SECONDS', { env: { PAGER: 'own' } });
     expect(await files()).toEqual(before);

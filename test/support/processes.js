@@ -20,7 +20,8 @@ export const LEFT_OF_PROCESSES = `cd "\${_SANDKEEPER_RUN:-/dev/.sandkeeper}"; gr
     tr '\\0' '\\n' <$p/environ | grep -q '^_SANDKEEPER_COMMAND=.*-live' && tr '\\0' ' ' <$p/cmdline
   done 2>/dev/null`;
 
-export const expectNothingLeft = (box) => expect.poll(async () => (await box.exec(LEFT_OF_PROCESSES, { shell: false })).stdout).toBe('');
+export const expectNothingLeft = (box) =>
+  expect.poll(async () => (await box.exec(LEFT_OF_PROCESSES, { shell: false })).stdout).toBe('');
 
 export const PTY = { pty: { cols: 80, rows: 24 } };
 export const exitedWith = (exitCode) => ({ outcome: 'exited', exitCode });

@@ -10,8 +10,8 @@ const UNIT = 'test/**/*.unit.test.js';
 /** Every case of these runs once for each engine. They get Docker in `main`, and the others in `rest`. */
 export const FOR_EACH_ENGINE = files([
   'conformance/conformance',
-  'shell/state',
-  'shell/output',
+  'link/state',
+  'link/output',
   'shell/jobs-and-files',
   'supervisor/reaper/trash',
 ]);
@@ -31,7 +31,7 @@ export const MAIN = [UNIT, ...FOR_EACH_ENGINE, ...FOR_ONE_ENGINE];
 /** The others enter an engine's network, read its files, or build images from this machine's programs. */
 export const WITHOUT_ROOT = [
   UNIT,
-  ...files(['conformance/conformance', 'shell/state', 'shell/output', 'supervisor/key/table', 'supervisor/key/order']),
+  ...files(['conformance/conformance', 'link/state', 'link/output', 'supervisor/key/table', 'supervisor/key/order']),
 ];
 
 const missing = [...MAIN, ...WITHOUT_ROOT].find((path) => path !== UNIT && !existsSync(path));

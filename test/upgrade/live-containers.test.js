@@ -17,7 +17,8 @@ function oldSupervisor(version, world, options, extraArgs) {
   return supervisor;
 }
 
-const COUNTING = 'echo begun; until [ -e /tmp/more ]; do sleep 0.05; done; echo more; until [ -e /tmp/end ]; do sleep 0.05; done; exit 7';
+const COUNTING =
+  'echo begun; until [ -e /tmp/more ]; do sleep 0.05; done; echo more; until [ -e /tmp/end ]; do sleep 0.05; done; exit 7';
 
 describe.each([
   ['0.1.0', 'docker', {}],
@@ -29,7 +30,10 @@ describe.each([
     const world = new World(engineNamed(id));
     const old = oldSupervisor(version, world, { sandbox }, extraArgs);
     const install = sandbox.user ? '/tmp/tool' : '/usr/bin/tool';
-    await printed(old.sandbox('key'), `echo work >file; echo installed >${install}; export KEPT=kept; f() { echo function; }; mkdir d; cd d`);
+    await printed(
+      old.sandbox('key'),
+      `echo work >file; echo installed >${install}; export KEPT=kept; f() { echo function; }; mkdir d; cd d`,
+    );
     const ended = await old.sandbox('key').spawn('echo done; exit 3');
     await ended.wait();
     const { id: jobId } = await old.sandbox('key').spawn(COUNTING);
@@ -49,31 +53,38 @@ describe.each([
 
     await box.release();
     await expect.poll(() => world.states(), { interval: 500 }).toEqual(['exited']);
-    expect(await box.exec('cat /workspace/file; touch ~/new')).toMatchObject({ stdout: 'work\n', exitCode: 0, recreated: false });
+    expect(await box.exec('cat /workspace/file; touch ~/new')).toMatchObject({
+      stdout: 'work\n',
+      exitCode: 0,
+      recreated: false,
+    });
     expect(world.containers()).toMatchObject(before);
   });
 });
 
-test.each(['0.2.0', 'this version'])('hosts of 0.2.0 and of this version share a sandbox that %s made', async (maker) => {
-  const world = new World(mainEngine);
-  const [old, box] = [oldSupervisor('0.2.0', world).sandbox('key'), world.box()];
-  await (maker === '0.2.0' ? old : box).exec('true');
-  for (const [writer, reader] of [
-    [old, box],
-    [box, old],
-  ]) {
-    const word = writer === old ? 'old' : 'new';
-    await writer.exec(`export SHARED=${word}; mkdir -p /tmp/${word}; cd /tmp/${word}`);
-    expect(await printed(reader, 'echo $SHARED $PWD')).toBe(`${word} /tmp/${word}`);
+test.each(['0.2.0', 'this version'])(
+  'hosts of 0.2.0 and of this version share a sandbox that %s made',
+  async (maker) => {
+    const world = new World(mainEngine);
+    const [old, box] = [oldSupervisor('0.2.0', world).sandbox('key'), world.box()];
+    await (maker === '0.2.0' ? old : box).exec('true');
+    for (const [writer, reader] of [
+      [old, box],
+      [box, old],
+    ]) {
+      const word = writer === old ? 'old' : 'new';
+      await writer.exec(`export SHARED=${word}; mkdir -p /tmp/${word}; cd /tmp/${word}`);
+      expect(await printed(reader, 'echo $SHARED $PWD')).toBe(`${word} /tmp/${word}`);
 
-    const { id } = await writer.spawn('echo up; sleep 600');
-    const job = (await reader.jobs()).find((each) => each.id === id);
-    await expect.poll(async () => (await job.logs()).output).toBe('up\n');
-    expect(await job.kill()).toMatchObject({ state: 'killed' });
+      const { id } = await writer.spawn('echo up; sleep 600');
+      const job = (await reader.jobs()).find((each) => each.id === id);
+      await expect.poll(async () => (await job.logs()).output).toBe('up\n');
+      expect(await job.kill()).toMatchObject({ state: 'killed' });
 
-    const { result } = await running(writer, 'sleep 601');
-    expect(await reader.interrupt({ everywhere: true })).toMatchObject({ commandsKilled: 1 });
-    expect(await result).toMatchObject({ outcome: 'interrupted' });
-  }
-  expect(world.containers()).toHaveLength(1);
-});
+      const { result } = await running(writer, 'sleep 601');
+      expect(await reader.interrupt({ everywhere: true })).toMatchObject({ commandsKilled: 1 });
+      expect(await result).toMatchObject({ outcome: 'interrupted' });
+    }
+    expect(world.containers()).toHaveLength(1);
+  },
+);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { ExecOptions, Sandbox } from '../../index.js';
-import { quote } from '../../util/quote.js';
 import { shellId } from '../../link/request.js';
+import { quote } from '../../util/quote.js';
 import { runOwn, under } from '../common/files.js';
 import { keepNews } from '../common/news.js';
 

@@ -14,7 +14,7 @@ var runner string
 
 // Entry is what each shell is started with. It is one line, so that errors count lines from the command's first.
 // The redirections are made before the command runs: whatever it does to its descriptors, our own traces stay hidden.
-const Entry = `command . /proc/self/fd/5; { eval "$_sk_command" 2>&4 4>&-; _sk_finish $?; } 4>&2 2>/dev/null; exit "$_sk_status"`
+const Entry = `command . /proc/self/fd/5; { eval "$_sk_command" 2>&3 3>&-; _sk_finish $?; } 3>&2 2>/dev/null; exit "$_sk_status"`
 
 // Request is a command, a job or a live process, as the host asks for it.
 type Request struct {

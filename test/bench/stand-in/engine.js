@@ -19,7 +19,10 @@ let execCount = 0;
 async function create({ name, labels, keeper, env: given, agentFolder }) {
   const env = { ...STANDARD, ...given, _SANDKEEPER_KEEPER: keeper };
   const namespaces = ['--mount', '--pid', '--net', '--fork', '--kill-child'];
-  const child = spawn('unshare', [...namespaces, INIT, root, agentFolder], { env, stdio: ['ignore', 'pipe', 'inherit'] });
+  const child = spawn('unshare', [...namespaces, INIT, root, agentFolder], {
+    env,
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
   const ended = once(child, 'exit').then(() => containers.delete(name));
   await once(child.stdout, 'data');
   child.stdout.destroy();
