@@ -1,10 +1,10 @@
 // The file of `--config`: sandbox options, and under `backend` the backend's own.
-import { dirname, resolve } from 'node:path';
+import { dirname } from 'node:path';
 import { parseDocument } from 'yaml';
 import type { SandboxOptions } from '../contract/spec.js';
 import { readText } from '../hermes/config/text-file.js';
 import { causeOf } from '../hermes/config/yaml-file.js';
-import { resolveHostPath } from '../options/mounts.js';
+import { mountFrom, resolveHostPath } from '../options/mounts.js';
 import { sandboxOptions } from '../options/sandbox.js';
 import { invalid, isRecord } from '../options/schema.js';
 
@@ -13,8 +13,17 @@ export interface ConfigFile {
   backend: object;
 }
 
-/** YAML would read `1.10` as 1.1 and `007` as 7, and a variable or a label must stay as it was written. */
-const AS_TEXT = ['env', 'labels'];
+const AS_TEXT = ['env', 'labels', 'tokens'];
+
+/** YAML would read `1.10` as 1.1 and `007` as 7, and a variable, a label or a token must stay as it was written. */
+function asWritten(value: unknown, text: unknown, isText = false): unknown {
+  if (!isRecord(value) || !isRecord(text)) return isText && value !== null ? text : value;
+  const entries = Object.entries(value).map(([name, part]) => [
+    name,
+    asWritten(part, text[name], isText || (AS_TEXT.includes(name) && isRecord(part))),
+  ]);
+  return Object.fromEntries(entries);
+}
 
 function parse(path: string, text: string): unknown {
   const [typed, plain] = [parseDocument(text), parseDocument(text, { schema: 'failsafe' })];
@@ -23,13 +32,11 @@ function parse(path: string, text: string): unknown {
     throw invalid(
       `${path}:${error.linePos?.[0].line ?? 1} can't be parsed: ${causeOf({ code: error.code, message: error.message.replace(/ at line \d.*/s, '') })}. Mend that line.`,
     );
+  // The parser would drop the tag, and go on with the rest of the value.
+  const tag = typed.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
+  if (tag) throw invalid(`${path}:${tag.linePos?.[0].line ?? 1} has a YAML tag. Quote a value that starts with !.`);
   try {
-    const [values, texts]: unknown[] = [typed.toJS(), plain.toJS()];
-    if (!isRecord(values) || !isRecord(texts)) return values;
-    return {
-      ...values,
-      ...Object.fromEntries(AS_TEXT.filter((name) => isRecord(values[name])).map((name) => [name, texts[name]])),
-    };
+    return asWritten(typed.toJS(), plain.toJS());
   } catch {
     throw invalid(`${path} has an alias with no anchor, or too many aliases. Quote a value that starts with *.`);
   }
@@ -37,20 +44,20 @@ function parse(path: string, text: string): unknown {
 
 /** A relative path means the same wherever the command is run. */
 function withPathsFrom(folder: string, { mounts, egress, ...others }: SandboxOptions): SandboxOptions {
-  const anchored = (path: string): string => (/^\.\.?([/:]|$)|^[^/~:][^:]*\//.test(path) ? `${folder}/${path}` : path);
   return {
     ...others,
-    ...(mounts && {
-      mounts: mounts.map((mount) =>
-        typeof mount === 'string' ? anchored(mount) : { ...mount, source: anchored(mount.source) },
-      ),
-    }),
-    ...(egress && {
-      egress: {
-        ...egress,
-        caCertPath: /^~/.test(egress.caCertPath) ? egress.caCertPath : resolve(folder, egress.caCertPath),
-      },
-    }),
+    ...(mounts && { mounts: mounts.map((mount) => mountFrom(folder, mount)) }),
+    ...(egress && { egress: { ...egress, caCertPath: resolveHostPath(egress.caCertPath, folder) } }),
+  };
+}
+
+/** A `binary` with no folder is looked for in PATH. */
+function backendWithPathsFrom(folder: string, backend: Record<string, unknown>): object {
+  const { kubeconfig, binary } = backend;
+  return {
+    ...backend,
+    ...(typeof kubeconfig === 'string' && kubeconfig !== '' && { kubeconfig: resolveHostPath(kubeconfig, folder) }),
+    ...(typeof binary === 'string' && binary.includes('/') && { binary: resolveHostPath(binary, folder) }),
   };
 }
 
@@ -64,5 +71,5 @@ export async function readConfigFile(given: string): Promise<ConfigFile> {
   if (!isRecord(backend))
     throw invalid(`backend in ${path} must hold the backend's options. Choose the backend with --backend.`);
   sandboxOptions(sandbox, `${path}: options`);
-  return { sandbox: withPathsFrom(dirname(path), sandbox), backend };
+  return { sandbox: withPathsFrom(dirname(path), sandbox), backend: backendWithPathsFrom(dirname(path), backend) };
 }

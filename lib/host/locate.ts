@@ -16,7 +16,8 @@ const MACOS_FOLDERS = [
 ];
 
 const foldersOnPath = (): string[] => (process.env.PATH ?? '').split(delimiter).filter(Boolean);
-const usualFolders = (): string[] => (process.platform === 'darwin' ? MACOS_FOLDERS.map(resolveHostPath) : []);
+const usualFolders = (): string[] =>
+  process.platform === 'darwin' ? MACOS_FOLDERS.map((path) => resolveHostPath(path)) : [];
 
 export function refuseWindows(): void {
   if (process.platform !== 'win32') return;

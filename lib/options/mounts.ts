@@ -8,10 +8,10 @@ const VOLUME_NAME = /^[A-Za-z0-9][A-Za-z0-9_.-]*$/;
 const WINDOWS_PATH = /^[A-Za-z]:[\\/]/;
 const FLAGS = new Set(['ro', 'rw', 'z', 'Z', 'cached', 'delegated', 'consistent']);
 
-export function resolveHostPath(path: string): string {
+export function resolveHostPath(path: string, folder = ''): string {
   if (WINDOWS_PATH.test(path)) return path;
   try {
-    return resolve(path === '~' || path.startsWith('~/') ? homedir() + path.slice(1) : path);
+    return resolve(folder, path === '~' || path.startsWith('~/') ? homedir() + path.slice(1) : path);
   } catch (error) {
     if (path.startsWith('~')) throw error;
     throw invalid(`${path} is a relative path, but this process's working directory is gone. Make it absolute.`);
@@ -42,6 +42,12 @@ export const mount: Parser<Mount> = (value, path) => {
   const flags = { readOnly: false, optional: false, relabel: false };
   return { ...flags, ...given, type, target, source: type === 'bind' ? resolveHostPath(source) : source };
 };
+
+/** A sound mount whose source, if that is a relative path, starts at `folder`. */
+export function mountFrom(folder: string, given: string | MountOptions): MountOptions {
+  const { source, ...others } = typeof given === 'string' ? splitShorthand(given, 'mount') : given;
+  return { ...others, source: VOLUME_NAME.test(source) ? source : resolveHostPath(source, folder) };
+}
 
 export const mounts: Parser<Mount[]> = (value, path) => {
   const parsed = listOf(mount)(value, path);

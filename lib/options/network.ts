@@ -73,12 +73,15 @@ function fewOf<T>(item: Parser<T>): Parser<T[]> {
   };
 }
 
+/** Stands for a list that was not given, which unlike an empty one leaves a key the list that it remembers. */
+export const UNSAID: readonly never[] = Object.freeze([]);
+
 function networkWith(credential: Parser<CredentialRule>): Parser<boolean | Rules> {
   const ruleFields = fields({ allow: fewOf(rule), deny: fewOf(rule), credentials: fewOf(credential) });
   return (value, path) => {
     if (typeof value === 'boolean') return value;
     if (!isRecord(value)) throw expected(path, 'true or false, or rules such as { allow: ["example.com"] }', value);
-    return { allow: [], deny: [], credentials: [], ...ruleFields(value, path) };
+    return { allow: UNSAID, deny: UNSAID, credentials: UNSAID, ...ruleFields(value, path) };
   };
 }
 

@@ -11,8 +11,8 @@ const isName = (value: unknown): value is string =>
 
 export const variableName: Parser<string> = (value, path) => {
   if (isName(value)) return value;
-  // Someone who writes NAME=value here must not see the value in an error.
-  const shown = typeof value === 'string' ? value.replace(/=.*/s, '=…') : value;
+  // Someone who writes NAME=value or NAME:value here must not see the value in an error.
+  const shown = typeof value === 'string' ? value.replace(/([=:\s]).+/s, '$1…') : value;
   throw expected(path, A_NAME, shown);
 };
 

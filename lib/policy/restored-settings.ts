@@ -1,10 +1,19 @@
 import type { KeySettings, Remembered } from '../contract/settings.js';
+import { DEFAULT_SPEC } from '../options/sandbox.js';
 
 type Network = KeySettings['network'];
 
 const LIMITS = ['cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb', 'tmpMb'] as const;
 /** Left unsaid, each of these may be laxer than what was said. */
 const KEPT_UNLESS_SAID = ['image', 'user', 'egress'] as const;
+/** What Docker, Podman and containerd give a container that asks for no size. */
+const ENGINE_SHM_MB = 64;
+
+type Limit = (typeof LIMITS)[number];
+
+function ceilingOf(settings: KeySettings, name: Limit): number {
+  return (settings[name] ?? DEFAULT_SPEC[name]) || (name === 'shmMb' ? ENGINE_SHM_MB : Infinity);
+}
 
 /** From closed, through rules and the default, to open. */
 const opennessOf = (network: Network): number =>
@@ -25,15 +34,16 @@ export function restoredSettings(now: Remembered | undefined, then: Remembered |
   const [current, earlier] = [now.settings, then.settings];
   const revived = [
     ...KEPT_UNLESS_SAID.filter((name) => current[name] === undefined && earlier[name] !== undefined),
-    // 0 is no limit.
-    ...LIMITS.filter((name) => (earlier[name] || Infinity) < (current[name] || Infinity)),
+    ...LIMITS.filter((name) => ceilingOf(earlier, name) < ceilingOf(current, name)),
   ];
-  const { network: _, ...others } = current;
   const network = stricterNetwork(current.network, earlier.network);
-  const settings = {
-    ...others,
+  const merged = {
+    ...current,
     ...Object.fromEntries(revived.map((name) => [name, earlier[name]])),
-    ...(network !== undefined && { network }),
+    network,
+    // It needs an open network, and a closed one or rules are stricter.
+    ...(network !== undefined && network !== true && { egress: undefined }),
   };
+  const settings = Object.fromEntries(Object.entries(merged).filter(([, value]) => value !== undefined));
   return { ...now, settings, ...(then.backend && { backend: { ...then.backend, ...now.backend } }) };
 }

@@ -63,6 +63,15 @@ describe('a key', () => {
     expect([NetworkMode === 'none', '/tmp' in Tmpfs]).toEqual([false, false]);
   });
 
+  test('loses the hosts that it allowed to a list that is given as empty, and keeps the lists that are not given', async () => {
+    const { world, run } = commandLine();
+    await run(['--image', images.bash, '--allow', 'a.test', '--deny', 'b.test'], 'true');
+    writeFiles(world.dir, { 'config.yaml': 'network: { allow: [] }' });
+    expect(await run(['--config', join(world.dir, 'config.yaml')], 'true')).toMatchObject({ code: 0 });
+    const { network } = await world.supervisor().attach('key').settings();
+    expect(network).toEqual({ allow: [], deny: ['b.test'], credentials: [] });
+  });
+
   test('gives cp the files that a stop has kept', async () => {
     const { world, cli } = commandLine();
     const box = world.box({ network: false, cwd: '/workspace/app' });

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { restoredSettings } from '../../dist/policy/restored-settings.js';
 
 const rules = (allow, deny = []) => ({ allow, deny, credentials: [] });
+const egress = { proxyUrl: 'http://127.0.0.1:9090' };
 
 // biome-ignore format: a table
 test.each([
@@ -11,6 +12,11 @@ test.each([
   ['the default over an open network', { network: true }, {}, {}],
   ['what both sets of rules allow', { network: rules(['a', 'b'], ['x']) }, { network: rules(['b', 'c'], ['y']) }, { network: rules(['b'], ['x', 'y']) }],
   ['the lower of each limit', { cpus: 1, memoryMb: 0 }, { cpus: 2, memoryMb: 64, pids: 0 }, { cpus: 1, memoryMb: 64 }],
+  ['no limit that is higher than the default', {}, { pids: 5000, shmMb: 1024 }, {}],
+  ['the default of a limit, where that was lower', { pids: 0, shmMb: 1024 }, {}, {}],
+  ['no egress if its network is closed now', { network: false }, { egress }, { network: false }],
+  ['no egress if its network had rules', { egress }, { network: rules(['a']) }, { network: rules(['a']) }],
+  ['the egress that it had', {}, { egress }, { egress }],
   ['the user and image, unless others were said since', { image: 'new' }, { image: 'old', user: '1:1' }, { image: 'new', user: '1:1' }],
   ['no mount or variable that was dropped since', {}, { mounts: [{ source: '/a' }], forwardEnv: ['A'] }, {}],
 ])('a restored key gets %s', (_, now, then, settings) => {

@@ -64,10 +64,10 @@ function notFound({ key, context }: Hold): SandboxError {
 async function configIfServed(hold: Hold, held: Held, begin: Begin): Promise<SandboxConfig | undefined> {
   const acquisition = begin(held.memory.remembered);
   const { want } = acquisition;
-  return want.settings === 'as-they-are' || (await serves(hold, held, acquisition)) ? want.config : undefined;
+  return want.settings === 'as-they-are' || (await serves(hold, held, acquisition, begin)) ? want.config : undefined;
 }
 
-async function serves(hold: Hold, held: Held, acquisition: Acquisition): Promise<boolean> {
+async function serves(hold: Hold, held: Held, acquisition: Acquisition, begin: Begin): Promise<boolean> {
   const { context, want } = acquisition;
   const { config } = want;
   const { container, link } = held;
@@ -97,9 +97,14 @@ async function serves(hold: Hold, held: Held, acquisition: Acquisition): Promise
   const memory = memoryAfter(acquisition, held.memory);
   const isNews = !isDeepStrictEqual(memory, held.memory);
   const isMoreOutdated = step.outdated.length > 0 && step.outdated.join() !== held.outdated.join();
+  const outdated = isMoreOutdated && hold.lifetime === 'persistent' && { outdated: step.outdated };
+  if (isNews || outdated) {
+    // Another process may have changed the record since this one took its hold.
+    const rebased = (record: Memory): Memory => memoryAfter(begin(record.remembered ?? held.memory.remembered), record);
+    await hold.recordUse({ to: (record) => ({ ...rebased(record), ...outdated }), signal: want.signal });
+    want.signal.throwIfAborted();
+  }
   if (isNews) held.memory = memory;
   if (isMoreOutdated) held.outdated = step.outdated;
-  const outdated = isMoreOutdated && hold.lifetime === 'persistent' && { outdated: held.outdated };
-  if (isNews || outdated) await hold.recordUse({ ...memory, ...outdated });
   return true;
 }

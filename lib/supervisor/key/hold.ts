@@ -3,7 +3,7 @@ import type { Container } from '../../contract/backend.js';
 import { messageOf } from '../../contract/errors.js';
 import type { LifecycleReport } from '../../contract/results.js';
 import type { Lifetime } from '../../contract/spec.js';
-import type { Entry, KeyRecord } from '../../contract/store.js';
+import type { Entry } from '../../contract/store.js';
 import { keyId, lifetimeOf } from '../../policy/identity.js';
 import { effectOf, graceSecondsOf } from '../../policy/lifecycle.js';
 import type { Context } from '../shared/context.js';
@@ -12,7 +12,7 @@ import type { Held } from '../shared/held.js';
 import { retentionFor } from '../shared/retention.js';
 import { removeSandbox } from '../teardown/remove.js';
 import { stopKey } from '../teardown/stop.js';
-import { LastUse } from './last-use.js';
+import { type Amendment, LastUse } from './last-use.js';
 import { type Cleanup, covers, type FailedCleanup, type KeyState, restingState } from './state.js';
 
 export interface HoldHooks {
@@ -205,11 +205,11 @@ export class Hold {
     });
   }
 
-  /** Never throws. `changes` go into the record as well. */
-  async recordUse(changes: Partial<KeyRecord> = {}): Promise<void> {
+  /** Never throws. It takes the key's lock. */
+  async recordUse(amendment?: Amendment): Promise<void> {
     if (!this.held) return;
     const { image, memory } = this.held;
-    await this.lastUse.write({ ...memory, image, expectsContainer: this.lifetime === 'persistent' }, changes);
+    await this.lastUse.write({ ...memory, image, expectsContainer: this.lifetime === 'persistent' }, amendment);
   }
 
   /** The supervisor's time is up. */

@@ -14,10 +14,10 @@ const KEEP_ALL: Partial<Retention> = { removeMs: Infinity, dataMs: Infinity, tra
 
 type Caller = Pick<Acquisition, 'context' | 'known'> & { want: Access };
 
-function retentionToStore({ context, want }: Caller, before: Memory | undefined): Memory['retention'] {
+function retentionToStore({ context, want, known }: Caller, before: Memory | undefined): Memory['retention'] {
   const said = context.settings.retention;
-  if (want.startFrom === 'options' || want.startFrom === 'defaults' || !before) return said;
-  if (before.retention) return { ...before.retention, ...said };
+  if (want.startFrom === 'options' || want.startFrom === 'defaults' || (!before && !known)) return said;
+  if (before?.retention) return { ...before.retention, ...said };
   return Object.keys(said).length > 0 ? { ...KEEP_ALL, ...said } : undefined;
 }
 

@@ -2,6 +2,7 @@
 import { messageOf, SandboxError } from '../../contract/errors.js';
 import type { Remembered } from '../../contract/settings.js';
 import { fromKeySettings, type Lacking } from '../../options/key-settings.js';
+import { UNSAID } from '../../options/network.js';
 import { defaultsOf, type GivenSpec, overlay } from '../../options/sandbox.js';
 import { CERTIFICATE, hashSettings, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
 import { keyId } from '../../policy/identity.js';
@@ -21,7 +22,7 @@ function only<T>(map: Readonly<Record<string, T>>, isWanted: (name: string) => b
 
 /** Rules that are added to a record keep each list that they don't give. */
 function addRules(own: Rules, stored: Rules): Rules {
-  const chosen = <T>(ours: readonly T[], theirs: readonly T[]): readonly T[] => (ours.length > 0 ? ours : theirs);
+  const chosen = <T>(ours: readonly T[], theirs: readonly T[]): readonly T[] => (ours === UNSAID ? theirs : ours);
   return {
     allow: chosen(own.allow, stored.allow),
     deny: chosen(own.deny, stored.deny),
