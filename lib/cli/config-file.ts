@@ -65,7 +65,9 @@ export async function readConfigFile(given: string): Promise<ConfigFile> {
   const path = resolveHostPath(given);
   const text = await readText(path);
   if (text === undefined) throw invalid(`There is no file ${path}. Give --config the path of a JSON or YAML file.`);
-  const content = parse(path, text) ?? {};
+  const content = parse(path, text);
+  // A file that was cut short must not pass for the defaults, which are laxer.
+  if (content === null) throw invalid(`${path} has no settings in it. Add them, or drop --config.`);
   if (!isRecord(content)) throw invalid(`${path} must hold names and values, such as "image: debian". Mend the file.`);
   const { backend = {}, ...sandbox } = content;
   if (!isRecord(backend))

@@ -6,6 +6,7 @@ import { network } from './network.js';
 import {
   boolean,
   count,
+  expected,
   expectedQuietly,
   fields,
   invalid,
@@ -83,6 +84,15 @@ const egress: Parser<Egress> = (value, path) => {
   };
 };
 
+/** An engine refuses less only as it creates a container, and by then the old one is gone. */
+const LEAST_MEMORY_MB = 6;
+
+const memoryMb: Parser<number> = (value, path) => {
+  const mb = count(value, path);
+  if (mb === 0 || mb >= LEAST_MEMORY_MB) return mb;
+  throw expected(path, `0 for no limit, or ${LEAST_MEMORY_MB} MiB or more`, mb, ` For ${mb} GiB, write ${mb * 1024}.`);
+};
+
 const labelValue = satisfying(
   'a string without NUL characters',
   (value): value is string => typeof value === 'string' && !value.includes('\0'),
@@ -98,7 +108,7 @@ export const sandboxFields = {
   cwd: matching(/^(image|~|~?\/[^\0]*)$/, 'an absolute path in the sandbox, one that starts with ~, or "image"'),
   timeoutMs: timeout,
   cpus: numberWhere('0 for no limit, or 0.01 or more', (value) => value === 0 || (value >= 0.01 && value < Infinity)),
-  memoryMb: count,
+  memoryMb,
   diskMb: count,
   pids: numberWhere('0 for no limit, or a whole number from 16', (n) => Number.isInteger(n) && (n === 0 || n >= 16)),
   shmMb: count,

@@ -18,9 +18,13 @@ const CAN_WAIT = [
   'labels',
 ];
 
+const MAY_NOT = 'may not be replaced (onChange is "refuse")';
+const HAS_MEMORY = 'has its workspace in memory, which is lost with its container';
+
 export interface Desired {
   mayCreate: boolean;
-  onChange: Spec['onChange'];
+  /** `keep-memory` refuses too, for the sake of the files that the container has in memory. */
+  onChange: Spec['onChange'] | 'keep-memory';
 }
 
 /** What is optional here costs a call, and is undefined until a step has found it out. */
@@ -58,13 +62,13 @@ export function plan({ mayCreate, onChange }: Desired, observed: Observed): Step
   if (defect) return replace(defect);
 
   const changed = observed.changed.filter((name) => limits === 'fixed' || !isLimit(name));
-  if (changed.length > 0 && onChange !== 'refuse') {
+  if (changed.length > 0 && onChange !== 'refuse' && onChange !== 'keep-memory') {
     if (user === undefined) return { name: 'ask-who-uses-it' };
     if (user === null) return replace(`its settings changed (${changed.join(', ')})`);
   }
   const binding = changed.filter((name) => name !== OPTIONAL_MOUNTS);
   const refused = binding.filter((name) => onChange !== 'when-idle' || !CAN_WAIT.includes(name));
-  const why = user ? `is in use by ${user}` : 'may not be replaced (onChange is "refuse")';
+  const why = user ? `is in use by ${user}` : onChange === 'keep-memory' ? HAS_MEMORY : MAY_NOT;
   if (refused.length > 0)
     return { name: 'refuse', reason: `was created with other settings (${refused.join(', ')}) and ${why}` };
 

@@ -48,6 +48,7 @@ test('variables, labels and tokens stay as they were written', async () => {
 });
 
 test.each([
+  ['', /config has no settings in it/],
   ['env:\n  TOKEN:\n', /config: options.env.TOKEN must be a string/],
   ['{ "env": { "TOKEN": null } }', /config: options.env.TOKEN must be a string/],
   ['env:\n  TOKEN: #hunter2\n', /config: options.env.TOKEN must be a string/],

@@ -72,6 +72,18 @@ describe('a key', () => {
     expect(network).toEqual({ allow: [], deny: ['b.test'], credentials: [] });
   });
 
+  test('does not lose a workspace in memory to a flag, unless --on-change asks for that', async () => {
+    const { run } = commandLine();
+    await run(['--image', images.bash, '--workspace', 'memory'], 'echo work >note');
+    expect(await run(['--no-network'], 'true')).toMatchObject({
+      code: 125,
+      stderr: expect.stringMatching(/\(network\) and has its workspace in memory/),
+    });
+    expect(await run(['--memory', '128'], 'cat note')).toMatchObject({ code: 0, stdout: 'work\n' });
+    const replaced = await run(['--no-network', '--on-change', 'replace'], 'ls; ls /sys/class/net');
+    expect(replaced).toMatchObject({ code: 0, stdout: 'lo\n' });
+  });
+
   test('gives cp the files that a stop has kept', async () => {
     const { world, cli } = commandLine();
     const box = world.box({ network: false, cwd: '/workspace/app' });

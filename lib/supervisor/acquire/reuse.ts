@@ -3,7 +3,7 @@ import type { Entry } from '../../contract/store.js';
 import { invalid } from '../../options/schema.js';
 import { changedSettings } from '../../policy/fingerprint.js';
 import { isNewerFormat, isUp, LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
-import { type Observed, plan } from '../../policy/plan.js';
+import { type Desired, type Observed, plan } from '../../policy/plan.js';
 import { isReplacedBack } from '../../policy/predecessor.js';
 import { recordOf } from '../../policy/retention.js';
 import type { Connector } from '../connect/connect.js';
@@ -12,6 +12,7 @@ import type { Acquisition } from '../settings/acquisition.js';
 import { differences } from '../settings/compare.js';
 import { applyLimits, restoreLimits } from '../settings/limits.js';
 import { refuseToGuess, register } from '../settings/record.js';
+import type { Access } from '../settings/want.js';
 import type { Context } from '../shared/context.js';
 import { newerFormat } from '../shared/errors.js';
 import type { Held } from '../shared/held.js';
@@ -42,7 +43,7 @@ export async function reuse(
   const isCompared = want.settings === 'compare' && !isRolledBack && !defect;
   const { fingerprint, gitFault } = isCompared ? await acquisition.checkHost() : {};
   const changed = fingerprint ? differences(context, config, fingerprint, container) : [];
-  const desired = { mayCreate: want.ifAbsent === 'create', onChange: config.spec.onChange };
+  const desired = { mayCreate: want.ifAbsent === 'create', onChange: onChangeFor(want, container) };
   const observed: Observed = {
     ...{ state: container.state === 'running' ? 'running' : 'down', isOvertaken: isRolledBack, defect, changed },
     ...(!isCompared && { limits: [] }),
@@ -98,6 +99,12 @@ export async function reuse(
       }
     }
   }
+}
+
+/** Someone who changes a setting from the command line has not asked to lose the only copy of the key's files. */
+function onChangeFor({ config, startFrom }: Access, container: Container): Desired['onChange'] {
+  const losesFiles = isUp(container) && workspaceOf(container) === 'memory';
+  return config.given.onChange ?? (losesFiles && startFrom !== 'options' ? 'keep-memory' : config.spec.onChange);
 }
 
 const backAndForth = (changed: readonly string[]): string =>

@@ -104,7 +104,7 @@ describe.each(engines)('on $name', (engine) => {
       await attempt(quoting),
       await attempt(loudShell),
       await attempt('', { image: loud, entrypoint: 'image' }),
-      await attempt('', { memoryMb: 1 }),
+      await attempt('', { user: '99999999999:0' }),
       await attempt('', { image: 'localhost/absent:1', pull: 'never' }),
       await attempt('', { env: { API_KEY: 'planted-clash' } }),
       await attempt('', {}, { env: { HTTPS_PROXY: 'planted-proxy' } }),
