@@ -167,7 +167,7 @@ export class Hold {
       held,
       dying,
     });
-    await this.recordUse();
+    await this.recordUse(undefined, container === 'absent');
     return { commandsKilled, jobsKilled, container, data: workspace === 'memory' ? 'none' : 'kept' };
   }
 
@@ -205,11 +205,12 @@ export class Hold {
     });
   }
 
-  /** Never throws. It takes the key's lock. */
-  async recordUse(amendment?: Amendment): Promise<void> {
+  /** Never throws. It takes the key's lock. With its container lost, a missing record may be the work of `destroy()`. */
+  async recordUse(amendment?: Amendment, isLost = this.#state.name === 'unreachable'): Promise<void> {
     if (!this.held) return;
     const { image, memory } = this.held;
-    await this.lastUse.write({ ...memory, image, expectsContainer: this.lifetime === 'persistent' }, amendment);
+    const fallback = { ...memory, image, expectsContainer: this.lifetime === 'persistent' };
+    await this.lastUse.write(isLost ? undefined : fallback, amendment);
   }
 
   /** The supervisor's time is up. */

@@ -53,7 +53,7 @@ export class LastUse {
   }
 
   /** Never throws. `fallback` mends a record that is missing or damaged. */
-  async write(fallback: Omit<KeyRecord, 'idleMs' | 'key'>, amendment?: Amendment): Promise<void> {
+  async write(fallback: Omit<KeyRecord, 'idleMs' | 'key'> | undefined, amendment?: Amendment): Promise<void> {
     const { store, signal, emit } = this.#context;
     const id = keyId(this.#key);
     let unlock: Unlock | undefined;
@@ -64,7 +64,8 @@ export class LastUse {
         : lockKeyIfFree(store, id, USE_LOCK_MS, signal));
       if (!unlock) return this.#schedule();
       const entry = await store.read(id, signal, 'quick');
-      const record = recordOf(entry) ?? { ...fallback, key: this.#key, idleMs: Infinity };
+      const record = recordOf(entry) ?? (fallback && { ...fallback, key: this.#key, idleMs: Infinity });
+      if (!record) return;
       // Another holder may have used it later than we did.
       const idleMs = Math.min(record.idleMs, this.idleMs);
       if (entry.record !== 'newer') await store.write(id, { ...record, ...amendment?.to(record), idleMs }, signal);

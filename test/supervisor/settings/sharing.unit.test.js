@@ -62,3 +62,15 @@ test("an operator's look at a key whose record was lost does not give it the def
   await sim.finish(sim.supervisor(OPERATOR).reap());
   expect(sim.engine.containersOf('key')).toHaveLength(1);
 });
+
+test.each(['persistent', 'session'])(
+  'destroy() drops the settings of a key that another process holds (%s)',
+  async (lifetime) => {
+    const sim = simulate();
+    await sim.finish(sim.box({ lifetime, network: true }).exec('true'));
+    await sim.finish(sim.box({}, OPERATOR).destroy());
+    await sim.pass(60_000);
+    await sim.closeAll();
+    expect([...sim.engine.shared.records.values()]).toEqual([]);
+  },
+);
