@@ -4,7 +4,6 @@ import { keyId } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
 import type { Context } from '../shared/context.js';
 import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
-import { keySelector } from '../shared/selector.js';
 import { emptyTrash } from '../storage/empty-trash.js';
 
 /** The retry of a failed removal is a reset's, which leaves the data in the trash. */
@@ -16,14 +15,14 @@ export function explainUnfinished(error: unknown): never {
 
 /** Not if another process has used the key since its reset. */
 async function forget(context: Context, id: string): Promise<void> {
-  const { backend, store, signal } = context;
+  const { containers, store, signal } = context;
   const unlock = await lockKey(store, id, DATA_LOCK_MS, signal);
   try {
     const entry = await store.read(id, signal, 'quick');
     const record = recordOf(entry);
     if (!record || record.expectsContainer || entry.data) return;
     // A holder may be one from before the reset, which has yet to find its container gone.
-    if (entry.holders.length > 0 && (await backend.list(keySelector(context, id), signal)).length > 0) return;
+    if (entry.holders.length > 0 && (await containers.ofKey(id, signal)).length > 0) return;
     await store.forget(id, signal);
   } finally {
     await unlock();
