@@ -7,6 +7,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createSupervisor, local } from '../../../dist/index.js';
 import { failureOf, PACKAGE_ROOT, running, scratchFolder } from '../../support/world.js';
 
+const sandboxesIn = (directory) => readdirSync(directory).filter((name) => name !== '.agent');
+
 const isAlive = (pid) => {
   try {
     return !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
@@ -54,7 +56,7 @@ test('a process that has since got a recorded pid is not taken for the sandbox o
   const job = await box.spawn('true');
   await job.wait();
   const stranger = bystander();
-  const folder = join(directory, readdirSync(directory)[0]);
+  const folder = join(directory, sandboxesIn(directory)[0]);
   const leader = join(folder, 'kept/jobs', job.id, 'leader');
   writeFileSync(
     leader,
@@ -86,7 +88,7 @@ test.each(['SIGKILL', 'SIGTERM'])("a session's processes and files go when its h
   const pid = Number(await new Promise((resolve) => host.stdout.once('data', resolve)));
   expect(isAlive(pid)).toBe(true);
   host.kill(signal);
-  await expect.poll(() => [isAlive(pid), readdirSync(directory)]).toEqual([false, []]);
+  await expect.poll(() => [isAlive(pid), sandboxesIn(directory)]).toEqual([false, []]);
 });
 
 test("commands run in the key's own folder, with a home of their own", async () => {
@@ -143,7 +145,7 @@ test('a session that has since got the number of a dead job is not taken for it'
   const daemon = Number(await text(starter.stdout));
   onTestFinished(() => process.kill(daemon, 'SIGKILL'));
   await expect.poll(() => starter.exitCode).toBe(0);
-  writeFileSync(join(directory, readdirSync(directory)[0], 'kept/jobs', job.id, 'leader'), `${starter.pid}:1\n`);
+  writeFileSync(join(directory, sandboxesIn(directory)[0], 'kept/jobs', job.id, 'leader'), `${starter.pid}:1\n`);
   await job.kill();
   expect(isAlive(daemon)).toBe(true);
 });
@@ -168,7 +170,7 @@ test('what outlived the main process of a sandbox does not outlive the sandbox',
   const pid = Number((await box.exec('setsid sleep 600 >/dev/null 2>&1 & echo $!')).stdout);
   onTestFinished(() => isAlive(pid) && process.kill(pid, 'SIGKILL'));
   await box.release();
-  const main = JSON.parse(readFileSync(join(directory, readdirSync(directory)[0], 'main.json'), 'utf8'));
+  const main = JSON.parse(readFileSync(join(directory, sandboxesIn(directory)[0], 'main.json'), 'utf8'));
   process.kill(-main.pid, 'SIGKILL');
   await expect.poll(() => isAlive(main.pid)).toBe(false);
   await box.exec('true');
@@ -207,9 +209,9 @@ test('a sweep deletes the files of a sandbox whose host was killed while removin
   const host = spawn(process.execPath, ['--input-type=module', '--eval', program], { cwd: PACKAGE_ROOT });
   expect(await once(host, 'exit')).toEqual([null, 'SIGKILL']);
   await supervisor.reap({ dryRun: true });
-  expect(readdirSync(directory)).toHaveLength(1);
+  expect(sandboxesIn(directory)).toHaveLength(1);
   expect((await supervisor.reap()).errors).toEqual([]);
-  expect(readdirSync(directory)).toEqual([]);
+  expect(sandboxesIn(directory)).toEqual([]);
 });
 
 test("the sandbox's own .bashrc is read, and none of the host's rc files", async () => {
