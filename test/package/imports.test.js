@@ -8,7 +8,7 @@ import { beforeAll, expect, test } from 'vitest';
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const CONFIG = 'biome.imports.jsonc';
 const ENTRY_POINTS = ['cli', 'hermes', 'conformance', 'adapters'];
-const LAYERS = ['supervisor', 'backends', 'shell', 'state', 'host', 'options', 'policy', 'contract', 'util'];
+const LAYERS = ['supervisor', 'backends', 'link', 'state', 'host', 'options', 'policy', 'contract', 'util'];
 
 const foldersIn = (path) =>
   readdirSync(join(ROOT, path), { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? [entry.name] : []));
@@ -28,17 +28,17 @@ const FAULTS = {
     edge('hermes', 'cli'),
     edge('conformance', 'cli'),
     edge('adapters', 'cli'),
-    ['state/deep/value.ts', "import { value } from '../../shell/target.js';"],
-    ['state/late.ts', "await import('../shell/target.js');"],
-    ['state/passed-on.ts', "export * from '../shell/target.js';"],
+    ['state/deep/value.ts', "import { value } from '../../link/target.js';"],
+    ['state/late.ts', "await import('../link/target.js');"],
+    ['state/passed-on.ts', "export * from '../link/target.js';"],
   ],
   'the command line going past the public API': [edge('cli', 'supervisor')],
   'one backend importing another': backends.flatMap((from) =>
     backends.filter((to) => to !== from).map((to) => edge(from, to)),
   ),
   'a cycle, even of types': [
-    ['shell/egg.ts', "import type { Hen } from './hen.js'; export type Egg = Hen[];"],
-    ['shell/hen.ts', "import type { Egg } from './egg.js'; export type Hen = Egg[];"],
+    ['link/egg.ts', "import type { Hen } from './hen.js'; export type Egg = Hen[];"],
+    ['link/hen.ts', "import type { Egg } from './egg.js'; export type Hen = Egg[];"],
   ],
   'I/O in policy': [
     ...['node:fs', 'node:fs/promises', 'fs', 'node:child_process', 'node:net', 'node:os', 'node:process', 'execa'].map(
