@@ -103,8 +103,6 @@ export interface Sandbox {
   exec(command: string, options?: ExecOptions): Promise<ExecResult>;
   /** Starts a process to talk to, such as a REPL or a language server. */
   start(command: string, options?: StartOptions): Promise<SandboxProcess>;
-  /** An interactive shell on this process's own terminal. Resolves to its exit code; null if the sandbox went first. */
-  terminal(): Promise<number | null>;
   spawn(command: string, options?: SpawnOptions): Promise<Job>;
   /** Running and recently ended jobs, oldest first, whichever process started them. */
   jobs(): Promise<Job[]>;

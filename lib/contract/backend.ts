@@ -202,8 +202,6 @@ export interface Backend {
   pull?(image: string, onProgress: (line: string) => void, signal: AbortSignal): Promise<void>;
   /** Runs `/bin/sh -c script` in a container. Its failure to start shows as output and `closed`. */
   exec(name: string, script: string, options?: { asRoot?: boolean }): Promise<ExecStream>;
-  /** The same on this process's terminal. Resolves to the exit code. */
-  execInTerminal?(name: string, script: string): Promise<number>;
   /** Starts a created or stopped container, or thaws a paused one. False if it can't run again. */
   resume(container: Container, signal: AbortSignal): Promise<boolean>;
   /**

@@ -64,7 +64,3 @@ export function startDaemon(command: Command, onSpawn: (pid: number) => void): P
     }
   });
 }
-
-export function runInTerminal(command: Command): Promise<number> {
-  return spawn(command, { stdio: 'inherit' }, {}, async (child) => (await child).exitCode ?? 1);
-}

@@ -10,6 +10,7 @@ import (
 	"sandkeeper/agent/jobs"
 	"sandkeeper/agent/keeper"
 	"sandkeeper/agent/places"
+	"sandkeeper/agent/ports"
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/sys"
@@ -19,6 +20,7 @@ import (
 // session is one connection of a host.
 type session struct {
 	commands *commands.Holder
+	ports    *ports.Holder
 
 	mutex  sync.Mutex
 	hold   *keeper.Hold
@@ -46,6 +48,11 @@ func (s *session) handlers() wire.Handlers {
 		"job.kill":   wire.Handle(jobs.Kill),
 		"job.logs":   wire.Handle(jobs.Logs),
 
+		"port.connect": wire.Handle(s.ports.Connect),
+		"port.listen":  wire.Handle(s.ports.Listen),
+		"port.accept":  wire.Handle(s.ports.Accept),
+		"port.probe":   wire.Handle(ports.Probe),
+
 		"inspect":   wire.Handle(inspect),
 		"interrupt": wire.Handle(func(*wire.Call, struct{}) (any, error) { return s.commands.InterruptOthers(), nil }),
 		"end":       wire.Handle(s.endJobs),
@@ -53,7 +60,7 @@ func (s *session) handlers() wire.Handlers {
 }
 
 func serve(peer *sys.File) {
-	s := &session{commands: commands.NewHolder()}
+	s := &session{commands: commands.NewHolder(), ports: ports.NewHolder()}
 	wait := wire.Serve(peer, peer, s.handlers())
 	s.commands.Close()
 	// Before the commands are dead: the keeper's count begins at the host's end.

@@ -41,6 +41,12 @@ func (call *Call) Note(message any) error {
 // Afterwards has the task run once the result is on its way. Only the handler's own goroutine may ask for that.
 func (call *Call) Afterwards(task func()) { call.afterwards = append(call.afterwards, task) }
 
+// Narrow is for calls that come by the hundred, before they read or write. Their window is small until the host widens it.
+func (call *Call) Narrow() {
+	call.Input.window = narrowBytes
+	call.Output.grant(narrowBytes - windowBytes)
+}
+
 func (call *Call) drop() {
 	call.stop()
 	call.Input.drop()

@@ -31,6 +31,8 @@ const (
 	maxReplyBytes   = 1 << 20
 	// How far each stream's writer may be ahead of its reader.
 	windowBytes = 1 << 20
+	// The window that a narrow call starts with.
+	narrowBytes = 128 << 10
 	// What the smallest frame counts as, so that a window also bounds the number of frames.
 	leastCost = 1 << 10
 )

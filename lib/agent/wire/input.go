@@ -20,10 +20,12 @@ type Input struct {
 
 	current, rest []byte
 	consumed      int
+	// The least that the host may be keeping to.
+	window int
 }
 
 func newInput(call *Call) *Input {
-	input := &Input{call: call}
+	input := &Input{call: call, window: windowBytes}
 	input.changed.L = &input.mutex
 	return input
 }
@@ -41,11 +43,16 @@ func (input *Input) add(bytes []byte) bool {
 	return input.unpaid <= windowBytes+maxDataBytes
 }
 
-func (input *Input) end() {
+func (input *Input) end() { input.endWith(io.EOF) }
+
+// Cut has an input that is not complete give ErrDropped, after what has come so far.
+func (input *Input) Cut() { input.endWith(ErrDropped) }
+
+func (input *Input) endWith(over error) {
 	input.mutex.Lock()
 	defer input.mutex.Unlock()
 	if input.over == nil {
-		input.over = io.EOF
+		input.over = over
 	}
 	input.changed.Signal()
 }
@@ -64,7 +71,7 @@ func (input *Input) advance() error {
 		sys.Recycle(input.current)
 		input.current = nil
 	}
-	if input.consumed >= windowBytes/4 {
+	if input.consumed >= input.window/4 {
 		input.mutex.Lock()
 		input.unpaid -= input.consumed
 		input.mutex.Unlock()

@@ -51,6 +51,14 @@ func (output *Output) AwaitRoom() error {
 	return nil
 }
 
+// Room is AwaitRoom for a writer that keeps within the window. It says how many bytes fit.
+func (output *Output) Room() (int, error) {
+	err := output.AwaitRoom()
+	output.mutex.Lock()
+	defer output.mutex.Unlock()
+	return max(output.credit, leastCost), err
+}
+
 func (output *Output) Write(bytes []byte) (written int, err error) {
 	for written < len(bytes) {
 		if err := output.AwaitRoom(); err != nil {

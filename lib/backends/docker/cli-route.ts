@@ -10,7 +10,7 @@ import { remove } from './remove.js';
 import { rename } from './rename.js';
 import type { Route } from './route.js';
 
-export function execCommand(client: Client, flags: readonly string[], container: string, script: string): Command {
+function execCommand(client: Client, flags: readonly string[], container: string, script: string): Command {
   // A command may have deleted the image's directory, and exec fails without it.
   return client.command(['exec', '--interactive', '--workdir=/', ...flags, container, '/bin/sh', '-c', script]);
 }

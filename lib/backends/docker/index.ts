@@ -1,7 +1,6 @@
 import type { Backend } from '../../contract/backend.js';
-import { runInTerminal } from '../../host/subprocess.js';
 import { bestRoute } from './best-route.js';
-import { cliRoute, execCommand } from './cli-route.js';
+import { cliRoute } from './cli-route.js';
 import { Client } from './client.js';
 import { removeLeftoverHelpers } from './contents/helper.js';
 import { scrub } from './contents/scrub.js';
@@ -62,8 +61,6 @@ export function createBackend(
     create: (request, signal) => create(engine, request, signal),
     pull: (image, onProgress, signal) => pull(client, pullArgs(extra), image, onProgress, signal),
     exec: (container, script, { asRoot = false } = {}) => route.exec(container, script, asRoot),
-    execInTerminal: async (container, script) =>
-      runInTerminal(execCommand(client, ['--tty', `--env=TERM=${process.env.TERM ?? 'xterm'}`], container, script)),
     resume: (container, signal) => resume(route, container, signal),
     resize: (container, limits, signal) => resize(engine, container, limits, signal),
     describe: (container, signal, fits) => describe(engine, container, signal, fits),

@@ -1,5 +1,4 @@
 import type { Backend } from '../../contract/backend.js';
-import { runInTerminal } from '../../host/subprocess.js';
 import { type Creating, openCluster } from './cluster.js';
 import { create } from './create.js';
 import { describe } from './describe.js';
@@ -42,10 +41,6 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     find: (name, signal) => find(cluster, name, signal),
     create: (request, signal) => create(cluster, creating, request, signal),
     exec: (pod, script) => cluster.client.exec(pod, script),
-    execInTerminal: async (pod, script) => {
-      await cluster.kubectl.vet();
-      return runInTerminal(cluster.kubectl.execCommand(pod, script, ['--tty']));
-    },
     resume: async () => false,
     resize: (container, limits, signal) => resize(cluster, container, limits, signal),
     describe: (container, signal, fits) => describe(cluster, container, signal, fits),

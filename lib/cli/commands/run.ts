@@ -5,7 +5,6 @@ import type { Sandbox } from '../../contract/api.js';
 import type { ExecResult } from '../../contract/results.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { invalid } from '../../options/schema.js';
-import { onAbort } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { quote } from '../../util/quote.js';
 import { parseDuration } from '../duration-flag.js';
@@ -14,6 +13,7 @@ import { printError, printJson, printWarning } from '../output/print.js';
 import { addRetentionOptions } from '../retention.js';
 import { addSandboxOptions } from '../sandbox-flags.js';
 import { OUR_FAILURE, stoppable } from '../stoppable.js';
+import { runShell } from '../terminal.js';
 import { checkDenials, optionsFor, type SandboxFlags } from '../using.js';
 
 const TIMED_OUT = 124;
@@ -89,10 +89,9 @@ async function shell(key: string, flags: SandboxFlags): Promise<number> {
   const options = await optionsFor(flags);
   return stoppable((signal) =>
     withSupervisor(options, async (supervisor) => {
-      onAbort(signal, () => void supervisor.close());
       const box = supervisor.sandbox(key);
       await checkDenials(box, flags);
-      const exitCode = await box.terminal();
+      const { exitCode } = await runShell(box, signal);
       if (exitCode === null && !signal.aborted) printError(LOST);
       return exitCode ?? OUR_FAILURE;
     }),

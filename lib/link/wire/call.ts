@@ -1,11 +1,11 @@
 import { parseJson } from '../../util/json.js';
 import { type Deferred, deferred } from '../../util/timing.js';
 import { OutOfPids, Unreachable } from '../not-begun.js';
-import { costOf, type Frame, KIND, MAX_DATA_BYTES, WINDOW_BYTES } from './frames.js';
+import { costOf, type Frame, KIND, NARROW_BYTES, WINDOW_BYTES } from './frames.js';
 import { AgentFailure, ConnectionLost, type Reply, replyIn } from './reply.js';
 
 /** A window; the last bytes of a stream, which wait for no credit; credit that is still on its way; and a frame for each. */
-const MOST_UNPAID = 4 * WINDOW_BYTES;
+const MOST_UNPAID_WINDOWS = 4;
 
 /** What a call sends before its result. One that throws drops the call, whose result is then that error. */
 export interface Listener {
@@ -15,6 +15,8 @@ export interface Listener {
   /** Only if the output ends before the call does. */
   endOfOutput?(): void;
   note?(note: Reply): void;
+  /** For a call that the agent narrows: how wide its window may be by now. It never shrinks. */
+  window?(): number;
 }
 
 export type Send = (kind: number, payload?: Uint8Array, onSent?: () => void) => void;
@@ -35,15 +37,19 @@ export class Call {
 
   readonly #send: Send;
   readonly #outcome = deferred<Reply | Error>();
-  readonly #streams = { output: { unpaid: 0, read: 0 }, errors: { unpaid: 0, read: 0 } };
+  readonly #streams = { output: { unpaid: 0, read: 0, widened: 0 }, errors: { unpaid: 0, read: 0, widened: 0 } };
   #listener: Listener | undefined;
   #isOver = false;
-  #credit = WINDOW_BYTES;
+  #window: number;
+  #credit: number;
+  #isMidWrite = false;
   #wakeWriter: Deferred<void> | undefined;
 
   constructor(send: Send, listener: Listener) {
     this.#send = send;
     this.#listener = listener;
+    this.#window = listener.window ? NARROW_BYTES : WINDOW_BYTES;
+    this.#credit = this.#window;
     this.result = this.#outcome.promise.then((outcome) =>
       outcome instanceof Error ? Promise.reject(outcome) : outcome,
     );
@@ -55,20 +61,22 @@ export class Call {
     for (let start = 0; start < bytes.length && this.#listener; ) {
       const wake = deferred();
       this.#wakeWriter = wake;
+      this.#widen();
       if (this.#credit > 0) {
-        const piece = bytes.subarray(start, start + MAX_DATA_BYTES);
+        const piece = bytes.subarray(start, start + this.#window / 4);
         start += piece.length;
         this.#credit -= costOf(piece);
         // An agent that grants credit and reads nothing must not make us hold more.
         this.#send(KIND.data, piece, wake.resolve);
       }
+      this.#isMidWrite = start < bytes.length;
       await wake.promise;
     }
   }
 
-  /** The input is complete. Without this, the agent never takes it for that. */
+  /** The input is complete. Without this, the agent never takes it for that. In the middle of a write, it does nothing. */
   end(): void {
-    if (this.#listener) this.#send(KIND.end);
+    if (this.#listener && !this.#isMidWrite) this.#send(KIND.end);
   }
 
   /** Asks for the call's end, and goes on listening. */
@@ -93,7 +101,7 @@ export class Call {
       this.#deliver(kind, payload);
     } else if (kind === KIND.credit) {
       const wasWaiting = this.#credit <= 0;
-      this.#credit = Math.min(this.#credit + payload.readUInt32BE(1), WINDOW_BYTES);
+      this.#credit = Math.min(this.#credit + payload.readUInt32BE(1), this.#window);
       if (wasWaiting) this.#wakeWriter?.resolve();
     } else if (kind === KIND.end) {
       this.#tell((listener) => listener.endOfOutput?.());
@@ -117,18 +125,27 @@ export class Call {
     const name = kind === KIND.data ? 'output' : 'errors';
     const stream = this.#streams[name];
     stream.unpaid += costOf(bytes);
-    if (stream.unpaid > MOST_UNPAID) throw new Error('The agent sent more than it was allowed to.');
+    if (stream.unpaid > MOST_UNPAID_WINDOWS * this.#window) throw new Error('The agent sent more than it was allowed to.');
     const grant = (): void => {
       stream.read += costOf(bytes);
-      if (stream.read < WINDOW_BYTES / 4 || !this.#listener) return;
+      this.#widen();
+      if (stream.read + stream.widened < this.#window / 4 || !this.#listener) return;
       const [cost, credit] = [stream.read, Buffer.alloc(5, kind)];
-      credit.writeUInt32BE(cost, 1);
-      stream.read = 0;
+      credit.writeUInt32BE(cost + stream.widened, 1);
+      [stream.read, stream.widened] = [0, 0];
       this.#send(KIND.credit, credit, () => (stream.unpaid -= cost));
     };
     const held = this.#tell((listener) => listener[name]?.(bytes));
     if (held instanceof Promise) held.then(grant, grant);
     else grant();
+  }
+
+  #widen(): void {
+    while (2 * this.#window <= Math.min(this.#listener?.window?.() ?? 0, WINDOW_BYTES)) {
+      this.#credit += this.#window;
+      this.#streams.output.widened += this.#window;
+      this.#window *= 2;
+    }
   }
 
   #tell(task: (listener: Listener) => unknown): unknown {

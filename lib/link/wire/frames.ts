@@ -7,6 +7,8 @@ export const MAX_DATA_BYTES = 256 * 1024;
 const MAX_REPLY_BYTES = 1024 * 1024;
 /** How far each stream's writer may be ahead of its reader. */
 export const WINDOW_BYTES = 1024 * 1024;
+/** The window that a narrow call starts with. */
+export const NARROW_BYTES = 128 * 1024;
 /** What the smallest frame counts as, so that a window also bounds the number of frames. */
 const LEAST_COST = 1024;
 

@@ -4,6 +4,10 @@ import { Call, type Listener } from './call.js';
 import { FrameReader, header, KIND } from './frames.js';
 
 const CLOSING_MS = 3000;
+/** Far more than a frame of each call. Only an agent that answers what it has not read can cause it. */
+const MAX_UNSENT_BYTES = 256 * 1024 * 1024;
+/** What a queued write costs besides its bytes. */
+const WRITE_OVERHEAD_BYTES = 512;
 const NOTHING = new Uint8Array();
 
 /** Bytes to an agent and back: an exec's streams, or a socket. */
@@ -17,6 +21,7 @@ export class Wire {
   readonly #ended = deferred();
   readonly #calls = new Map<number, Call>();
   #lastId = 0;
+  #unsentBytes = 0;
   #isOpen = true;
 
   constructor(transport: Transport) {
@@ -75,12 +80,19 @@ export class Wire {
   #send(kind: number, id: number, payload: Uint8Array = NOTHING, onSent?: () => void): void {
     const { stdin } = this.#transport;
     if (!this.#isOpen || !stdin.writable) return;
+    const cost = payload.length + WRITE_OVERHEAD_BYTES;
+    this.#unsentBytes += cost;
+    if (this.#unsentBytes > MAX_UNSENT_BYTES) return void this.destroy();
+    const sent = (): void => {
+      this.#unsentBytes -= cost;
+      onSent?.();
+    };
     const head = header(kind, id, payload.length);
     // Each write may become a message of its own on the way, so a small frame goes as one.
-    if (payload.length < 16 * 1024) return void stdin.write(Buffer.concat([head, payload]), onSent);
+    if (payload.length < 16 * 1024) return void stdin.write(Buffer.concat([head, payload]), sent);
     stdin.cork();
     stdin.write(head);
-    stdin.write(payload, onSent);
+    stdin.write(payload, sent);
     stdin.uncork();
   }
 }

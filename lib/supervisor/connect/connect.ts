@@ -3,6 +3,7 @@ import { Commands } from '../../link/command.js';
 import { Jobs } from '../../link/jobs.js';
 import { Line, type LineOptions } from '../../link/line.js';
 import { Looks } from '../../link/looks.js';
+import { PortLink } from '../../link/ports/ports.js';
 import { startProcess } from '../../link/process.js';
 import type { Request } from '../../link/request.js';
 import { FORMAT } from '../../policy/format.js';
@@ -11,7 +12,6 @@ import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
 import type { Connection } from '../../shell/connection.js';
 import { filesOver } from '../../shell/files/index.js';
 import { ChannelPool } from '../../shell/pool.js';
-import { relayOver } from '../../shell/relay/index.js';
 import type { Context } from '../shared/context.js';
 import { type Link, type LinkOpener, type LinkUser, OPEN_LINK } from '../shared/link.js';
 import { prepareContainer } from './prepare.js';
@@ -63,13 +63,14 @@ export async function connect(
   const execAsRoot = (script: string) => backend.exec(name, script, { asRoot: true });
   let variables: Request['env'];
   const withOurs = (request: Request): Request => ({ ...request, env: { ...variables, ...request.env } });
-  // Files and the relay still go over the old channels.
+  // Files still go over the old channels.
   const old = { backend, name, container: greeting.container, grace: 2, pids, onStall };
   const pool = new ChannelPool(old);
   const connection: Connection = { backend, name, pool, warn: (reason) => line.warn(reason) };
   return {
     jobs: new Jobs(line),
     looks: new Looks(line),
+    ports: new PortLink(line),
     get isClosed() {
       return line.isClosed;
     },
@@ -94,7 +95,6 @@ export async function connect(
     run: (run) => commands.run({ ...run, request: withOurs(run.request) }),
     startProcess: (request, ...args) => startProcess(line, withOurs(request), ...args),
     ...filesOver(connection),
-    ...relayOver(connection),
     ping: () => line.ping(),
     isReachable: () => line.isReachable(),
     close: (grace) => pool.close(grace).then(() => line.close(grace)),

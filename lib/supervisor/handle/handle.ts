@@ -63,10 +63,6 @@ export class SandboxHandle implements Sandbox {
     return traceCommand(this.#reach, 'exec', draft.request, summarize, () => execCommand(this.#reach, draft, given));
   }
 
-  async terminal(): Promise<number | null> {
-    return null;
-  }
-
   async spawn(command: string, options?: SpawnOptions): Promise<Job> {
     const draft = draftRequest(this.#reach, command, call.spawnOptions(options, 'options'));
     const job = await traceCommand(

@@ -26,5 +26,5 @@ export async function ensureNetwork({ context, key, id }: Hold, held: Held, want
   gateways.set(held.link, gateway);
   held.traffic = gateway;
   gateway.setRules(rules);
-  await gateway.open(isCompared ? 'needed' : 'if-possible', want.signal);
+  await gateway.open(want.signal);
 }

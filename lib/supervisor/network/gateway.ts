@@ -1,13 +1,13 @@
 import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
-import { codeOf, messageOf } from '../../contract/errors.js';
+import { messageOf } from '../../contract/errors.js';
 import { lazyImport } from '../../host/lazy-import.js';
 import { Unreachable } from '../../link/not-begun.js';
 import { canonicalHost, type Rules } from '../../policy/network-rules.js';
 import { PROXY_PORT, proxyVariables } from '../../policy/network-variables.js';
-import type { Relay } from '../../shell/relay/index.js';
-import { NEVER, unlessAborted } from '../../util/abort.js';
-import { after, within } from '../../util/timing.js';
+import type { Served } from '../../link/ports/ports.js';
+import { unlessAborted } from '../../util/abort.js';
+import { after } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
 import type { Held } from '../shared/held.js';
 import type { Link } from '../shared/link.js';
@@ -16,19 +16,10 @@ import { NetworkProxy } from './proxy.js';
 import { refusalsOf } from './refusals.js';
 import { type Inside, variablesOf } from './router.js';
 
-const PING_MS = 5000;
 const TAKEOVER_GAP_MS = 500;
 const MAX_HOLDERS = 64;
 
 const loadAuthority = lazyImport('@peculiar/asn1-x509', () => import('./authority.js'));
-
-/** What is open over one relay. */
-interface Opening {
-  relay: Relay;
-  /** Undefined until one is bound. */
-  port: number | undefined;
-  cancelTakeover(): void;
-}
 
 /**
  * One holder's way out of one container.
@@ -44,11 +35,13 @@ export class Gateway {
   readonly #accept = (socket: Duplex): void => this.#proxy.accept(socket);
   readonly #inside: Inside = {
     hostname: undefined,
-    connect: async (port, address) => (await this.#link.relay(NEVER)).connect(port, address),
+    connect: (port, address) => this.#link.ports.connect(port, address),
   };
   #authority: Promise<Authority> | undefined;
   #isTrusted = false;
-  #opening: Opening | undefined;
+  /** The port that our commands are told of. */
+  #served: Served | undefined;
+  #cancelTakeover = (): void => {};
   #lastProblem: string | undefined;
 
   constructor({ emit, store, settings }: Context, key: string, { link, container }: Held, rules: Rules) {
@@ -73,16 +66,15 @@ export class Gateway {
     this.#proxy.setRules(rules);
   }
 
-  /** What may pass, such as the pid limit, must not keep a call from the sandbox: it goes on with no network. */
-  async open(need: 'needed' | 'if-possible', signal: AbortSignal): Promise<void> {
+  /** A failure here must not keep a call from the sandbox: it goes on with no network. */
+  async open(signal: AbortSignal): Promise<void> {
     try {
       if (this.#proxy.rules.credentials.length > 0 && !this.#isTrusted) await this.#installTrust(signal);
-      await unlessAborted(this.#ensureListening(signal), signal);
+      await unlessAborted(this.#ensureListening(), signal);
       this.#inside.hostname ??= await this.#readHostname(signal);
       this.#lastProblem = undefined;
     } catch (error) {
       signal.throwIfAborted();
-      if (need === 'needed' && codeOf(error) === 'UNSUPPORTED') throw error;
       // The call is about to find that out, and to get a new link.
       if (error instanceof Unreachable && !(await unlessAborted(this.#link.isReachable(), signal))) return;
       const problem = messageOf(error);
@@ -112,42 +104,43 @@ export class Gateway {
     return canonicalHost(read?.toString('latin1', 0, 256).trim() ?? '') ?? '';
   }
 
-  async #ensureListening(signal: AbortSignal): Promise<void> {
-    // The engine tells of a relay's death some time after the command that killed it has ended.
-    if (this.#opening) await within(PING_MS, this.#opening.relay.isListening(PROXY_PORT)).catch(() => {});
-    const relay = await this.#link.relay(signal);
-    const opening = this.#opening?.relay === relay ? this.#opening : this.#begin(relay);
-    if ((await this.#takeSharedPort(opening)) || opening.port !== undefined) return;
-    for (let port = PROXY_PORT + 1; port < PROXY_PORT + MAX_HOLDERS; port++) {
-      if ((await relay.listen(port, this.#accept)) === 'listening') return this.#use(opening, port);
-    }
+  async #ensureListening(): Promise<void> {
+    // The agent may have died without our having heard of it yet.
+    if (this.#served) await this.#link.ping();
+    if ((await this.#takeSharedPort()) || this.#served?.isOpen) return;
+    for (let port = PROXY_PORT + 1; port < PROXY_PORT + MAX_HOLDERS; port++) if (await this.#serve(port)) return;
     throw new Error(`Its ports from ${PROXY_PORT} to ${PROXY_PORT + MAX_HOLDERS - 1} are all in use. Free one.`);
   }
 
-  #begin(relay: Relay): Opening {
-    const opening: Opening = { relay, port: undefined, cancelTakeover() {} };
-    this.#opening = opening;
-    void relay.ended.then(() => {
-      opening.cancelTakeover();
-      if (this.#opening !== opening) return;
-      this.#opening = undefined;
-      this.#link.setVariables({});
-      this.#proxy.hangUp();
-    });
-    return opening;
-  }
-
   /** If another has it, it is tried again and again. */
-  async #takeSharedPort(opening: Opening): Promise<boolean> {
-    const isOurs = (await opening.relay.listen(PROXY_PORT, this.#accept)) === 'listening';
-    opening.cancelTakeover();
-    if (isOurs) this.#use(opening, PROXY_PORT);
-    else opening.cancelTakeover = after(TAKEOVER_GAP_MS, () => this.#takeSharedPort(opening));
+  async #takeSharedPort(): Promise<boolean> {
+    const isOurs = await this.#serve(PROXY_PORT);
+    if (isOurs) this.#cancelTakeover();
+    else this.#takeOverLater();
     return isOurs;
   }
 
-  #use(opening: Opening, port: number): void {
-    opening.port = port;
+  #takeOverLater(): void {
+    this.#cancelTakeover();
+    this.#cancelTakeover = after(TAKEOVER_GAP_MS, async () => {
+      // Unlike a call, a ping wakes no container that somebody has paused.
+      if (await this.#link.ping()) await this.#takeSharedPort();
+      else if (this.#link.isConnected) this.#takeOverLater();
+    });
+  }
+
+  async #serve(port: number): Promise<boolean> {
+    const served = await this.#link.ports.listen(port, this.#accept);
+    if (!served || served === this.#served) return served !== undefined;
+    this.#served = served;
     this.#link.setVariables(port === PROXY_PORT ? {} : proxyVariables(port));
+    void served.ended.then(() => {
+      if (this.#served !== served) return;
+      this.#served = undefined;
+      this.#cancelTakeover();
+      this.#link.setVariables({});
+      this.#proxy.hangUp();
+    });
+    return true;
   }
 }

@@ -1,6 +1,6 @@
 /** For each sandbox. docs/network.md lists them. */
 export const LIMITS = {
-  /** Just under the relay's own limit, past which a client gets no reason. */
+  /** Just under the agent's own limit, past which a client gets no reason. */
   connections: 250,
   /** Requests that one connection has sent and that are not yet answered. */
   pipelined: 32,

@@ -3,7 +3,7 @@ import { SandboxError } from '../../contract/errors.js';
 import type { Ports } from '../../contract/ports.js';
 import { waitOptions } from '../../options/call.js';
 import { forwardOptions, sandboxPort } from '../../options/ports.js';
-import type { Relay } from '../../shell/relay/index.js';
+import type { PortLink } from '../../link/ports/ports.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
 import { backoff } from '../../util/backoff.js';
 import { formatDuration } from '../../util/durations.js';
@@ -18,17 +18,18 @@ const pollDelay = backoff(10, 250, 1.5);
 const LOOK_MS = 2000;
 
 /**
- * Takes its place in the key's order only to get the relay, so that a slow port delays no other call.
+ * Takes its place in the key's order only to reach the agent, so that a slow port delays no other call.
  * It counts as use until the task has settled, and then until what `lasts` gives has.
  */
-async function withRelay<T>(
+async function withPorts<T>(
   reach: Reach,
   access: Access,
-  task: (relay: Relay) => Promise<T>,
+  task: (ports: PortLink) => Promise<T>,
   lasts?: (value: T) => Promise<unknown>,
 ): Promise<T> {
   const opened = await reach.worker().open(access, async ({ link }, signal) => {
-    const result = task(await link.relay(signal));
+    await link.ports.check(signal);
+    const result = task(link.ports);
     return { result, ended: result.then(lasts, () => {}) };
   });
   // The access creates a container or throws, so the task always runs.
@@ -39,13 +40,13 @@ const closingOf = (socket: Duplex): Promise<unknown> =>
   new Promise((resolve) => (socket.closed ? resolve(undefined) : socket.once('close', resolve)));
 
 const connect = (reach: Reach, access: Access, port: number): Promise<Duplex> =>
-  withRelay(reach, access, (relay) => relay.connect(port), closingOf);
+  withPorts(reach, access, (ports) => ports.connect(port), closingOf);
 
-async function awaitServer(relay: Relay, port: number, timeoutMs: number, signal: AbortSignal): Promise<void> {
+async function awaitServer(ports: PortLink, port: number, timeoutMs: number, signal: AbortSignal): Promise<void> {
   const deadline = performance.now() + timeoutMs;
   const leftMs = (): number => deadline - performance.now();
   for (let looks = 1; ; looks++) {
-    if (await unlessAborted(within(Math.max(leftMs(), LOOK_MS), relay.isListening(port)), signal)) return;
+    if (await unlessAborted(within(Math.max(leftMs(), LOOK_MS), ports.isListening(port)), signal)) return;
     if (leftMs() <= 0) break;
     await pause(Math.min(pollDelay(looks), leftMs()), signal);
   }
@@ -61,7 +62,7 @@ export function portsOf(reach: Reach): Ports {
       const { timeoutMs = DEFAULT_WAIT_MS, signal = NEVER } = waitOptions(options, 'options');
       try {
         signal.throwIfAborted();
-        const waited = withRelay(reach, reach.access, (relay) => awaitServer(relay, port, timeoutMs, signal));
+        const waited = withPorts(reach, reach.access, (ports) => awaitServer(ports, port, timeoutMs, signal));
         await unlessAborted(waited, signal);
       } catch (cause) {
         if (!signal.aborted) throw cause;
@@ -78,7 +79,7 @@ export function portsOf(reach: Reach): Ports {
       // Whoever can reach the forward may wake the sandbox, but never create or replace it.
       const existing: Access = { ...access, settings: 'as-they-are', ifAbsent: 'refuse' };
       return inSandbox(reach, async ({ link }, signal) => {
-        await link.relay(signal);
+        await link.ports.check(signal);
         const opened = await openForward(context, { key, ...given, connect: () => connect(reach, existing, port) });
         if (signal.aborted) await opened.close();
         return opened;

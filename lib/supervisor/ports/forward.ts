@@ -5,7 +5,7 @@ import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
 import type { Forward } from '../../contract/ports.js';
 import { endedByReset, reset } from '../../host/resets.js';
 import { throwIfShortage } from '../../host/shortage.js';
-import { MAX_OPENED } from '../../shell/relay/multiplexer.js';
+import { MAX_OPENED } from '../../link/ports/ports.js';
 import type { Context } from '../shared/context.js';
 import { registerForward } from './listeners.js';
 

@@ -5,9 +5,9 @@ import type { Ending, Run } from '../../link/command.js';
 import type { Jobs } from '../../link/jobs.js';
 import type { GraceSeconds } from '../../link/line.js';
 import type { Looks } from '../../link/looks.js';
+import type { PortLink } from '../../link/ports/ports.js';
 import type { Request } from '../../link/request.js';
 import type { FileLink } from '../../shell/files/index.js';
-import type { RelayLink } from '../../shell/relay/index.js';
 
 /** Certificates in PEM. */
 export interface Trust {
@@ -20,9 +20,10 @@ export interface Trust {
  * This process's open way into one container, and all that the supervisor asks of its agent.
  * A call throws Unreachable only if it has provably not begun.
  */
-export interface Link extends FileLink, RelayLink {
+export interface Link extends FileLink {
   readonly jobs: Jobs;
   readonly looks: Looks;
+  readonly ports: PortLink;
   readonly isClosed: boolean;
   /** Whether or not it answers. */
   readonly isConnected: boolean;

@@ -40,8 +40,8 @@ export class Kubectl {
     this.#isVetted = true;
   }
 
-  execCommand(pod: string, script: string, flags: readonly string[] = []): Command {
-    return this.#command(['exec', '--stdin', ...flags, `--container=${CONTAINER}`, pod, '--', '/bin/sh', '-c', script]);
+  execCommand(pod: string, script: string): Command {
+    return this.#command(['exec', '--stdin', `--container=${CONTAINER}`, pod, '--', '/bin/sh', '-c', script]);
   }
 
   /** The chosen context as its files have it now. */
