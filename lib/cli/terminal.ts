@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { finished } from 'node:stream/promises';
 import type { Sandbox } from '../contract/api.js';
 import type { ProcessExit, TerminalSize } from '../contract/processes.js';
-import { unlessAborted } from '../util/abort.js';
+import { onAbort, unlessAborted } from '../util/abort.js';
 
 /** Becomes an interactive shell, and takes the saved functions along. */
 const INTERACTIVE_SHELL = `for _sk_name in \${BASH_VERSION:+$(compgen -A function)}; do
@@ -29,6 +29,8 @@ export async function runShell(box: Sandbox, signal: AbortSignal): Promise<Proce
   const shell = await box.start(INTERACTIVE_SHELL, { pty: size(), env: TERM ? { TERM } : {}, signal });
   const resize = (): void => void shell.resize(size().cols, size().rows).catch(() => {});
   const restore = enterRawMode();
+  // At once, since a second signal ends this process on the spot.
+  const stopListening = onAbort(signal, restore);
   try {
     stdin.pipe(shell.stdin);
     shell.stdout.pipe(stdout.on('resize', resize), { end: false });
@@ -39,6 +41,7 @@ export async function runShell(box: Sandbox, signal: AbortSignal): Promise<Proce
     return exit;
   } finally {
     stdout.off('resize', resize);
+    stopListening();
     restore();
     stdin.unpipe().destroy();
   }

@@ -7,7 +7,7 @@ import { HOST_ALIAS } from '../policy/egress.js';
 import { enforcesRules } from '../policy/isolation.js';
 import { type Cases, eventually, outputOf } from './trial.js';
 
-/** Sends stdin to a port of the sandbox's loopback, with either of the tools that the relay itself needs. */
+/** Sends stdin to a port of the sandbox's loopback, with one of two tools that most images have. */
 const SEND = `send() {
   if command -v perl >/dev/null; then
     perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new("127.0.0.1:$ARGV[0]") or exit 1; print $s <STDIN>; print <$s>' "$1"

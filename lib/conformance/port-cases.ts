@@ -3,14 +3,13 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { codeOf } from '../contract/errors.js';
 import { quote } from '../util/quote.js';
 import type { Cases } from './trial.js';
 
 const PERL_ECHO = `$server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:$ARGV[0]", Listen => 5, ReuseAddr => 1);
 while ($client = $server->accept) { print $client $bytes while sysread $client, $bytes, 65536 }`;
 
-/** With either of the tools that the relay itself needs. */
+/** Most images have one of these two tools. */
 const echoServer = (port: number): string =>
   `if command -v perl; then exec perl -MIO::Socket::INET -e ${quote(PERL_ECHO)} ${port}; else exec busybox nc -ll -p ${port} -e cat; fi`;
 
@@ -30,11 +29,10 @@ export const portCases: Cases = {
     const box = trial.box();
     // Without isolation it is a port of the host, which other runs share.
     const port = 20_000 + (randomBytes(2).readUInt16BE() % 10_000);
-    const refusal = await box.ports.connect(port).then(() => undefined, codeOf);
-    if (refusal === 'UNSUPPORTED')
-      return assert.equal((await box.exec('command -v perl || command -v busybox')).stdout, '');
-    assert.equal(refusal, 'PORT_ERROR');
+    await assert.rejects(box.ports.connect(port), { code: 'PORT_ERROR' });
 
+    // With neither, there is nothing to make a server of.
+    if ((await box.exec('command -v perl || command -v busybox')).stdout === '') return;
     await box.spawn(echoServer(port));
     await box.ports.wait(port);
     await checkEcho(await box.ports.connect(port));

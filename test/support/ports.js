@@ -3,12 +3,6 @@ import { afterAll, beforeAll } from 'vitest';
 import { quote } from '../../dist/util/quote.js';
 import { World } from './world.js';
 
-/** The images with each kind of relay. */
-export const RELAYS = [
-  { relay: 'perl', image: 'debian' },
-  { relay: 'busybox', image: 'ash' },
-];
-
 const INETD = `import socket, subprocess, sys
 address, port, command = sys.argv[1:]
 server = socket.create_server((address, int(port)), family=socket.AF_INET6 if ':' in address else socket.AF_INET, backlog=512)
@@ -54,5 +48,3 @@ export function isOpen(forward) {
     socket.on('error', ({ code }) => resolve(code !== 'ECONNREFUSED'));
   });
 }
-
-export const relayProcesses = (world) => world.processes().filter((line) => /sandkeeper-relay|^dd /.test(line));

@@ -50,13 +50,25 @@ func (holder *Holder) carry(call *wire.Call, peer *socket) {
 		peer.closeWrite()
 		_ = call.Note(news{Event: "written"})
 	} else {
-		// What the peer had sent is still read, since it may say why. A host may read it only once it has written all.
-		go func() { _, _ = io.Copy(io.Discard, call.Input) }()
+		go discardInput(call, sent)
 		<-sent
 		noteReset()
 	}
 	<-sent
 	<-call.Done()
+}
+
+// After a failed write, what the peer had sent is still read, since it may say why. A host that reads only once it has
+// written everything must get that far.
+func discardInput(call *wire.Call, sent <-chan struct{}) {
+	_, err := io.Copy(io.Discard, call.Input)
+	select {
+	case <-sent:
+	default:
+		if err == nil {
+			_ = call.Note(news{Event: "written"})
+		}
+	}
 }
 
 func (holder *Holder) send(call *wire.Call, peer *socket) error {

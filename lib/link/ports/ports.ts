@@ -56,7 +56,7 @@ export class PortLink {
   /** Throws Unreachable if the agent is, which the other methods don't. An open connection is proof enough. */
   async check(signal: AbortSignal): Promise<void> {
     if (this.#line.isConnected && this.#sockets['port.connect'].size > 0) return;
-    await this.#line.ask('knock', {}, signal, { isRepeatable: true });
+    await this.#line.begin('knock', {}, {}, signal);
   }
 
   /** To one address of the loopback. Without one, to 127.0.0.1 or else ::1. */

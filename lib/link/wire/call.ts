@@ -125,7 +125,8 @@ export class Call {
     const name = kind === KIND.data ? 'output' : 'errors';
     const stream = this.#streams[name];
     stream.unpaid += costOf(bytes);
-    if (stream.unpaid > MOST_UNPAID_WINDOWS * this.#window) throw new Error('The agent sent more than it was allowed to.');
+    if (stream.unpaid > MOST_UNPAID_WINDOWS * this.#window)
+      throw new Error('The agent sent more than it was allowed to.');
     const grant = (): void => {
       stream.read += costOf(bytes);
       this.#widen();

@@ -12,7 +12,7 @@ const compact = (source) =>
     .join('\n');
 
 const constants = readdirSync(here)
-  .filter((file) => /\.(sh|pl)$/.test(file))
+  .filter((file) => file.endsWith('.sh'))
   .map((file) => {
     const name = file.replace(/\.sh$/, '').toUpperCase().replace(/\W/g, '_');
     return `export const ${name}: string = ${JSON.stringify(compact(readFileSync(new URL(file, here), 'utf8')))};\n`;

@@ -1,9 +1,9 @@
 import type { Duplex } from 'node:stream';
 import { SandboxError } from '../../contract/errors.js';
 import type { Ports } from '../../contract/ports.js';
+import type { PortLink } from '../../link/ports/ports.js';
 import { waitOptions } from '../../options/call.js';
 import { forwardOptions, sandboxPort } from '../../options/ports.js';
-import type { PortLink } from '../../link/ports/ports.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
 import { backoff } from '../../util/backoff.js';
 import { formatDuration } from '../../util/durations.js';

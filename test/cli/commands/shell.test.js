@@ -1,5 +1,3 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { flagsFor, installed } from '../../support/installed.js';
 import { Terminal } from '../../support/tmux.js';
@@ -86,16 +84,10 @@ describe.each(engines)('shell on $name', (engine) => {
 
   test('a client that dies leaves no shell behind', async () => {
     const world = new World(engine);
-    // Like the user's own client, but it goes when told to, with the shell still running.
-    const binary = world.faultyBinary(`case " $* " in *" --tty "*)
-      "$real" "$@" </dev/tty &
-      until [ -e "$dir/die" ]; do sleep 0.1; done
-      kill -s KILL $!; exit 1 ;;
-    esac`);
-    const terminal = await openShell(world, '--binary', binary, '--image', engine.images.bash);
+    const terminal = await openShell(world, '--image', engine.images.bash);
     await startSleeping(world, terminal);
-    writeFileSync(join(world.dir, 'die'), '');
-    await terminal.shows('<ended 1');
+    process.kill(terminal.pid, 'SIGKILL');
+    await terminal.shows('<ended 137');
     await expect.poll(() => leftIn(world)).toEqual([]);
   });
 });
@@ -103,10 +95,20 @@ describe.each(engines)('shell on $name', (engine) => {
 describe('shell, whatever the engine', () => {
   const [engine] = engines;
 
-  test('an engine that refuses the terminal does not hang it', async () => {
+  test('an engine that refuses the sandbox does not hang it, nor change the terminal', async () => {
     const world = new World(engine);
-    const binary = world.faultyBinary('case " $* " in *" --tty "*) echo "no terminal today" >&2; exit 125 ;; esac');
+    const binary = world.faultyBinary('case " $* " in *" --label"*) echo "no sandbox today" >&2; exit 125 ;; esac');
     const flags = [...flagsFor(world), '--binary', binary, '--image', engine.images.bash];
-    await new Terminal([installed.binary, 'shell', ...flags, 'key']).shows('no terminal today\n<ended 125>');
+    await new Terminal([installed.binary, 'shell', ...flags, 'key']).shows(/no sandbox today.*<ended 125>/s);
+  });
+
+  test("it has the user's TERM, passes a bare line feed on, and ends what it started when it exits", async () => {
+    const world = new World(engine);
+    const flags = [...flagsFor(world), '--image', engine.images.bash];
+    const terminal = new Terminal([installed.binary, 'shell', ...flags, 'key'], { TERM: 'vt220' });
+    await terminal.shows(/[#$]$/m);
+    terminal.type(String.raw`sleep 601 & stty -opost; printf '\r\n%s\nnext\r\n' $TERM; stty opost; exit 4`);
+    await terminal.shows(/^vt220\n {5}next$.*<ended 4>/ms);
+    expect(leftIn(world)).toEqual([]);
   });
 });

@@ -154,11 +154,10 @@ describe('through network rules', () => {
     expect([await printed(box, direct, { shell: false }), plain.seen]).toEqual(['6\n7\n6\nlo', []]);
   });
 
-  test('with its relay killed it has no network, and the next command gets it back', async () => {
-    const killed = await box.exec(
-      `pid=$(pgrep -x perl); kill -9 $pid; while kill -0 $pid; do sleep 0.05; done; curl -s ${plain.url}/`,
-    );
-    expect(killed).toMatchObject({ exitCode: 7, stdout: '' });
+  test('with its agent killed it has no network, and the next command gets it back', async () => {
+    const outside = (script) => world.cli('exec', world.containers()[0].id, 'sh', '-c', script);
+    const killed = `pid=$(pgrep -f ' [t]end( on)?$'); kill -9 $pid; while kill -0 $pid 2>/dev/null; do sleep 0.05; done`;
+    expect(outside(`${killed}; curl -s ${plain.url}/; echo $?`)).toBe('7');
     expect(await printed(box, `curl -fsS ${plain.url}/`)).toBe('hello');
     expect(warningsOf(world)).toEqual([]);
   });
@@ -199,7 +198,7 @@ test("an old handle's look at its job does not bring back rules that were withdr
   const stricter = supervisor.sandbox('key', { network: { allow: [] } });
   await stricter.prewarm();
   await stricter.release();
-  // Its relay ends a little later. A new one that met it would take the jobs' port over only at its next try.
+  // Its port may close a little later. A new holder that met it would take the jobs' port over only at its next try.
   await expect.poll(() => world.cli('exec', world.containers()[0].id, 'netstat', '-ltn')).not.toContain('LISTEN');
   await job.status();
   world.cli('exec', world.containers()[0].id, 'touch', '/workspace/go');

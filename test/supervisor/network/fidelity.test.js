@@ -6,7 +6,7 @@ import tls from 'node:tls';
 import { describe, expect, test } from 'vitest';
 import { printed } from '../../support/inside.js';
 import { listen, NO_HOST_PROXY, serversAuthority, site, useOwnInternet } from '../../support/network.js';
-import { dial, RELAYS, serve, sharingWorld } from '../../support/ports.js';
+import { dial, serve, sharingWorld } from '../../support/ports.js';
 import { mainEngine, World } from '../../support/world.js';
 
 useOwnInternet();
@@ -140,9 +140,9 @@ second.recv(9); second.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pa
   });
 });
 
-test.each(RELAYS)(
-  "under rules the sandbox's own addresses are its own, with the relay of $relay",
-  async ({ image }) => {
+test.each(['debian', 'ash'])(
+  "under rules the sandbox's own addresses are its own, for the clients of %s",
+  async (image) => {
     const world = new World(mainEngine);
     const box = world.box({ image: mainEngine.images[image], network: { allow: [] } }, { hostEnv: NO_HOST_PROXY });
     const servers = { '127.0.0.1': 'first', '127.0.0.2': 'second', '::1': 'six' };

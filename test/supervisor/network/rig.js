@@ -1,4 +1,4 @@
-// The proxy with no engine: its clients are streams in memory, as the relay's are.
+// The proxy with no engine: its clients are streams in memory, as the agent's are.
 import { once } from 'node:events';
 import { Duplex } from 'node:stream';
 import tls from 'node:tls';

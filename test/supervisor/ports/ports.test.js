@@ -6,6 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { deriveImage } from '../../../fixtures/images/images.js';
 import { storedConfig } from '../../support/inside.js';
+import { NO_HOST_PROXY, site } from '../../support/network.js';
 import { dial, exchange, isOpen, serve, sharingWorld } from '../../support/ports.js';
 import { failureOf, mainEngine, World } from '../../support/world.js';
 
@@ -95,12 +96,11 @@ test('a connection is use and an idle forward is not; it attaches again, and end
   expect(await isOpen(another)).toBe(false);
 });
 
-test('an image with neither perl nor busybox is told what to add', async () => {
+test('an image with neither perl nor busybox has ports all the same', async () => {
   const image = deriveImage(mainEngine, mainEngine.images.debian, ['RUN rm /usr/bin/perl /usr/bin/python3']);
-  const box = new World(mainEngine).box({ image });
-  expect(await failureOf(box.ports.forward(80))).toMatchObject({ code: 'UNSUPPORTED', message: /perl-base/ });
-  expect(await failureOf(box.start('sh', { pty: { cols: 80, rows: 24 } }))).toMatchObject({
-    code: 'UNSUPPORTED',
-    message: /Add perl/,
-  });
+  const { host } = await site('http://host.docker.internal');
+  const box = new World(mainEngine).box({ image, network: { allow: [host] } }, { hostEnv: NO_HOST_PROXY });
+  // Its one server is the proxy, so this goes in and comes out again.
+  const socket = dial(await box.ports.forward(13128));
+  expect(String(await exchange(socket, `GET http://${host}/ HTTP/1.0\r\n\r\n`))).toMatch(/^HTTP\/1.1 200 .*hello$/s);
 });
