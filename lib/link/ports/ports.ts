@@ -84,7 +84,7 @@ export class PortLink {
   async #bind(port: number, onConnection: (socket: Duplex) => void): Promise<Served | undefined> {
     const opened = deferred();
     const note = ({ event, id }: Reply): void => {
-      if (event === 'opened') return opened.resolve();
+      if (event === 'opened') return void opened.resolve();
       // One read may bring the ends of all connections, and as many new ones.
       if (this.#sockets['port.accept'].size >= 2 * MAX_ACCEPTED || this.#calls >= MAX_CALLS) throw tooMany();
       this.#open('port.accept', { id: countIn(id) })
