@@ -9,6 +9,7 @@ const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const CONFIG = 'biome.imports.jsonc';
 const ENTRY_POINTS = ['cli', 'hermes', 'conformance', 'adapters'];
 const LAYERS = ['supervisor', 'backends', 'link', 'state', 'host', 'options', 'policy', 'contract', 'util'];
+const NOT_IMPORTED = ['agent', 'build'];
 
 const foldersIn = (path) =>
   readdirSync(join(ROOT, path), { withFileTypes: true }).flatMap((entry) => (entry.isDirectory() ? [entry.name] : []));
@@ -83,5 +84,5 @@ test('it allows what points down', () => {
 });
 
 test('every folder of lib has its place among the layers', () => {
-  expect(foldersIn('lib').sort()).toEqual([...ENTRY_POINTS, ...LAYERS].sort());
+  expect(foldersIn('lib').sort()).toEqual([...ENTRY_POINTS, ...LAYERS, ...NOT_IMPORTED].sort());
 });

@@ -187,7 +187,7 @@ describe.each(engines)('on $name', (engine) => {
 
     const box = world.box({}, { backend: world.backend({ binary, snapCompat: true }) });
     expect(await privileges(box)).toMatchObject({ bounding: FOR_FILES + FOR_USERS, noNewPrivileges: false });
-    expect(await printed(box, 'cat /proc/1/comm')).toBe('sh');
+    expect(await printed(box, 'cat /proc/1/comm')).toMatch(/^sandkeeper\./);
     expect(await box.exec('sleep 60', { timeoutMs: 200 })).toMatchObject({ outcome: 'timeout' });
   });
 
