@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"sandkeeper/agent/sys"
@@ -19,6 +21,8 @@ const (
 
 // Join connects this process's stdin and stdout to the server, which it starts if there is none.
 func Join() error {
+	// The kernel then reaps a server of ours that finds another in its place.
+	signal.Ignore(syscall.SIGCHLD)
 	sys.MakeThreads(1)
 	peer, connection, err := reach()
 	if err != nil {

@@ -43,6 +43,7 @@ export class Call {
   #window: number;
   #credit: number;
   #isMidWrite = false;
+  #awaitsCredit = false;
   #wakeWriter: Deferred<void> | undefined;
 
   constructor(send: Send, listener: Listener) {
@@ -62,7 +63,8 @@ export class Call {
       const wake = deferred();
       this.#wakeWriter = wake;
       this.#widen();
-      if (this.#credit > 0) {
+      this.#awaitsCredit = this.#credit <= 0;
+      if (!this.#awaitsCredit) {
         const piece = bytes.subarray(start, start + this.#window / 4);
         start += piece.length;
         this.#credit -= costOf(piece);
@@ -100,9 +102,8 @@ export class Call {
     if (kind === KIND.data || kind === KIND.errors) {
       this.#deliver(kind, payload);
     } else if (kind === KIND.credit) {
-      const wasWaiting = this.#credit <= 0;
       this.#credit = Math.min(this.#credit + payload.readUInt32BE(1), this.#window);
-      if (wasWaiting) this.#wakeWriter?.resolve();
+      if (this.#awaitsCredit) this.#wakeWriter?.resolve();
     } else if (kind === KIND.end) {
       this.#tell((listener) => listener.endOfOutput?.());
     } else {
