@@ -1,6 +1,6 @@
 // Build step: turns the host's shell scripts into a module, since a bundled host can't read files of ours.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { buildId } from './agent.js';
+import { buildId } from './build-id.js';
 
 const FOLDER = 'lib/link/scripts';
 

@@ -1,3 +1,0 @@
-import { buildAgents } from './agent.js';
-
-buildAgents();
