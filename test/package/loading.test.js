@@ -7,18 +7,24 @@ import { linkedProject } from '../support/manual.js';
 const HEAVY =
   /node_modules\/(@modelcontextprotocol|@mastra|@openai|@langchain|@peculiar|deepagents|ai|zod|tar-stream)\//g;
 
-/** Which of those packages Node loads for an import. */
-function loadedBy(specifier) {
+/** What Node loads for an import, as the pattern's first group names it. */
+function loadedBy(specifier, pattern = HEAVY) {
   const cwd = linkedProject();
   const hooks = `import { appendFileSync } from 'node:fs';
     export const load = (url, context, next) => (appendFileSync('loaded', url + '\\n'), next(url, context));`;
   writeFileSync(join(cwd, 'hooks.js'), hooks);
   const program = `(await import('node:module')).register('./hooks.js', import.meta.url); await import('${specifier}');`;
   execFileSync(process.execPath, ['--input-type=module', '--eval', program], { cwd });
-  return [...new Set(Array.from(readFileSync(join(cwd, 'loaded'), 'utf8').matchAll(HEAVY), ([, name]) => name))].sort();
+  return [
+    ...new Set(Array.from(readFileSync(join(cwd, 'loaded'), 'utf8').matchAll(pattern), ([, name]) => name)),
+  ].sort();
 }
 
 test('importing sandkeeper loads no framework and not the MCP SDK, though they are installed', () => {
   expect(loadedBy('sandkeeper')).toEqual([]);
   expect(loadedBy('sandkeeper/mcp')).toEqual(['@modelcontextprotocol', 'zod']);
+});
+
+test('importing sandkeeper loads neither build of the agent', () => {
+  expect(loadedBy('sandkeeper', /\/bundle\/(index|agent)/g)).toEqual(['index']);
 });

@@ -1,6 +1,6 @@
 // The package as its users meet it: installed, with its types, and through its manual.
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
@@ -12,6 +12,7 @@ import { emptyProject, linkedProject, PAGES, placeSample, promisedBy, read, samp
 import { NO_HOST_PROXY } from '../support/network.js';
 import { BUNDLING } from '../support/ordinary-user.js';
 import { typeErrors, typeErrorsOfSamples } from '../support/type-errors.js';
+import { pathWithoutGo } from '../support/without-go.js';
 import { engines, PACKAGE_ROOT, scratchFolder, World } from '../support/world.js';
 
 const run = async (cwd, file, args, env) =>
@@ -41,17 +42,22 @@ async function doMainJob(cwd, node, file, engine) {
   expect(world.containers()).toEqual([]);
 }
 
-describe('installed in an empty folder', () => {
+describe('installed in an empty folder, with no Go on PATH,', () => {
   const BUNDLES = {
     "npm pack's tarball": ['job.mjs', BUNDLING],
     'a git URL': ['job.cjs', { bundle: true, platform: 'node', minify: true }],
   };
   const sources = {
-    "npm pack's tarball": async (repository) => {
+    "npm pack's tarball": async (repository, env) => {
       symlinkSync(join(PACKAGE_ROOT, 'node_modules'), join(repository, 'node_modules'));
-      return join(repository, (await run(repository, 'npm', ['pack', '--silent'])).trim().split('\n').at(-1));
+      // As a newcomer does it: the tests build what they need.
+      await run(repository, 'npm', ['run', 'test:unit', '--', 'test/link/capture'], env);
+      const tarball = (await run(repository, 'npm', ['pack', '--silent'], env)).trim().split('\n').at(-1);
+      expect(await run(repository, 'git', ['status', '--porcelain'])).toBe('');
+      // Its users can't even fetch a Go.
+      return [join(repository, tarball), { ...env, GOPROXY: 'off', XDG_CACHE_HOME: scratchFolder() }];
     },
-    'a git URL': async (repository) => `git+file://${repository}`,
+    'a git URL': async (repository, env) => [`git+file://${repository}`, env],
   };
 
   test.each(Object.keys(sources))(
@@ -59,7 +65,13 @@ describe('installed in an empty folder', () => {
     { timeout: 600_000 },
     async (source) => {
       const project = emptyProject();
-      await run(project, 'npm', ['install', '--prefer-offline', await sources[source](await freshRepository())]);
+      const [address, env] = await sources[source](await freshRepository(), { PATH: pathWithoutGo() });
+      await run(project, 'npm', ['install', '--prefer-offline', address], env);
+      const installed = readdirSync(join(project, 'node_modules/sandkeeper'), { recursive: true });
+      expect(installed.filter((path) => /agent-(x64|arm64).*\.js$|\.go$/.test(path)).sort()).toEqual([
+        expect.stringContaining('agent-arm64'),
+        expect.stringContaining('agent-x64'),
+      ]);
       const peers = Object.keys(JSON.parse(read('package.json')).peerDependencies);
       expect(peers.filter((name) => existsSync(join(project, 'node_modules', name)))).toEqual([]);
       cpSync(new URL('main-job.js', import.meta.url), join(project, 'job.js'));

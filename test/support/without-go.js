@@ -6,7 +6,8 @@ import { scratchFolder } from './world.js';
 export function pathWithoutGo() {
   const without = (folder) => {
     const links = scratchFolder();
-    for (const name of readdirSync(folder)) if (!/^go(fmt)?$/.test(name)) symlinkSync(join(folder, name), join(links, name));
+    for (const name of readdirSync(folder))
+      if (!/^go(fmt)?$/.test(name)) symlinkSync(join(folder, name), join(links, name));
     return links;
   };
   const folders = process.env.PATH.split(delimiter);
