@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"sandkeeper/agent/commands"
+	"sandkeeper/agent/files"
 	"sandkeeper/agent/jobs"
 	"sandkeeper/agent/keeper"
 	"sandkeeper/agent/places"
@@ -52,6 +53,18 @@ func (s *session) handlers() wire.Handlers {
 		"port.listen":  wire.Handle(s.ports.Listen),
 		"port.accept":  wire.Handle(s.ports.Accept),
 		"port.probe":   wire.Handle(ports.Probe),
+
+		"file.stat":     files.Stat,
+		"file.list":     files.List,
+		"file.mkdir":    files.Mkdir,
+		"file.move":     files.Move,
+		"file.remove":   files.Remove,
+		"file.read":     files.Read,
+		"file.write":    files.Write,
+		"file.upload":   files.Upload,
+		"file.download": files.Download,
+		"file.watch":    files.Watch,
+		"file.bare":     wire.Handle(files.AreBare),
 
 		"inspect":   wire.Handle(inspect),
 		"interrupt": wire.Handle(func(*wire.Call, struct{}) (any, error) { return s.commands.InterruptOthers(), nil }),
