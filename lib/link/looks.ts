@@ -30,6 +30,11 @@ export class Looks {
     return { usage, processes: processes.sort((a, b) => a.pid - b.pid) };
   }
 
+  /** Whether these hold nothing but folders. Whatever can't be looked at counts as a file. */
+  async areBare(folders: readonly string[], signal: AbortSignal): Promise<boolean> {
+    return (await this.#line.ask('file.bare', { folders }, signal, { isRepeatable: true })).areBare === true;
+  }
+
   /** Kills the commands of every other holder. */
   async interruptOthers(signal: AbortSignal): Promise<{ count: number; survivors: number }> {
     const { count, survivors } = await this.#line.ask('interrupt', {}, signal, { isRepeatable: true });

@@ -4,8 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { linkedProject } from '../support/manual.js';
 
-const HEAVY =
-  /node_modules\/(@modelcontextprotocol|@mastra|@openai|@langchain|@peculiar|deepagents|ai|zod|tar-stream)\//g;
+const HEAVY = /node_modules\/(@modelcontextprotocol|@mastra|@openai|@langchain|@peculiar|deepagents|ai|zod)\//g;
 
 /** What Node loads for an import, as the pattern's first group names it. */
 function loadedBy(specifier, pattern = HEAVY) {

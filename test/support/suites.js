@@ -13,6 +13,7 @@ export const FOR_EACH_ENGINE = files([
   'link/state',
   'link/output',
   'shell/jobs-and-files',
+  'link/files/whole',
   'supervisor/reaper/trash',
 ]);
 

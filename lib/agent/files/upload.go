@@ -42,10 +42,13 @@ func receiveTree(host io.Reader, first entry, target, owner string) error {
 		if err := checkMerge(tree.root, target); err != nil {
 			return err
 		}
+		if err := merge(tree.root, target, owner, true); err != nil {
+			return err
+		}
 		// The folder itself keeps its own mode and time.
 		tree.folders = tree.folders[1:]
-		defer tree.finishFolders(target)
-		return merge(tree.root, target, owner, true)
+		tree.finishFolders(target)
+		return nil
 	}
 	err := makeFolder(parentOf(target))
 	if err == nil {

@@ -1,5 +1,6 @@
 import type { Container } from '../../contract/backend.js';
 import { Commands } from '../../link/command.js';
+import { FileLink } from '../../link/files/files.js';
 import { Jobs } from '../../link/jobs.js';
 import { Line, type LineOptions } from '../../link/line.js';
 import { Looks } from '../../link/looks.js';
@@ -9,9 +10,6 @@ import type { Request } from '../../link/request.js';
 import { FORMAT } from '../../policy/format.js';
 import { LABEL } from '../../policy/identity.js';
 import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
-import type { Connection } from '../../shell/connection.js';
-import { filesOver } from '../../shell/files/index.js';
-import { ChannelPool } from '../../shell/pool.js';
 import type { Context } from '../shared/context.js';
 import { type Link, type LinkOpener, type LinkUser, OPEN_LINK } from '../shared/link.js';
 import { prepareContainer } from './prepare.js';
@@ -63,11 +61,8 @@ export async function connect(
   const execAsRoot = (script: string) => backend.exec(name, script, { asRoot: true });
   let variables: Request['env'];
   const withOurs = (request: Request): Request => ({ ...request, env: { ...variables, ...request.env } });
-  // Files still go over the old channels.
-  const old = { backend, name, container: greeting.container, grace: 2, pids, onStall };
-  const pool = new ChannelPool(old);
-  const connection: Connection = { backend, name, pool, warn: (reason) => line.warn(reason) };
   return {
+    files: new FileLink(line, () => name),
     jobs: new Jobs(line),
     looks: new Looks(line),
     ports: new PortLink(line),
@@ -80,7 +75,6 @@ export async function connect(
     leadsTo: (container) => greeting.container === signatureIn(container),
     assign(user, newName) {
       [name, key] = [newName, user.key];
-      old.name = name;
       void line.setGrace(graceSecondsOf(user.retention));
     },
     onLost(listener) {
@@ -94,14 +88,10 @@ export async function connect(
     },
     run: (run) => commands.run({ ...run, request: withOurs(run.request) }),
     startProcess: (request, ...args) => startProcess(line, withOurs(request), ...args),
-    ...filesOver(connection),
     ping: () => line.ping(),
     isReachable: () => line.isReachable(),
-    close: (grace) => pool.close(grace).then(() => line.close(grace)),
-    destroy() {
-      pool.destroy();
-      line.destroy();
-    },
+    close: (grace) => line.close(grace),
+    destroy: () => line.destroy(),
   };
 }
 

@@ -83,7 +83,7 @@ export class Shutdown implements Participant {
     this.isClosed = true;
     let isClean = false;
     try {
-      for (const { hold } of workers) hold.held?.link.writes?.drop();
+      for (const { hold } of workers) void hold.held?.link.files.endWrites();
       isClean = containers.removeSync(wanted, timeoutMs);
       this.#pool.removeSync(deadline - performance.now());
     } finally {

@@ -1,8 +1,8 @@
 import type { Files } from '../../contract/files.js';
+import { MAX_FILE_BYTES } from '../../link/files/limits.js';
+import { fileTooLarge } from '../../link/files/whole.js';
 import { bytes, sandboxPath } from '../../options/call.js';
 import { listOptions, readFileOptions, removeOptions, writeOptions } from '../../options/files.js';
-import { MAX_FILE_BYTES } from '../../shell/files/limits.js';
-import { fileTooLarge } from '../../shell/files/whole.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import { download, upload } from './copies.js';
 import { placeOf } from './place.js';
@@ -12,23 +12,23 @@ export function filesOf(reach: Reach): Files {
   return {
     async stat(path) {
       const place = placeOf(reach, path);
-      return inSandbox(reach, ({ link }, signal) => link.statFile(place, signal));
+      return inSandbox(reach, ({ link }, signal) => link.files.stat(place, signal));
     },
     async list(path, options) {
       const [place, { depth = 1 }] = [placeOf(reach, path), listOptions(options, 'options')];
-      return inSandbox(reach, ({ link }, signal) => link.listFiles(place, depth, signal));
+      return inSandbox(reach, ({ link }, signal) => link.files.list(place, depth, signal));
     },
     async mkdir(path) {
       const place = placeOf(reach, path);
-      return inSandbox(reach, ({ link }, signal) => link.makeFolder(place, signal));
+      return inSandbox(reach, ({ link }, signal) => link.files.mkdir(place, signal));
     },
     async move(from, to) {
       const [place, target] = [placeOf(reach, from, 'from'), sandboxPath(to, 'to')];
-      return inSandbox(reach, ({ link }, signal) => link.moveFile(place, target, signal));
+      return inSandbox(reach, ({ link }, signal) => link.files.move(place, target, signal));
     },
     async remove(path, options) {
       const [place, { recursive = false }] = [placeOf(reach, path), removeOptions(options, 'options')];
-      return inSandbox(reach, ({ link }, signal) => link.removeFile(place, recursive, signal));
+      return inSandbox(reach, ({ link }, signal) => link.files.remove(place, recursive, signal));
     },
     upload: (hostPath, path, options) => upload(reach, hostPath, path, options),
     download: (path, hostPath, options) => download(reach, path, hostPath, options),
@@ -48,13 +48,13 @@ export async function writeWholeFile(
   const content = bytes(data, 'data');
   if (content.length > MAX_FILE_BYTES) throw fileTooLarge(path);
   const transfer = { path, bytes: content.length };
-  await inSandbox(reach, ({ link }, signal) => link.writeFile(place.start, path, content, signal, mode), transfer);
+  await inSandbox(reach, ({ link }, signal) => link.files.writeFile(place, content, signal, mode), transfer);
 }
 
 export async function readWholeFile(reach: Reach, path: string, extra?: unknown): Promise<Buffer> {
   readFileOptions(extra);
   const place = placeOf(reach, path);
-  return inSandbox(reach, ({ link }, signal, onProgress) => link.readFile(place.start, path, signal, onProgress), {
+  return inSandbox(reach, ({ link }, signal, onProgress) => link.files.readFile(place, signal, onProgress), {
     path,
   });
 }

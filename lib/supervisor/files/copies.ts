@@ -1,10 +1,9 @@
 import { statSync } from 'node:fs';
 import type { DownloadReport, TransferOptions } from '../../contract/files.js';
+import type { Copy } from '../../link/files/copy.js';
+import { Attempt } from '../../link/files/failures.js';
+import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../link/files/limits.js';
 import * as check from '../../options/files.js';
-import type { Copy } from '../../shell/files/copy.js';
-import { Attempt } from '../../shell/files/failures.js';
-import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../shell/files/limits.js';
-import type { Place } from '../../shell/files/programs.js';
 import { unlessAborted, withSignals } from '../../util/abort.js';
 import { contained } from '../../util/contain.js';
 import type { Reach } from '../key/reach.js';
@@ -12,7 +11,6 @@ import type { Link } from '../shared/link.js';
 import { placeOf } from './place.js';
 
 interface Order extends TransferOptions {
-  place: Place;
   hostPath: string;
   attempt: Attempt;
 }
@@ -20,7 +18,7 @@ interface Order extends TransferOptions {
 /** It keeps its place in the key's order until its path is resolved, and then runs beside later calls. */
 async function run<T>(
   { access, worker }: Reach,
-  { place, hostPath, attempt, signal: callerSignal, onProgress }: Order,
+  { hostPath, attempt, signal: callerSignal, onProgress }: Order,
   carry: (link: Link, copy: Copy) => Promise<T>,
 ): Promise<T> {
   let moved = 0;
@@ -38,9 +36,7 @@ async function run<T>(
       ({ link }, stopped, stepAside) =>
         withSignals([callerSignal, stopped], async (signal) => {
           signal.throwIfAborted();
-          const located = await link.locateFile(place, attempt, signal);
-          stepAside(0);
-          carrying = carry(link, { located, hostPath, attempt, signal, onMoved });
+          carrying = carry(link, { hostPath, attempt, signal, onBegun: () => stepAside(0), onMoved });
           return carrying;
         }),
       { tidied },
@@ -70,7 +66,7 @@ export async function upload(reach: Reach, from: string, path: string, options: 
   } catch (error) {
     throw attempt.onHost(error);
   }
-  await run(reach, { ...given, place, hostPath, attempt }, (link, copy) => link.upload(copy));
+  await run(reach, { ...given, hostPath, attempt }, (link, copy) => link.files.upload(place, copy));
 }
 
 export async function download(reach: Reach, path: string, to: string, options: unknown): Promise<DownloadReport> {
@@ -81,7 +77,7 @@ export async function download(reach: Reach, path: string, to: string, options: 
     ...given
   } = check.downloadOptions(options, 'options');
   const attempt = attemptTo('download', path, hostPath);
-  return run(reach, { ...given, place, hostPath, attempt }, (link, copy) =>
-    link.download(copy, { maxBytes, outsideLinks }),
+  return run(reach, { ...given, hostPath, attempt }, (link, copy) =>
+    link.files.download(place, copy, { maxBytes, outsideLinks }),
   );
 }

@@ -1,5 +1,5 @@
+import type { Place } from '../../link/files/files.js';
 import { sandboxPath } from '../../options/call.js';
-import type { Place } from '../../shell/files/programs.js';
 import type { Reach } from '../key/reach.js';
 
 /** Read `start` only once the call has its container: the key's record may hold it. */

@@ -147,7 +147,6 @@ export class Hold {
   /** Removes every container of a key whose data is about to be replaced, under its lock. A failure is not retried. */
   async vacate(entry: Entry, { reason, dying }: Cause): Promise<Omit<LifecycleReport, 'data'>> {
     const { context, key, held } = this;
-    await held?.link.writes?.end();
     this.#state = { name: 'removing', held, failed: undefined };
     const removal = { key, reason, held, dying, others: { entry, passes: () => true } };
     const { commandsKilled, jobsKilled, container } = await removeSandbox(context, removal).catch(async (error) => {

@@ -13,7 +13,7 @@ interface WholeFile {
   bytes?: number;
 }
 
-/** An upload or a download, which has an exec of its own. It steps aside at its first report of progress. */
+/** An upload or a download. It steps aside at its first report of progress. */
 interface Copy {
   /** Resolves once it has deleted its drafts. A stop waits for that before it removes the container. */
   tidied(): Promise<unknown>;

@@ -154,7 +154,6 @@ export class KeyWorker {
       // With nothing to remove, later calls need not wait behind this one.
       if (call === 'endTurn' && hold.lifetime !== 'turn') return undefined;
       await earlier;
-      await hold.held?.link.writes?.end();
       const isUp = hold.lifetime === 'persistent' && (await hold.held?.link.ping());
       const removed = await hold.change(() => hold.leave(call, { reason: `${call}() was called`, isAsked: true }));
       if (!removed) return describeKey(hold, isUp);
@@ -287,7 +286,6 @@ export class KeyWorker {
     return this.#enqueue(async () => {
       await earlier;
       stopOvertaking();
-      await this.hold.held?.link.writes?.end();
       this.#hooks.beforeStop(this.hold);
       return task(dying);
     });

@@ -99,7 +99,9 @@ export class Gateway {
 
   /** '' if it can't be read. The network works without it. */
   async #readHostname(signal: AbortSignal): Promise<string> {
-    const read = await this.#link.readFile('/', '/proc/sys/kernel/hostname', signal, () => {}).catch(() => undefined);
+    const read = await this.#link.files
+      .readFile({ start: '/', path: '/proc/sys/kernel/hostname' }, signal)
+      .catch(() => undefined);
     signal.throwIfAborted();
     return canonicalHost(read?.toString('latin1', 0, 256).trim() ?? '') ?? '';
   }

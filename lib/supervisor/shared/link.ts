@@ -2,12 +2,12 @@ import type { Container } from '../../contract/backend.js';
 import type { SandboxProcess, TerminalSize } from '../../contract/processes.js';
 import type { Mount, Retention, Spec } from '../../contract/spec.js';
 import type { Ending, Run } from '../../link/command.js';
+import type { FileLink } from '../../link/files/files.js';
 import type { Jobs } from '../../link/jobs.js';
 import type { GraceSeconds } from '../../link/line.js';
 import type { Looks } from '../../link/looks.js';
 import type { PortLink } from '../../link/ports/ports.js';
 import type { Request } from '../../link/request.js';
-import type { FileLink } from '../../shell/files/index.js';
 
 /** Certificates in PEM. */
 export interface Trust {
@@ -20,7 +20,8 @@ export interface Trust {
  * This process's open way into one container, and all that the supervisor asks of its agent.
  * A call throws Unreachable only if it has provably not begun.
  */
-export interface Link extends FileLink {
+export interface Link {
+  readonly files: FileLink;
   readonly jobs: Jobs;
   readonly looks: Looks;
   readonly ports: PortLink;

@@ -54,6 +54,7 @@ export async function removeSandbox(context: Context, removal: Removal): Promise
     return await context.cleaners.run(async (signal) => {
       const [own] = await Promise.all([
         held && endJobsOver(context, key, held.link, signal),
+        held?.link.files.endWrites(),
         dying && within(LAST_WORDS_MS, dying),
       ]);
       // One that is silent on an open channel would be so on a new one.

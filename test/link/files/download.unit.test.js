@@ -1,16 +1,28 @@
-// What a sandbox answers to download() may be any archive at all.
+// What a sandbox answers to download() may be any entries at all.
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import fc from 'fast-check';
-import tar from 'tar-stream';
 import { expect, onTestFinished, test } from 'vitest';
-import { receive } from '../../../dist/shell/files/download.js';
-import { Attempt } from '../../../dist/shell/files/failures.js';
+import { receive } from '../../../dist/link/files/download.js';
+import { encodeEntry } from '../../../dist/link/files/entry.js';
+import { Attempt } from '../../../dist/link/files/failures.js';
 import { failureOf } from '../../support/failure.js';
 
 const TOP = { name: './', type: 'directory', mode: 0o755 };
+
+const { S_IFREG, S_IFDIR, S_IFLNK, S_IFIFO } = fs.constants;
+const TYPES = { file: S_IFREG, link: S_IFREG, directory: S_IFDIR, symlink: S_IFLNK, fifo: S_IFIFO };
+
+/** Only a name that starts with "./" is one of the tree's. */
+const pathOf = (name) => name.replace(/^\.(\/$|(?=\/))/, '');
+
+function bytesOf({ name, type = 'file', mode = 0o644, linkname }) {
+  const contents = Buffer.from(type === 'file' ? 'written' : '');
+  const link = { symlink: linkname, link: pathOf(linkname ?? '') }[type] ?? '';
+  const entry = { mode: TYPES[type] | mode, mtimeMs: 0, size: contents.length, path: pathOf(name), link };
+  return Buffer.concat([encodeEntry(entry), contents]);
+}
 
 function place() {
   const folder = fs.mkdtempSync(join(tmpdir(), 'sandkeeper-test-'));
@@ -21,17 +33,13 @@ function place() {
 }
 
 async function download(hostPath, entries, { maxBytes = Infinity, outsideLinks = false } = {}) {
-  const pack = tar.pack();
-  for (const entry of entries) pack.entry({ ...entry }, (entry.type ?? 'file') === 'file' ? 'written' : undefined);
-  pack.finalize();
+  const bytes = Buffer.concat(entries.map(bytesOf));
   const chunks = (async function* () {
-    yield Buffer.from('41ed 0 0\n');
-    yield await buffer(pack);
+    for (let start = 0; start < bytes.length; start += 29) yield bytes.subarray(start, start + 29);
   })();
   const attempt = new Attempt('download');
   const copy = { hostPath, attempt, signal: new AbortController().signal, onMoved() {} };
-  const answer = { chunks, checkTree: async () => {} };
-  return receive(copy, { maxBytes, outsideLinks }, answer).catch((error) => Promise.reject(attempt.onHost(error)));
+  return receive(copy, { maxBytes, outsideLinks }, chunks).catch((error) => Promise.reject(attempt.onHost(error)));
 }
 
 const factsOf = (path) => {

@@ -10,11 +10,11 @@ import { failureOf, mainEngine, scratchFolder } from '../../support/world.js';
 const LARGE = 16_000_000;
 const CHANGED = { code: 'FILE_ERROR', message: /changed while it was read/ };
 
-describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
+describe('in one sandbox', () => {
   let world, box, files;
   sharingWorld(mainEngine, (shared) => {
     world = shared;
-    box = world.box({ image: mainEngine.images[image] });
+    box = world.box({ image: mainEngine.images.ash });
     files = box.files;
   });
 
@@ -82,10 +82,8 @@ describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
     const reads = [
       () => files.download('live/é:f', join(host, 'file'), { onProgress: meanwhile(script) }),
       () => streamed(script, how === 'shrinks' ? undefined : { start: 1, end: LARGE - 2 }),
+      () => files.download('live', host, { onProgress: meanwhile(script) }),
     ];
-    // busybox's tar does not look.
-    if (image === 'debian' || how === 'shrinks')
-      reads.push(() => files.download('live', host, { onProgress: meanwhile(script) }));
     for (const read of reads) {
       await fresh();
       expect(await failureOf(read()), String(read)).toMatchObject(CHANGED);
@@ -105,7 +103,7 @@ describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
 
   test('readFile() gives one version of a file that is being rewritten', async () => {
     // Once a reader has got a megabyte in, both ends of the file are rewritten.
-    const writer = `until grep -qs '^pos:.[0-9]\\{7\\}' /proc/[0-9]*/fdinfo/[03]; do :; done
+    const writer = `until grep -qs '^pos:.[0-9]\\{7\\}' /proc/[0-9]*/fdinfo/*; do :; done
       for at in 0 ${LARGE - 1}; do printf x | dd of=live/é:f bs=1 seek=$at conv=notrunc; done`;
     await fresh();
     const job = await box.spawn(writer);
@@ -119,7 +117,15 @@ describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
   test("a file of the host's that shrinks or is overwritten during its upload is an error", async () => {
     const host = scratchFolder();
     const path = join(host, 'file');
-    const edits = [() => fs.truncateSync(path, 2e6), () => fs.writeFileSync(path, 'new', { flag: 'r+' })];
+    const overwriteAndGrow = () => {
+      fs.writeFileSync(path, 'new', { flag: 'r+' });
+      fs.truncateSync(path, 5e6);
+    };
+    const edits = [
+      () => fs.truncateSync(path, 2e6),
+      overwriteAndGrow,
+      () => fs.writeFileSync(path, 'new', { flag: 'r+' }),
+    ];
     for (const onProgress of edits) {
       for (const source of [path, host]) {
         fs.writeFileSync(path, Buffer.alloc(4e6));
@@ -128,5 +134,11 @@ describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
       }
     }
     expect(await failureOf(files.stat('sent'))).toMatchObject({ reason: 'not-found' });
+  });
+
+  test("a log of the host's that grows during its upload arrives", async () => {
+    const host = writeFiles(scratchFolder(), { log: Buffer.alloc(4e6, 'x') });
+    await files.upload(host, 'logs', { onProgress: () => fs.appendFileSync(join(host, 'log'), 'more') });
+    expect((await files.stat('logs/log')).size).toBe(4e6);
   });
 });

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { finished } from 'node:stream/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { printed, writeFiles } from '../../support/inside.js';
@@ -40,10 +41,10 @@ test('a git repository goes in and out, and passes git fsck on both sides', asyn
   );
 });
 
-describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
+describe('as a user other than root', () => {
   let box, files;
   sharingWorld(mainEngine, (world) => {
-    box = world.box({ image: mainEngine.images[image], user: '1234:1234', tmpMb: 1 });
+    box = world.box({ image: mainEngine.images.ash, user: '1234:1234', tmpMb: 1 });
     files = box.files;
   });
 
@@ -63,6 +64,36 @@ describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
     await files.upload(sent, 'tree');
     await files.download('tree', back, { outsideLinks: true });
     expect(sh('cat a/own a/file; stat -c %a a/own', back)).toBe('mine\n1\n755\n');
+  });
+
+  test('a name that is not UTF-8 goes in and out as it is', async () => {
+    const [sent, back] = [scratchFolder(), scratchFolder()];
+    const name = Buffer.from('caf\xe9', 'latin1');
+    fs.writeFileSync(Buffer.concat([Buffer.from(`${sent}/`), name]), '');
+    await files.upload(sent, 'latin');
+    await files.download('latin', back);
+    expect(fs.readdirSync(back, 'buffer')).toEqual([name]);
+  });
+
+  test('a tree is moved to another file system with its links and modes, and never into itself', async () => {
+    await printed(box, 'mkdir -p far/in; cd far; echo 1 >in/a; ln in/a b; ln -s b c; mkfifo d; chmod 750 in; cd ..');
+    expect((await failureOf(files.move('far', 'far/new/self'))).message).toContain('inside itself');
+    await files.move('far', '/dev/shm/new/far');
+    expect(
+      await printed(
+        box,
+        'cd /dev/shm/new; echo $(ls -A . far; stat -c %a far/in; stat -c %h far/b; cat far/c); cd /workspace',
+      ),
+    ).toBe('.: far far: b c d in 750 2 1');
+    expect(await failureOf(files.stat('far'))).toMatchObject({ reason: 'not-found' });
+  });
+
+  test('many open streams hold up no other file call', async () => {
+    const streams = Array.from({ length: 300 }, (_, n) => files.createWriteStream(`many/${n}`));
+    await Promise.all(streams.map((stream) => new Promise((resolve) => stream.write('x', resolve))));
+    await box.writeFile('beside', '');
+    await Promise.all(streams.map((stream) => finished(stream.end())));
+    expect((await files.list('many')).map(({ size }) => size)).toEqual(Array(300).fill(1));
   });
 
   test('an upload refuses to replace a link to a folder, and changes nothing', async () => {
@@ -143,6 +174,14 @@ describe.each(['ash', 'debian'])('with the tools of %s', (image) => {
       'file\nold\n',
     ]);
   });
+});
+
+test('an upload is merged into a mount that lies in its target', async () => {
+  const mounted = writeFiles(scratchFolder(), { old: 'old', 'in/kept': 'kept' });
+  const box = new World(mainEngine).box({ mounts: [`${mounted}:/workspace/mounted`] });
+  await box.files.upload(writeFiles(scratchFolder(), { top: '', 'mounted/old': 'new', 'mounted/in/added': '' }), '.');
+  expect(sh('echo $(find . -type f | sort; cat old)', mounted)).toBe('./in/added ./in/kept ./old new\n');
+  expect(await printed(box, 'echo $(ls -A)')).toBe('mounted top');
 });
 
 test("neither stop() nor a host's SIGKILL leaves a draft, in the sandbox or on the host", async () => {

@@ -1,6 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Call } from '../../../dist/link/wire/call.js';
 import { engines, failureOf, World } from '../../support/world.js';
 
 test.each(engines)('on $name, a file that no rename can replace is written in place', async (engine) => {
@@ -31,11 +32,14 @@ test.each(engines)('on $name, a file that no rename can replace is written in pl
 });
 
 test('a transfer that is cut short leaves a file with hard links as it was', async () => {
-  const world = new World(engines[0]);
-  // Large data has an exec of its own, whose program opens a descriptor of the waiting command.
-  const binary = world.faultyBinary('case "$*" in *"exec 3>/proc/"*) head -c 1000 | "$real" "$@"; exit ;; esac');
-  const box = world.box({}, { backend: world.backend({ binary }) });
+  const box = new World(engines[0]).box();
   await box.exec('echo old >one; ln one two');
+  const { write } = Call.prototype;
+  onTestFinished(() => vi.restoreAllMocks());
+  vi.spyOn(Call.prototype, 'write').mockImplementationOnce(async function (bytes) {
+    await write.call(this, bytes.subarray(0, 1000));
+    this.drop();
+  });
   expect((await failureOf(box.writeFile('one', Buffer.alloc(2_000_000)))).message).toContain('did not arrive whole');
   expect((await box.exec('cat one two; ls -A')).stdout).toBe('old\nold\none\ntwo\n');
 });

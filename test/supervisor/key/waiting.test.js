@@ -1,8 +1,9 @@
 // Each fault here holds for ever, so a call that waited behind it would never end.
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
-import { backendWith, leaveSandbox } from '../../support/retention.js';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Call } from '../../../dist/link/wire/call.js';
+import { leaveSandbox } from '../../support/retention.js';
 import { engines, failureOf, mainEngine, World } from '../../support/world.js';
 
 /** An engine client that hangs in `verb` until `mend()`. `pids()` has those that it has caught. */
@@ -68,9 +69,13 @@ test('a transfer runs beside commands', async () => {
   const gate = new Promise((resolve) => {
     letThrough = resolve;
   });
-  // Large input travels over an exec of its own, which writes to the command's descriptor.
-  const exec = (open, _name, script) => (script.includes('/fd/6') ? gate.then(open) : open());
-  const box = world.box({}, { backend: backendWith(world, { exec }) });
+  const { write } = Call.prototype;
+  onTestFinished(() => vi.restoreAllMocks());
+  vi.spyOn(Call.prototype, 'write').mockImplementation(async function (bytes) {
+    if (bytes.length > 1024 * 1024) await gate;
+    return write.call(this, bytes);
+  });
+  const box = world.box();
   const written = box.writeFile('large', Buffer.alloc(8 * 1024 * 1024));
   expect(await box.exec('test -e large')).toMatchObject({ exitCode: 1 });
   letThrough();

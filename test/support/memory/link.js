@@ -12,6 +12,11 @@ let jobCount = 0;
 export class MemoryLink {
   isClosed = false;
   commands = 0;
+  files = {
+    readFile: (...args) => this.#readFile(...args),
+    writeFile: (...args) => this.#writeFile(...args),
+    endWrites: async () => {},
+  };
   jobs = {
     start: (...args) => this.#startJob(...args),
     list: (...args) => this.#listJobs(...args),
@@ -76,7 +81,7 @@ export class MemoryLink {
     }
   }
 
-  async readFile(_start, path, signal, onProgress) {
+  async #readFile({ path }, signal, onProgress) {
     await this.#reach('exec', signal);
     this.#note(`read ${path}`);
     const data = this.#container.files.get(path);
@@ -86,7 +91,7 @@ export class MemoryLink {
     return data;
   }
 
-  async writeFile(_start, path, data, signal) {
+  async #writeFile({ path }, data, signal) {
     await this.#reach('exec', signal);
     this.#note(`write ${path}`);
     await this.#transfer(data, signal);

@@ -3,9 +3,9 @@ import { chmodSync, lstatSync, mkdirSync, renameSync, type Stats, statSync, unli
 import { readdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { openStream } from '../../host/subprocess.js';
-import { fromBytes, toBytes } from '../quoting.js';
-import { FILE_DISCARD } from '../scripts.generated.js';
+import { DISCARD_DOWNLOAD } from '../scripts.generated.js';
 import { type Copy, pacer } from './copy.js';
+import { fromBytes, raw, toBytes } from './entry.js';
 import { shown } from './failures.js';
 
 export interface Attributes {
@@ -15,9 +15,6 @@ export interface Attributes {
 
 /** By path below the tree, which is '' for the tree itself. A folder comes before what it holds. */
 export type Folders = Map<string, Attributes>;
-
-/** Paths are byte strings here, so that a name which is not UTF-8 stays as it is. */
-export const raw = (path: string): Buffer => Buffer.from(path, 'latin1');
 
 const look = (path: string): Stats | undefined => lstatSync(raw(path), { throwIfNoEntry: false });
 
@@ -48,7 +45,7 @@ export async function throughDraft(
 
   const parent = there?.isDirectory() ? hostPath : nearestThere(dirname(hostPath));
   const draft = join(parent, `.sandkeeper-${randomBytes(8).toString('hex')}`);
-  const args = ['-c', FILE_DISCARD, 'sandkeeper', draft];
+  const args = ['-c', DISCARD_DOWNLOAD, 'sandkeeper', draft];
   const env = { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}` };
   const discarder = await openStream({ file: '/bin/sh', args, cwd: '/', env });
   try {

@@ -1,9 +1,9 @@
 import { lstatSync, readlinkSync, unlinkSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import type { OutsideLink } from '../../contract/files.js';
-import { fromBytes, toBytes } from '../quoting.js';
 import { type Copy, pacer } from './copy.js';
-import { type Folders, raw } from './host-draft.js';
+import { fromBytes, raw, toBytes } from './entry.js';
+import type { Folders } from './host-draft.js';
 import { MAX_LINKS_LEFT_OUT, MAX_LISTING_BYTES } from './limits.js';
 
 /** The names that one link and those it leads through may hold. It ends a loop. */

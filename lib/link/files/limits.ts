@@ -11,7 +11,7 @@ export const DEFAULT_MAX_DOWNLOAD_BYTES = 10 * 1024 * MIB;
 /** Of one tree, up or down. */
 export const MAX_ENTRIES = 1_000_000;
 export const MAX_DEPTH = 256;
-/** For an entry's path and its link's together. busybox's tar passes over a longer header. */
+/** For an entry's path and its link's together. */
 export const MAX_PATH_BYTES = 4000;
 
 /** A download remembers its folders, to give them their modes last. */
