@@ -45,7 +45,6 @@ export class Call {
   #isMidWrite = false;
   #awaitsCredit = false;
   #wakeWriter: Deferred<void> | undefined;
-  #awaitsCredit = false;
 
   constructor(send: Send, listener: Listener) {
     this.#send = send;
