@@ -100,7 +100,7 @@ export class Chaos {
     while (!this.#isOver) await Promise.all([this.#look().catch(() => {}), sleep(1000)]);
   }
 
-  /** With every host dead, a container ends or sleeps by itself, unless a process, a relay or a transfer is left in it. */
+  /** With every host dead, a container ends or sleeps by itself, unless a process or a transfer is left in it. */
   async #stillAwake() {
     return (await this.stage.ours())
       .filter(({ id, state }) => ['running', 'paused'].includes(state) && !this.#pausedByHand.has(id))

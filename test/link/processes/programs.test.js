@@ -111,7 +111,7 @@ test('a process counts as use, and neither endTurn() nor release() waits for it'
   await expect.poll(() => world.processes()).not.toContain('cat -u');
 });
 
-test("a host's SIGKILL ends its process, its terminal and its relay in a sandbox that stays", async () => {
+test("a host's SIGKILL ends its process, its terminal and its connection in a sandbox that stays", async () => {
   const world = new World(mainEngine);
   const box = world.box();
   const host = world.host(`const box = supervisor.sandbox('key');
