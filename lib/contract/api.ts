@@ -78,6 +78,8 @@ export interface StartOptions extends SpawnOptions {
   signal?: AbortSignal;
   /** Gives it a terminal of this size. */
   pty?: TerminalSize;
+  /** If it ends by itself, what it has left running goes on, as after a command. */
+  keepBackground?: boolean;
 }
 
 export interface Job {

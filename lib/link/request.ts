@@ -11,6 +11,8 @@ export interface Request {
   saves?: boolean;
   /** stderr goes where stdout does. */
   mergesOutput?: boolean;
+  /** For a live process: its own end kills nothing else. */
+  keepsBackground?: boolean;
   cwd?: string;
   /** Values for this command alone. */
   env?: Readonly<Record<string, string>>;

@@ -21,6 +21,7 @@ export const startOptions = fields({
   ...shellOptions,
   signal: abortSignal,
   pty: terminalSize,
+  keepBackground: boolean,
 } satisfies Record<keyof StartOptions, Parser<unknown>>);
 
 /** Those that every shell on Linux knows by name. The host's own list may be another system's. */

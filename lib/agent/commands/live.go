@@ -14,6 +14,8 @@ type StartRequest struct {
 	// ID is the host's name for it in later calls.
 	ID       string `json:"id"`
 	Terminal *Size  `json:"terminal"`
+	// KeepsBackground: its own end kills nothing else.
+	KeepsBackground bool `json:"keepsBackground"`
 }
 
 // Start notes that the process has begun, and gives its Ending once all that it started is dead too.
@@ -24,7 +26,7 @@ func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) 
 		return nil, err
 	}
 	defer closeTerminal()
-	defer process.abandon()
+	defer process.leave()
 	process.publish(process.Pid, liveProcess)
 	defer process.withdraw()
 	holder.setLive(request.ID, process)
@@ -41,7 +43,9 @@ func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) 
 	case <-call.Done():
 		ending.IsInterrupted = true
 	}
-	ending.HasSurvivors = !process.Family().End(proc.Grace)
+	if ending.IsInterrupted || !request.KeepsBackground {
+		ending.HasSurvivors = !process.Family().End(proc.Grace)
+	}
 	finishOutput()
 	return ending, nil
 }

@@ -81,7 +81,10 @@ func (process *piped) relay(call *wire.Call) (finish func()) {
 // leave lets what the command has left running go on writing, to nobody.
 func (process *piped) leave() {
 	process.Close()
-	process.input.Close()
+	// For a terminal, this is the hang-up.
+	if process.input.Close(); process.input == process.output {
+		return
+	}
 	for _, output := range []*sys.File{process.output, process.errors} {
 		if !output.HasWriters() {
 			output.Close()

@@ -22,12 +22,12 @@ function neverBegun(): SandboxProcess {
 export async function startProcess(
   reach: Reach,
   draft: Draft,
-  { pty, signal = NEVER }: Pick<StartOptions, 'pty' | 'signal'>,
+  { pty, keepBackground, signal = NEVER }: StartOptions,
 ): Promise<SandboxProcess> {
   if (signal.aborted) return neverBegun();
   const opening = reach.worker().open(reach.access, async (held, overtaken) => {
     signal.throwIfAborted();
-    const request = draft.complete(held);
+    const request = { ...draft.complete(held), keepsBackground: keepBackground };
     const starting = withSignals([signal, overtaken], (either) => held.link.startProcess(request, pty, either));
     const exited = refusalsOf(held.link)
       .during(async () => (await starting).exited)

@@ -53,6 +53,16 @@ describe.each(engines)('shell on $name', (engine) => {
     expect(world.states()).toEqual(['running']);
   });
 
+  test('what it was told to leave in the background outlives its exit', async () => {
+    const world = new World(engine);
+    const terminal = await openShell(world, '--image', engine.images.bash);
+    terminal.type('nohup sleep 601 >/dev/null 2>&1 &');
+    await expect.poll(() => leftIn(world)).toContain('sleep 601');
+    terminal.type('exit');
+    await terminal.shows('<ended 0>');
+    expect(leftIn(world)).toEqual(['sleep 601']);
+  });
+
   test('closing the terminal ends the shell and what it started, and keeps the sandbox', async () => {
     const world = new World(engine);
     const terminal = await openShell(world, '--image', engine.images.bash);

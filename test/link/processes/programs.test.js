@@ -85,6 +85,16 @@ describe('real programs', () => {
     expect((await box.exec('ls begun')).exitCode).toBe(2);
   });
 
+  test('with keepBackground, what it leaves can still write after its end, and kill() still ends all', async () => {
+    const writer = '(until [ -e cue ]; do sleep 0.02; done; head -c 300000 /dev/zero && touch wrote) &';
+    expect(await (await box.start(writer, { keepBackground: true })).exited).toEqual(exitedWith(0));
+    expect(await box.exec('touch cue; until [ -e wrote ]; do sleep 0.02; done')).toMatchObject({ exitCode: 0 });
+    const killed = await talkTo(box, 'sleep 601 & echo begun; wait', { keepBackground: true });
+    await killed.shows('begun');
+    await killed.process.kill();
+    await expectNothingLeft(box);
+  });
+
   test('bad input is named', async () => {
     expect(await failureOf(box.start('cat', { pty: { cols: 0, rows: 1 } }))).toMatchObject({ message: /pty.cols/ });
     const process = await box.start('cat');
