@@ -58,3 +58,12 @@ test('an argument that a call does not take is refused, and the file stays as it
     expect(await failureOf(call())).toMatchObject({ code: 'INVALID_OPTION', message: expect.stringContaining(words) });
   expect(await box.readFile('file')).toEqual(Buffer.from('text'));
 });
+
+test('file calls work while the sandbox is at its limit of processes', async () => {
+  const box = new World(engines[0]).box({ pids: 64 });
+  const job = await box.spawn('while :; do sleep 600 & done');
+  await expect.poll(async () => (await job.logs()).output).toMatch(/fork/);
+  const names = Array.from({ length: 4 }, (_, n) => `file-${n}`);
+  await Promise.all(names.map((name) => box.writeFile(name, Buffer.alloc(3e6))));
+  expect((await box.files.list('.')).map(({ path }) => path)).toEqual(names);
+});
