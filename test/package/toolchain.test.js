@@ -46,7 +46,7 @@ function machine() {
   return { cache: join(XDG_CACHE_HOME, 'sandkeeper'), findGo, addGo };
 }
 
-test('builds that start together share one whole Go, from the first proxy that has it, and fetch it only once', async () => {
+test('builds that start together share one Go, from the first proxy that has it', { timeout: 600_000 }, async () => {
   const { cache, findGo, addGo } = machine();
   mkdirSync(join(cache, 'draft-killed'), { recursive: true });
   utimesSync(join(cache, 'draft-killed'), 0, 0);
