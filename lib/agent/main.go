@@ -12,8 +12,10 @@ import (
 	"runtime"
 	"syscall"
 
+	"sandkeeper/agent/helper"
 	"sandkeeper/agent/keeper"
 	"sandkeeper/agent/proc"
+	"sandkeeper/agent/seeds"
 	"sandkeeper/agent/server"
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/sys"
@@ -37,6 +39,12 @@ func play(role, first, second string) error {
 		return server.Tend(first != "")
 	case "join":
 		return server.Join()
+	case "assist":
+		return helper.Serve()
+	case "sow":
+		return seeds.AtStart(first)
+	case "furnish":
+		return os.MkdirAll(first, 0o755)
 	case "prepare":
 		setup.PrepareUser(os.Args[2:])
 		return nil

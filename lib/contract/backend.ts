@@ -126,6 +126,8 @@ export interface CopyJob {
   spec: Spec;
   /** The `source` of the key's storage. */
   source: string;
+  /** As in `CreateRequest`, for a container that does the copying. */
+  agentFolder?: string | undefined;
 }
 
 export interface CaptureJob extends CopyJob {
@@ -228,6 +230,6 @@ export interface Backend {
   /** Finds what containers with these labels left when someone else removed them, and removes it unless it's a dry run. */
   removeLeftovers?(labels: Labels, dryRun: boolean, signal: AbortSignal): Promise<{ id: string; what: string }[]>;
   /** Empties a host folder that holds files which only the sandbox's root may delete. `removeLeftovers(labels)` must find what it leaves. */
-  scrub?(path: string, image: string, signal: AbortSignal, labels: Labels): Promise<void>;
+  scrub?(path: string, image: string, signal: AbortSignal, labels: Labels, agentFolder?: string): Promise<void>;
   diagnose?(signal: AbortSignal): Promise<Diagnosis[]>;
 }

@@ -92,13 +92,17 @@ export async function create(
   refuseTooFewPids(asked);
   const launch: Launch = { ...asked, request: fitEgress(asked) };
   try {
-    const storage = await planStorage(client, launch, signal);
-    const seeding = await seed(client, launch, storage, signal);
+    const storage = await planStorage(engine, launch, signal);
+    const seeding = await seed(engine, launch, storage, signal);
     const startup = startupOf(launch, storage, seeding);
     return await start(engine, launch, storage, startup, signal).finally(seeding.helper?.close);
   } catch (error) {
-    if (error instanceof HelperFailure) return refusal(client, launch, error.result, signal);
-    throw error;
+    if (!(error instanceof HelperFailure)) throw error;
+    if (error.kind !== 'slow') return refusal(client, launch, error.result, signal);
+    throw new SandboxError(
+      'CREATE_FAILED',
+      `Could not read the files of the image ${request.spec.image}: ${error.message}. Check the engine's load, and that the image's /bin/sh works.`,
+    );
   }
 }
 

@@ -77,7 +77,7 @@ export function createBackend(
       rename: (container, newName, signal) => route.rename(container, newName, signal),
       watchForDeath: () => watchForDeath(client),
     },
-    scrub: (path, image, signal, labels) => scrub(engine, path, image, labels, signal),
+    scrub: (...args) => scrub(engine, ...args),
     diagnose: (signal) => diagnose(client, signal),
     snapshots: copierOf(engine),
   };

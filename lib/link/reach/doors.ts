@@ -38,6 +38,11 @@ export class Doors {
     return this.#whole(this.#pathOf(creation), signal);
   }
 
+  /** The one for helper containers that belong to no create. It stays. */
+  forHelpers(signal: AbortSignal): Promise<string | undefined> {
+    return this.#whole(join(this.#folder, 'for-helpers'), signal);
+  }
+
   /** One that another version has made is given what this one needs. */
   async of(container: Container, signal: AbortSignal): Promise<Pick<Way, 'door' | 'isStarting'>> {
     const [door, isStarting] = [this.#pathOf(creationOf(container)), this.#starting.delete(creationOf(container))];

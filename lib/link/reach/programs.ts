@@ -6,6 +6,15 @@ const FINDING = `_sk_build=${script.AGENT_BUILD}\n${script.FIND_AGENT}`;
 
 export const JOIN = [FINDING, script.RECEIVE_AGENT, script.JOIN].join('\n');
 
+/** A helper container's main process, and the exec that brings it the agent if it asks. */
+export const ASSIST = [FINDING, script.ASSIST].join('\n');
+export const DELIVER = [
+  FINDING,
+  script.RECEIVE_AGENT,
+  'PATH=$PATH:/usr/bin:/bin',
+  '_sk_receive_agent "$_sk_run" && exec "$_sk_agent" install',
+].join('\n');
+
 /** It writes in /etc, so a backend runs it as the container starts only where that is not the host's. */
 export const TRUST_PROGRAM = `${script.TRUST_REPOSITORIES}\n_sk_trust_repositories 2>/dev/null`;
 
@@ -16,6 +25,11 @@ export function awaitAgentProgram(seconds: number): string {
 
 export function keeperProgram(watch: Watch): string {
   return `${awaitAgentProgram(watch.claim)}\nexec "$_sk_agent" keep ${quote(JSON.stringify(watch))}`;
+}
+
+/** For a main process, before anything else. It leaves `_sk_agent` set. */
+export function seedingProgram(plan: object): string {
+  return `${awaitAgentProgram(60)}\n"$_sk_agent" sow ${quote(JSON.stringify(plan))} || exit\n`;
 }
 
 export function prepareUserProgram(folders: readonly string[]): string {

@@ -91,7 +91,8 @@ export class Archive {
 
   async job(signal: AbortSignal): Promise<CopyJob> {
     const { source } = await this.#context.store.prepareData(this.id, signal);
-    return { scope: this.#context.store.identity().scope, spec: this.#spec, source };
+    const agentFolder = await this.#context.containers.doors?.forHelpers(signal);
+    return { scope: this.#context.store.identity().scope, spec: this.#spec, source, agentFolder };
   }
 
   /** It is a leftover until it is committed. */

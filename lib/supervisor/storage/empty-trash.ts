@@ -5,10 +5,11 @@ import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { keyId, LABEL } from '../../policy/identity.js';
 import type { Context } from '../shared/context.js';
 
-export function scrubWith({ backend, store, signal, settings }: Context, image: string | undefined): Scrub {
+export function scrubWith({ backend, store, containers, signal, settings }: Context, image: string | undefined): Scrub {
   return async (path) => {
+    const agentFolder = await containers.doors?.forHelpers(signal);
     const withImage = async (name: string): Promise<void> =>
-      backend.scrub?.(path, name, signal, { [LABEL.scope]: store.identity().scope });
+      backend.scrub?.(path, name, signal, { [LABEL.scope]: store.identity().scope }, agentFolder);
     // The image that wrote the files may be gone by now.
     const withOurImage = (): Promise<void> => withImage(settings.sandbox.image ?? DEFAULT_SPEC.image);
     await (image ? withImage(image).catch(withOurImage) : withOurImage());

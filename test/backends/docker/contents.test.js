@@ -1,6 +1,7 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { deriveImage } from '../../../fixtures/images/images.js';
 import { printed, writeFiles } from '../../support/inside.js';
 import { engineNamed, engines, failureOf, mainEngine, scratchFolder, World } from '../../support/world.js';
@@ -24,23 +25,31 @@ const SEEN = [
   ...['77:88 755', '1000:0 644', '33:33 2775'],
 ].join('\n');
 
+function mountedDisk(options) {
+  const disk = scratchFolder();
+  execFileSync('mount', ['-t', 'tmpfs', '-o', options, 'tmpfs', disk]);
+  onTestFinished(() => void execFileSync('umount', ['--lazy', disk]));
+  return disk;
+}
+
 const helpersOf = (world, scope) => world.cli('ps', '--all', '--quiet', `--filter=label=sandkeeper.helper=${scope}`);
 const scopeOf = (world) => world.containers()[0].labels['sandkeeper.scope'];
 
-/** A sandbox whose image has a cp that stops half way, for as long as its workspace holds no `go`. */
+/** A sandbox whose seeding helper never gets its call, and has half a draft, so long as `binary` is the engine's client. */
 function slowSeeding(world) {
   const { engine } = world;
-  const slowCopy = `RUN printf '#!/bin/sh\\n[ -e "$3/../go" ] && exec busybox cp "$@"\\nmkdir "$3/many"; sleep 600\\n' >/usr/bin/cp && chmod +x /usr/bin/cp`;
-  const image = deriveImage(engine, engine.images.dash, [MANY_FILES, 'RUN rm -r /root/many', slowCopy]);
+  const image = deriveImage(engine, engine.images.dash, [MANY_FILES, 'RUN rm -r /root/many']);
+  const binary = world.faultyBinary(
+    'case "$*" in *--name=sandkeeper-seed-*) { cat >/dev/null; :; } | "$real" "$@"; exit ;; esac',
+  );
   const workspace = () => join(world.stored('data')[0] ?? '/none', 'workspace');
-  const helpers = () => world.cli('ps', '--all', '--quiet', `--filter=ancestor=${image}`);
+  const helpers = (...filters) => world.cli('ps', '--all', '--quiet', `--filter=ancestor=${image}`, ...filters);
   async function isHalfWay() {
-    await expect
-      .poll(() => existsSync(join(workspace(), '.sandkeeper-seed.draft/many')), { timeout: 60_000 })
-      .toBe(true);
-    expect(helpers()).not.toBe('');
+    const seeding = () => helpers('--filter=name=sandkeeper-seed-', '--filter=status=running');
+    await expect.poll(seeding, { timeout: 60_000, interval: 300 }).not.toBe('');
+    writeFiles(join(workspace(), '.sandkeeper-seed.draft/many'), { half: '' });
   }
-  return { sandbox: { image }, workspace, helpers, isHalfWay };
+  return { sandbox: { image }, binary, helpers, isHalfWay };
 }
 
 test("a sweep removes the image's volumes that Docker leaves of each kind of helper", async () => {
@@ -51,7 +60,7 @@ test("a sweep removes the image's volumes that Docker leaves of each kind of hel
       id=$("$real" create "$@") && "$real" inspect --format '{{range .Mounts}}{{println .Name}}{{end}}' $id >>$dir/left
       "$real" rm $id >/dev/null
     }
-    case "$1 $2" in 'container run') (shift 2; leave "$@") </dev/null ;; 'run --rm') (shift; leave "$@") ;; esac`);
+    [ "$1 $2" != 'container run' ] || (shift 2; leave "$@") </dev/null`);
   const backend = world.backend({ binary });
   const supervisor = world.supervisor({ backend, sandbox: { image } });
   await printed(supervisor.sandbox('key'), 'true');
@@ -134,13 +143,12 @@ describe.each(engines)('on $id', (engine) => {
 
   test('a helper goes with a host that is killed while seeding, and the next host seeds it all', async () => {
     const world = new World(engine);
-    const { sandbox, workspace, helpers, isHalfWay } = slowSeeding(world);
-    const host = world.host(`await supervisor.sandbox('key').exec('true')`, { sandbox });
+    const { sandbox, binary, helpers, isHalfWay } = slowSeeding(world);
+    const host = world.host(`await supervisor.sandbox('key').exec('true')`, { sandbox, binary });
     await isHalfWay();
     host.child.kill('SIGKILL');
     await expect.poll(helpers, { timeout: 30_000, interval: 300 }).toBe('');
-    writeFileSync(join(workspace(), 'go'), '');
-    expect(await printed(world.box(sandbox), 'ls -A; ls many | wc -l')).toBe('go\nmany\n70');
+    expect(await printed(world.box(sandbox), 'ls -A; ls many | wc -l')).toBe('many\n70');
   });
 });
 
@@ -186,8 +194,8 @@ describe('on one engine', () => {
 
   test('stop() ends a seeding, and leaves no helper', async () => {
     const world = new World(engine);
-    const { sandbox, helpers, isHalfWay } = slowSeeding(world);
-    const box = world.box(sandbox);
+    const { sandbox, binary, helpers, isHalfWay } = slowSeeding(world);
+    const box = world.box(sandbox, { backend: world.backend({ binary }) });
     const result = box.exec('true');
     await isHalfWay();
     await box.stop();
@@ -210,11 +218,32 @@ describe('on one engine', () => {
   });
 
   test('a copy that fails is an error, and leaves nothing', async () => {
-    const world = new World(engine);
-    const fullDisk = `RUN printf '#!/bin/sh\\necho No space left on device >&2; exit 1\\n' >/usr/bin/cp && chmod +x /usr/bin/cp`;
-    const error = await failureOf(world.box({ image: imageOf(engine, 'many', fullDisk) }).exec('true'));
-    expect(error).toMatchObject({ code: 'CREATE_FAILED', message: expect.stringContaining('No space left') });
+    // A private Docker does not see what is mounted after it has started.
+    const world = new World(engineNamed('podman'));
+    world.stateDir = join(mountedDisk('size=10m'), 'state');
+    const image = imageOf(world.engine, 'many', 'RUN head -c 12000000 /dev/zero >/workspace/large');
+    const error = await failureOf(world.box({ image }).exec('true'));
+    expect(error).toMatchObject({ code: 'CREATE_FAILED', message: expect.stringContaining('no space left') });
     expect([...world.containers(), ...world.stored('data'), ...world.stored('trash')]).toEqual([]);
+  });
+
+  test('helpers are sent the agent where the state directory runs no programs', async () => {
+    const world = new World(engineNamed('podman'));
+    world.stateDir = join(mountedDisk('noexec'), 'state');
+    const box = world.box({ image: imageOf(world.engine, 'many') });
+    expect(await printed(box, LOOK)).toBe(SEEN);
+    const { id } = await box.snapshot();
+    await printed(box, 'rm -r /workspace/app');
+    await box.rollback(id);
+    expect(await printed(box, 'cat /workspace/app/README')).toBe('project');
+  });
+
+  test("helpers are sent the agent where the engine can't see our folders, and a memory workspace gets its files", async () => {
+    const world = new World(engine);
+    const backend = world.backend({ pathMap: { [world.stateDir]: join(world.dir, 'unseen') } });
+    const box = world.box({ image: imageOf(engine, 'many'), workspace: 'memory', tmpMb: 8 }, { backend });
+    expect(await printed(box, LOOK)).toBe(SEEN);
+    expect(helpersOf(world, scopeOf(world))).toBe('');
   });
 
   test("an image's device never reaches the host", async () => {

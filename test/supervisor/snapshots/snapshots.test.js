@@ -208,6 +208,14 @@ test('a host killed while the sandbox is held still leaves it running, and a lef
   expect(existsSync(trees)).toBe(false);
 });
 
+test('no snapshot keeps an agent that an older container was sent', async () => {
+  const world = new World(mainEngine);
+  const box = world.box();
+  await printed(box, 'cd /var/lib/sandkeeper && touch sandkeeper.0123 arriving.7 other');
+  const kept = readdirSync(join(treeOf(world, await box.snapshot()), 'root/var/lib/sandkeeper'));
+  expect(kept.filter((name) => /^(sandkeeper|arriving|other)/.test(name))).toEqual(['other']);
+});
+
 test("a rollback that died after its deciding rename is finished by the key's next user", async () => {
   const world = new World(mainEngine);
   const box = world.box();
@@ -267,10 +275,8 @@ test('in a memory workspace it sees a write through a mapping, which sets no tim
   ]);
 });
 
-test.each([
-  ['ash', (bytes) => bytes > 2e7],
-  ['debian', (bytes) => bytes < 1e6],
-])('with the cp of %s, a sparse file counts for what its copy takes', async (image, isRight) => {
+test.each(['ash', 'debian'])('whatever the cp of %s does, a sparse file keeps its holes', async (image) => {
+  const isRight = (bytes) => bytes < 1e6;
   const world = new World(mainEngine);
   const box = world.box({ image: mainEngine.images[image] });
   await printed(box, 'truncate -s 20M sparse');

@@ -1,16 +1,22 @@
 import { randomBytes } from 'node:crypto';
+import { basename } from 'node:path';
 import type { ExecStream, Labels } from '../../../contract/backend.js';
-import { SandboxError } from '../../../contract/errors.js';
 import type { Finished } from '../../../host/command.js';
 import { openStream } from '../../../host/subprocess.js';
 import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import { FORMAT } from '../../../policy/format.js';
 import { LABEL } from '../../../policy/identity.js';
-import { HELPER } from '../../../shell/scripts.generated.js';
+import { Capture } from '../../../link/capture.js';
+import { intoHelper } from '../../../link/reach/into-helper.js';
+import { ASSIST } from '../../../link/reach/programs.js';
+import type { Listener } from '../../../link/wire/call.js';
+import { AgentFailure, ConnectionLost, type Reply } from '../../../link/wire/reply.js';
+import { DOOR, RUN_DIRECTORY } from '../../../policy/layout.js';
+import type { Engine } from '../create.js';
 import { unlessAborted } from '../../../util/abort.js';
 import { contained } from '../../../util/contain.js';
 import { formatDuration } from '../../../util/durations.js';
-import { within } from '../../../util/timing.js';
+import { withDeadline, within } from '../../../util/timing.js';
 import type { Client } from '../client.js';
 import { handOver } from '../environment.js';
 import type { ExtraArgs } from '../extra-args.js';
@@ -19,10 +25,9 @@ import { identityArgs } from '../identity-args.js';
 import { list } from '../inspect.js';
 import type { Launch } from '../launch.js';
 import { limitArgs } from '../limit-args.js';
-import { imageVolumeArgs } from '../mount-args.js';
+import { imageVolumeArgs, managedMountArg } from '../mount-args.js';
 import { remove } from '../remove.js';
 
-const MOST_OUTPUT = 1024 * 1024;
 const REMOVAL_MS = 60_000;
 /** How long a caller that has given up waits for the helper to go. */
 const CANCEL_MS = 1500;
@@ -37,60 +42,55 @@ export const choosesUsers = ({ flags }: ExtraArgs): boolean =>
 export interface HelperSetting extends Pick<Launch, 'settings' | 'facts' | 'image'> {
   scope: string;
   memoryMb: number;
+  /** The host's folder with the agent. Without one that works, the agent is sent. */
+  agentFolder: string | undefined;
 }
 
-export interface HelperRun {
-  name?: string;
-  /** Its main process, which must end when its stdin does. */
-  program: string;
-  args: readonly string[];
-}
-
-export interface OpenHelper {
-  stream: ExecStream;
-  complaints(): string;
-  /** Lets it end and remove itself. */
-  close(): Promise<void>;
-}
-
+/** One call of the agent, which runs as root. */
 export interface HelperTask {
   name?: string;
-  /** Shell code, run as root. */
-  script: string;
   args: readonly string[];
+  call: string;
+  request: object;
+  input?: Uint8Array;
+  listener?: Listener;
   timeoutMs: number;
 }
 
 export interface Helper {
   name: string;
-  output: string;
+  reply: Reply;
   /** Lets it end and remove itself. */
   close(): Promise<void>;
 }
 
-/** The engine or the image refused. */
 export class HelperFailure extends Error {
+  /** `ended`: the engine or the image refused, or it was killed. `slow`: it ran out of time. The others are the agent's. */
+  readonly kind: 'ended' | 'slow' | 'refused' | 'failed';
   readonly result: Finished;
 
-  constructor(stderr: string) {
+  constructor(kind: HelperFailure['kind'], stderr: string) {
     super(stderr);
+    this.kind = kind;
     this.result = { stdout: '', stderr, exitCode: undefined };
   }
+}
+
+export function settingOf(launch: Launch): HelperSetting {
+  const { labels, spec, agentFolder } = launch.request;
+  return { ...launch, scope: labels[LABEL.scope] ?? '', memoryMb: spec.memoryMb, agentFolder };
 }
 
 const newName = (): string => `sandkeeper-helper-${randomBytes(8).toString('hex')}`;
 
 /** What lets a sweep find a helper and its volumes: an engine that stops half way through `--rm` leaves either. */
-export function traceArgs(
-  { image, facts, scope }: Pick<HelperSetting, 'image' | 'facts' | 'scope'>,
-  name = newName(),
-): string[] {
+function traceArgs({ image, facts, scope }: HelperSetting, name: string): string[] {
   const ofVolumes = { [LABEL.managed]: '1', [LABEL.format]: String(FORMAT), [LABEL.scope]: scope, [LABEL.id]: name };
   return [...identityArgs(name, { [LABEL.helper]: scope }, image), ...imageVolumeArgs(image.volumes, ofVolumes, facts)];
 }
 
-function helperArgs(setting: HelperSetting, { name = newName(), program, args }: HelperRun): string[] {
-  const { settings, facts, image, memoryMb } = setting;
+function helperArgs(setting: HelperSetting, name: string, args: readonly string[]): string[] {
+  const { settings, facts, image, memoryMb, agentFolder } = setting;
   const { flags, words } = settings.extraArgs;
   return [
     ...['container', 'run', '--rm', '--interactive', '--pull=never', '--no-healthcheck', '--log-driver=none'],
@@ -100,84 +100,75 @@ function helperArgs(setting: HelperSetting, { name = newName(), program, args }:
     ...limitArgs({ ...DEFAULT_SPEC, memoryMb }, facts),
     ...flags.filter((flag) => SHARED_FLAGS.test(flag.name)).flatMap(({ first, last }) => words.slice(first, last + 1)),
     ...traceArgs(setting, name),
-    ...[...args, image.id, '-c', program],
+    // No sandbox can write in either, so a helper never runs an agent that one could have changed.
+    ...(agentFolder ? [managedMountArg(agentFolder, DOOR, setting, true)] : []),
+    `--tmpfs=${RUN_DIRECTORY}:rw,nosuid,exec,size=32m,mode=700`,
+    ...[...args, image.id, '-c', ASSIST],
   ];
 }
 
 /** The client is left to finish: killed between its create and its start, it would leave the container behind. */
 async function hangUp(stream: ExecStream): Promise<void> {
   stream.stdin.end();
+  stream.stdout.resume();
   await within(REMOVAL_MS, stream.closed);
   stream.kill();
 }
 
-/** The output up to the line with the helper's name and status; undefined unless that comes and says success. */
-function outputOf(stream: ExecStream, name: string): Promise<string | undefined> {
-  return new Promise((resolve) => {
-    let text = '';
-    stream.stdout.setEncoding('utf8').on('data', (chunk: string) => {
-      if (text.length > MOST_OUTPUT) return resolve(undefined);
-      text += chunk;
-      const end = text.lastIndexOf(`${name} `);
-      if (end >= 0 && text.endsWith('\n')) resolve(text.endsWith(`${name} 0\n`) ? text.slice(0, end) : undefined);
-    });
-    void stream.closed.then(() => resolve(undefined));
-  });
-}
-
-/** Starts a container of an image, as root and with no network. It removes itself, even if this process dies. */
-export async function openHelper(
-  client: Client,
+async function attempt(
+  { client, route }: Engine,
   setting: HelperSetting,
-  run: HelperRun,
+  { name = newName(), args, call, request, input, listener, timeoutMs }: HelperTask,
   signal: AbortSignal,
-): Promise<OpenHelper> {
+): Promise<Helper> {
   signal.throwIfAborted();
   // For a client that injects no proxies.
   const handover = handOver({}, setting.facts.isPodman, client.choice);
-  const stream = await openStream(client.command(helperArgs(setting, run), handover.env)).catch((error) => {
+  const stream = await openStream(client.command(helperArgs(setting, name, args), handover.env)).catch((error) => {
     handover.dispose();
     throw error;
   });
-  let stderr = '';
-  stream.stderr.setEncoding('utf8').on('data', (chunk: string) => {
-    stderr = (stderr + chunk).slice(-4096);
-  });
   void stream.closed.then(contained(handover.dispose));
-  return {
-    stream,
-    complaints: () => stderr,
-    close: () => within(signal.aborted ? CANCEL_MS : Infinity, hangUp(stream)),
-  };
-}
-
-/** Runs a script in a helper of the sandbox's image. */
-export async function startHelper(
-  client: Client,
-  launch: Launch,
-  { name = newName(), script, args, timeoutMs }: HelperTask,
-  signal: AbortSignal,
-): Promise<Helper> {
-  const { labels, spec } = launch.request;
-  const setting = { ...launch, scope: labels[LABEL.scope] ?? '', memoryMb: spec.memoryMb };
-  const program = [`mark=${name}`, `work() {\n${script}\n}`, HELPER].join('\n');
-  const { stream, complaints, close } = await openHelper(client, setting, { name, program, args }, signal);
+  const printed = new Capture(8192);
+  stream.stderr.on('data', (chunk: Buffer) => printed.push(chunk));
+  const close = (): Promise<void> => within(signal.aborted ? CANCEL_MS : Infinity, hangUp(stream));
+  const tooSlow = (): Error => new HelperFailure('slow', `it took over ${formatDuration(timeoutMs)}`);
   try {
-    const answered = outputOf(stream, name).then((output) => ({ output }));
-    const answer = await unlessAborted(within(timeoutMs, answered), signal);
-    if (answer?.output !== undefined) return { name, output: answer.output, close };
-    if (answer) {
-      await unlessAborted(close(), signal);
-      throw new HelperFailure(complaints());
-    }
-    throw new SandboxError(
-      'CREATE_FAILED',
-      `Reading the files of the image ${spec.image} took over ${formatDuration(timeoutMs)}. Check the engine's load, and that the image's /bin/sh works.`,
-    );
+    const reply = await withDeadline(timeoutMs, tooSlow, signal, async (deadline) => {
+      const wire = await intoHelper(stream, (script) => route.exec(name, script, false), printed, deadline);
+      if (!wire) throw new ConnectionLost();
+      // Nothing is tried again, so the call can't come too late.
+      const opened = wire.open(call, request, Number.MAX_SAFE_INTEGER, listener);
+      if (input) void opened.write(input).then(() => opened.end());
+      return unlessAborted(opened.result, deadline);
+    });
+    return { name, reply, close };
   } catch (error) {
-    await within(CANCEL_MS, close());
+    const answers = error instanceof AgentFailure || error instanceof ConnectionLost;
+    await (answers ? unlessAborted(close(), signal) : within(CANCEL_MS, close()));
+    if (error instanceof ConnectionLost) throw new HelperFailure('ended', printed.finish().trim());
+    if (error instanceof AgentFailure)
+      throw new HelperFailure(error.code === 'refused' ? 'refused' : 'failed', error.message);
     throw error;
   }
+}
+
+/** Does a task in a container of an image, with no network. That removes itself when it is closed, or this process dies. */
+export function startHelper(engine: Engine, setting: HelperSetting, task: HelperTask, signal: AbortSignal): Promise<Helper> {
+  const { agentFolder } = setting;
+  return attempt(engine, setting, task, signal).catch((error) => {
+    const hasEnded = error instanceof HelperFailure && error.kind === 'ended';
+    if (!hasEnded || !agentFolder || !error.message.includes(basename(agentFolder))) throw error;
+    // A remote engine, or one that sees other folders than we do.
+    return attempt(engine, { ...setting, agentFolder: undefined }, task, signal);
+  });
+}
+
+/** Resolves once the helper is gone. */
+export async function runHelper(...args: Parameters<typeof startHelper>): Promise<Reply> {
+  const { reply, close } = await startHelper(...args);
+  await close();
+  return reply;
 }
 
 /** A helper outlives its work only if its client was killed before it started, or the engine failed to remove it. */

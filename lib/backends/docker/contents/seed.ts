@@ -1,38 +1,43 @@
+import { constants } from 'node:fs';
 import { chmod, lstat, mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../../../contract/errors.js';
+import { listIn } from '../../../link/wire/reply.js';
 import { ROOT_HOME } from '../../../policy/accounts.js';
 import { digest } from '../../../policy/identity.js';
 import { isWithin, WORKSPACE } from '../../../policy/layout.js';
 import { stateError } from '../../../state/files.js';
-import { PENDING, readSeeds, type Seal, sealFolder, sealOf, writeSeeds } from '../../../state/seeds.js';
+import { type Outline, PENDING, readSeeds, sealFolder, sealOf, writeSeeds } from '../../../state/seeds.js';
 import { quote } from '../../../util/quote.js';
-import type { Client } from '../client.js';
+import type { Engine } from '../create.js';
 import { userNamespaceArgs } from '../hardening.js';
 import type { Launch } from '../launch.js';
 import { managedMountArg, volumeArg } from '../mount-args.js';
 import { remove } from '../remove.js';
-import { type Helper, HelperFailure, startHelper } from './helper.js';
-import { MOST_INLINE_BYTES } from './scan.js';
-import { seedProgram, writingStep } from './seed-script.js';
+import { type Helper, HelperFailure, type HelperTask, runHelper, settingOf, startHelper } from './helper.js';
+import { type ImageEntry, MOST_INLINE_BYTES } from './scan.js';
 import type { Storage } from './storage.js';
 
 const COPY_MS = 30 * 60_000;
 /** Where a helper sees the folders that it fills. */
 const STAGE = '/var/lib/sandkeeper-seed';
 
-/** What the image has under one mount of ours. */
+/** What the image has under one mount of ours, as the agent takes it. */
 interface Seed {
   target: string;
-  /** `uid:gid`; empty to keep the image's owners. */
-  owner: string;
+  /** Undefined to keep the image's owners. */
+  owner?: { uid: number; gid: number } | undefined;
   /** For a seed that the container can write by itself as it starts. Any other takes a helper. */
-  inline: { step: string; seal: Seal } | undefined;
+  entries?: ImageEntry[] | undefined;
+  /** A folder to copy, in place of those. */
+  from?: string;
+  /** Only while the folder is marked as pending. */
+  isOnce?: boolean;
 }
 
 /** What is left for the container to do, before anything else runs in it. */
 export interface Seeding {
-  steps: string[];
+  seeds: Seed[];
   /** Its volume holds large seeds for tmpfs. It has to live until the container has that volume too. */
   helper: Helper | undefined;
 }
@@ -45,19 +50,28 @@ function seedOf({ request, settings }: Launch, { user, hidden, otherTargets }: S
   if (!isRoot && target === ROOT_HOME && user.home !== ROOT_HOME && (folder.mode & 0o001) === 0) return [];
   const isChosen = (request.spec.user ?? settings.extraArgs.user) !== undefined;
   const isGiven = !isRoot && (target === user.home ? folder.uid !== user.uid : isChosen && target === WORKSPACE);
-  const owner = isGiven ? `${user.uid}:${user.gid}` : '';
+  const owner = isGiven ? { uid: user.uid, gid: user.gid } : undefined;
   const { entries } = folder;
   // The folders that the engine makes on the way to a mount are root's.
   const isInTheWay = otherTargets.some((other) => isWithin(dirname(other), target) && dirname(other) !== target);
   const canWrite = isRoot || (!isInTheWay && (isGiven || entries?.every(({ uid }) => uid === user.uid)));
-  const inline = entries && canWrite && { step: writingStep(target, entries, isRoot), seal: sealOf(entries) };
-  return [
-    { target, owner, inline: inline && Buffer.byteLength(inline.step) <= MOST_INLINE_BYTES ? inline : undefined },
-  ];
+  const fits = entries && Buffer.byteLength(quote(JSON.stringify(entries))) <= MOST_INLINE_BYTES;
+  return [{ target, owner, entries: canWrite && fits ? entries : undefined }];
+}
+
+function outlineOf({ path, mode, modified, content }: ImageEntry): Outline {
+  const [type, bytes] = [mode & constants.S_IFMT, Buffer.from(content, 'base64')];
+  if (type === constants.S_IFDIR) return { path, kind: 'directory' };
+  if (type === constants.S_IFLNK) return { path, kind: 'link', target: bytes.toString() };
+  return { path, kind: 'file', size: bytes.length, modified };
 }
 
 const stageOf = ({ target }: Seed): string => `${STAGE}/${digest(8, target)}`;
-const copyingStep = (seed: Seed): string => `copy_folder ${quote(seed.target)} ${stageOf(seed)} ${quote(seed.owner)}`;
+
+function copyingTask(seeds: readonly Seed[], args: readonly string[]): HelperTask {
+  const request = { seeds: seeds.map((seed) => ({ from: seed.target, target: stageOf(seed), owner: seed.owner })) };
+  return { call: 'seed', request, args, timeoutMs: COPY_MS };
+}
 
 /** Only their owner can open the managed folders to the sandbox's user. Their parent keeps the host's other users out. */
 async function openFolders(source: string, { folders, user }: Storage): Promise<void> {
@@ -80,86 +94,77 @@ const markPending = (folder: string): Promise<boolean> =>
 
 /** Returns the stages of the folders that held nothing before. */
 async function copyInto(
-  client: Client,
+  engine: Engine,
   launch: Launch,
   seeds: readonly (Seed & { path: string })[],
   signal: AbortSignal,
-): Promise<string[]> {
-  const task = {
-    // The engine lets one helper at a time have the name.
-    name: `sandkeeper-seed-${digest(24, launch.request.data?.source)}`,
-    script: seedProgram(seeds.map(copyingStep), []),
-    args: [...userNamespaceArgs(launch), ...seeds.map((seed) => managedMountArg(seed.path, stageOf(seed), launch))],
-    timeoutMs: COPY_MS,
-  };
-  const helper = await startHelper(client, launch, task, signal).catch(async (error) => {
+): Promise<unknown[]> {
+  const mounts = seeds.map((seed) => managedMountArg(seed.path, stageOf(seed), launch));
+  // The engine lets one helper at a time have the name.
+  const name = `sandkeeper-seed-${digest(24, launch.request.data?.source)}`;
+  const task = { name, ...copyingTask(seeds, [...userNamespaceArgs(launch), ...mounts]) };
+  const { unused } = await runHelper(engine, settingOf(launch), task, signal).catch(async (error) => {
     if (!(error instanceof HelperFailure && /is already in use/.test(error.message))) throw error;
-    await remove(client, [{ id: task.name }], true, signal);
-    return startHelper(client, launch, task, signal);
+    await remove(engine.client, [{ id: name }], true, signal);
+    return runHelper(engine, settingOf(launch), task, signal);
   });
-  await helper.close();
-  return helper.output.split('\n');
+  return listIn(unused, seeds.length);
 }
 
 /** Each folder is seeded once. Until that is whole, the note lacks it or the folder is marked as pending. */
 async function seedDisk(
-  client: Client,
+  engine: Engine,
   launch: Launch,
   storage: Storage,
   source: string,
   signal: AbortSignal,
-): Promise<string[]> {
+): Promise<Seed[]> {
   await openFolders(source, storage);
   const seeds = storage.folders.flatMap(({ folder, target }) =>
     seedOf(launch, storage, target).map((seed) => ({ ...seed, folder, path: join(source, folder) })),
   );
   if (seeds.length === 0) return [];
   const seals = await readSeeds(source);
-  const steps: string[] = [];
+  const atStart: Seed[] = [];
   const toCopy: typeof seeds = [];
   for (const seed of seeds) {
-    const { folder, path, target, inline } = seed;
+    const { folder, path, target, owner, entries } = seed;
     if (folder in seals && !(await lstat(join(path, PENDING)).catch(() => undefined))) continue;
-    if (inline && (await markPending(path))) {
-      seals[folder] = inline.seal;
-      steps.push(`[ ! -e ${quote(`${target}/${PENDING}`)} ] || [ ! -w ${quote(target)} ] || { ${inline.step}; }`);
+    if (entries && (await markPending(path))) {
+      seals[folder] = sealOf(entries.map(outlineOf));
+      atStart.push({ target, owner, entries, isOnce: true });
     } else toCopy.push(seed);
   }
-  const unused = toCopy.length > 0 ? await copyInto(client, launch, toCopy, signal) : [];
+  const unused = toCopy.length > 0 ? await copyInto(engine, launch, toCopy, signal) : [];
   for (const seed of toCopy)
     seals[seed.folder] = (unused.includes(stageOf(seed)) && (await sealFolder(seed.path))) || [];
   // A caller that has given up may no longer hold the key's lock.
   signal.throwIfAborted();
-  if (steps.length + toCopy.length > 0) await writeSeeds(source, seals);
-  return steps;
+  if (atStart.length + toCopy.length > 0) await writeSeeds(source, seals);
+  return atStart;
 }
 
-/** A tmpfs is empty at each start, so these steps run at each. */
-async function seedMemory(client: Client, launch: Launch, storage: Storage, signal: AbortSignal): Promise<Seeding> {
-  const seeds = storage.tmpfs.flatMap(({ target }) => seedOf(launch, storage, target));
-  const steps = seeds.map((seed) => seed.inline?.step ?? `place copy ${stageOf(seed)} ${quote(seed.target)}`);
-  const large = seeds.filter(({ inline }) => !inline);
-  if (large.length === 0) return { steps, helper: undefined };
-  const copying = large.map((seed) => `mkdir ${stageOf(seed)} && ${copyingStep(seed)}`);
-  const task = {
-    script: seedProgram(copying, []),
-    args: [volumeArg(STAGE, launch.request.labels)],
-    timeoutMs: COPY_MS,
-  };
-  return { steps, helper: await startHelper(client, launch, task, signal) };
+/** A tmpfs is empty at each start, so it is seeded at each. */
+async function seedMemory(engine: Engine, launch: Launch, storage: Storage, signal: AbortSignal): Promise<Seeding> {
+  const all = storage.tmpfs.flatMap(({ target }) => seedOf(launch, storage, target));
+  const seeds = all.map((seed) => (seed.entries ? seed : { target: seed.target, from: stageOf(seed) }));
+  const large = all.filter(({ entries }) => !entries);
+  if (large.length === 0) return { seeds, helper: undefined };
+  const task = copyingTask(large, [volumeArg(STAGE, launch.request.labels)]);
+  return { seeds, helper: await startHelper(engine, settingOf(launch), task, signal) };
 }
 
 /** Sees to it that no mount of ours hides what the image put there. */
-export async function seed(client: Client, launch: Launch, storage: Storage, signal: AbortSignal): Promise<Seeding> {
+export async function seed(engine: Engine, launch: Launch, storage: Storage, signal: AbortSignal): Promise<Seeding> {
   const source = launch.request.data?.source;
   const onDisk =
     source === undefined
       ? []
-      : await seedDisk(client, launch, storage, source, signal).catch((error) => {
+      : await seedDisk(engine, launch, storage, source, signal).catch((error) => {
           throw signal.aborted ? error : stateError(source, error);
         });
   // Podman fills a tmpfs by itself.
-  if (launch.facts.isPodman) return { steps: onDisk, helper: undefined };
-  const { steps, helper } = await seedMemory(client, launch, storage, signal);
-  return { steps: [...onDisk, ...steps], helper };
+  if (launch.facts.isPodman) return { seeds: onDisk, helper: undefined };
+  const { seeds, helper } = await seedMemory(engine, launch, storage, signal);
+  return { seeds: [...onDisk, ...seeds], helper };
 }

@@ -1,10 +1,9 @@
-import { TRUST_PROGRAM } from '../../../link/reach/programs.js';
+import { seedingProgram, TRUST_PROGRAM } from '../../../link/reach/programs.js';
 import { isOwnInit, isWithin } from '../../../policy/layout.js';
 import { quote } from '../../../util/quote.js';
 import { valuesOf } from '../extra-args.js';
 import type { Launch } from '../launch.js';
 import type { Seeding } from './seed.js';
-import { seedProgram } from './seed-script.js';
 import type { Storage } from './storage.js';
 
 /** How a container begins: its seeds, then the image's entrypoint if that is run, then the keeper. */
@@ -18,7 +17,7 @@ export interface Startup {
 /** What runs from a variable is out of sight of `pgrep -f`. */
 const FROM_VARIABLE = ['-c', 'eval "$_SANDKEEPER_KEEPER"'];
 
-export function startupOf(launch: Launch, storage: Storage, { steps, helper }: Seeding): Startup {
+export function startupOf(launch: Launch, storage: Storage, { seeds, helper }: Seeding): Startup {
   const { request, settings, image } = launch;
   const { spec } = request;
   const workdir = settings.extraArgs.workdir ?? image.workdir;
@@ -30,8 +29,7 @@ export function startupOf(launch: Launch, storage: Storage, { steps, helper }: S
   };
   const flags = helper ? [`--volumes-from=${helper.name}:ro`] : [];
   const keeper = `${TRUST_PROGRAM}\n${request.keeper}`;
-  const program = seedProgram(steps, storage.otherTargets);
-  const seeding = steps.length > 0 ? `(\nPATH=/usr/bin:/bin:$PATH\numask 22\n${program}\n) || exit\n` : '';
+  const seeding = seeds.length > 0 ? seedingProgram({ seeds, mounts: storage.otherTargets }) : '';
   const inShell = (script: string, directory: string, args: readonly string[] = []): Startup => ({
     env: { ...env, _SANDKEEPER_KEEPER: seeding + script },
     flags: [...flags, `--workdir=${directory}`],
@@ -46,7 +44,7 @@ export function startupOf(launch: Launch, storage: Storage, { steps, helper }: S
   }
   // Made by the engine, a directory in one of our mounts would stand in the way of the image's.
   const isOurs = [...storage.folders, ...storage.tmpfs].some(({ target }) => isWithin(workdir, target));
-  const enter = `[ -d ${quote(workdir)} ] || mkdir -p ${quote(workdir)}\ncd ${quote(workdir)}`;
+  const enter = `[ -d ${quote(workdir)} ] || "$_sk_agent" furnish ${quote(workdir)}\ncd ${quote(workdir)}`;
   const entrypoint = ['sh', ...image.entrypoint, '/bin/sh', '-c', keeper];
   return inShell(`${enter}\nunset _SANDKEEPER_KEEPER\nexec "$@"`, isOurs ? '/' : workdir, entrypoint);
 }

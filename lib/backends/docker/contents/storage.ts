@@ -10,7 +10,7 @@ import {
   userFolders,
   WORKSPACE,
 } from '../../../policy/layout.js';
-import type { Client } from '../client.js';
+import type { Engine } from '../create.js';
 import { valuesOf } from '../extra-args.js';
 import { engineUser } from '../hardening.js';
 import type { Launch } from '../launch.js';
@@ -38,12 +38,12 @@ function givenHome({ request, settings, image }: Launch): string | undefined {
   return inFlags?.replace('HOME=', '') ?? request.spec.env.HOME ?? image.home;
 }
 
-export async function planStorage(client: Client, launch: Launch, signal: AbortSignal): Promise<Storage> {
+export async function planStorage(engine: Engine, launch: Launch, signal: AbortSignal): Promise<Storage> {
   const { request, settings, image } = launch;
   const { spec } = request;
   const { extraArgs } = settings;
   const scanned = [WORKSPACE, ROOT_HOME, '/home', ...TEMPORARY_FOLDERS, '/run'];
-  const scan = await scanImage(client, launch, scanned, signal);
+  const scan = await scanImage(engine, launch, scanned, signal);
   const who = extraArgs.user ?? engineUser(launch) ?? image.user;
   const user = resolveUser(who, scan.accounts, givenHome(launch));
   const { home } = user;
@@ -53,7 +53,7 @@ export async function planStorage(client: Client, launch: Launch, signal: AbortS
   const isReadOnly = extraArgs.readOnly;
   const wanted = tmpfsMounts(spec, theirs, { hasOwnInit: isOwnInit(image.entrypoint), isReadOnly, home });
   const hasOwnHome = !scanned.includes(home) && [...folders, ...wanted].some(({ target }) => target === home);
-  const found = [...scan.folders, ...(hasOwnHome ? (await scanImage(client, launch, [home], signal)).folders : [])];
+  const found = [...scan.folders, ...(hasOwnHome ? (await scanImage(engine, launch, [home], signal)).folders : [])];
   const hidden = new Map(found.filter(([, { entries }]) => entries?.length !== 0));
 
   const tmpfs = wanted
