@@ -24,7 +24,12 @@ export function mountArg(mount: Omit<Mount, 'optional'>, settings: EngineSetting
   return mountFlag([`type=${type}`, `source=${source}`, `target=${target}`, ...flags]);
 }
 
-export function managedMountArg(source: string, target: string, { settings, facts }: Pick<Launch, 'settings' | 'facts'>, readOnly = false): string {
+export function managedMountArg(
+  source: string,
+  target: string,
+  { settings, facts }: Pick<Launch, 'settings' | 'facts'>,
+  readOnly = false,
+): string {
   return mountArg({ type: 'bind', source, target, readOnly, relabel: true }, settings, facts);
 }
 

@@ -13,7 +13,10 @@ const SAID = /\0sandkeeper (?:ready|needs (\w{1,8}))\n/;
 export type Exec = (script: string) => Promise<ExecStream>;
 
 /** What our script has said on stdout; undefined if it ended first. What follows that stays in the stream. */
-export function hear({ stdout, closed }: ExecStream, printed: Capture): Promise<{ needs: string | undefined } | undefined> {
+export function hear(
+  { stdout, closed }: ExecStream,
+  printed: Capture,
+): Promise<{ needs: string | undefined } | undefined> {
   return new Promise((resolve) => {
     let heard = '';
     const listen = (chunk: Buffer): void => {

@@ -16,9 +16,10 @@ describe.each(enginesNamed('docker', 'podman'))('on $id', (engine) => {
     ['shellOnly', 'memory', undefined],
     ['uutils', 'disk', undefined],
   ])("%s on %s as %s gets its files, and keeps a name that isn't UTF-8", async (base, workspace, user) => {
-    const image = deriveImage(engine, engine.images[base], ['WORKDIR /root', 'WORKDIR /workspace', FILES]);
+    const image = deriveImage(engine, engine.images[base], ['COPY Dockerfile /root/.note', 'COPY Dockerfile /workspace/plain', FILES]);
     const box = new World(engine).box({ image, workspace, user });
-    const stateOf = (sandbox) => printed(sandbox, `${SHOW}; show ~/.note $odd plain ~/$odd /var/lib/sandkeeper/$odd stray; echo .`);
+    const stateOf = (sandbox) =>
+      printed(sandbox, `${SHOW}; show ~/.note $odd plain ~/$odd /var/lib/sandkeeper/$odd stray; echo .`);
     expect(await stateOf(box)).toBe('home odd plain none none none .');
 
     await printed(box, `${ODD}; for file in $odd ~/$odd /var/lib/sandkeeper/$odd; do echo saved >$file; done`);

@@ -3,21 +3,21 @@ import { basename } from 'node:path';
 import type { ExecStream, Labels } from '../../../contract/backend.js';
 import type { Finished } from '../../../host/command.js';
 import { openStream } from '../../../host/subprocess.js';
-import { DEFAULT_SPEC } from '../../../options/sandbox.js';
-import { FORMAT } from '../../../policy/format.js';
-import { LABEL } from '../../../policy/identity.js';
 import { Capture } from '../../../link/capture.js';
 import { intoHelper } from '../../../link/reach/into-helper.js';
 import { ASSIST } from '../../../link/reach/programs.js';
 import type { Listener } from '../../../link/wire/call.js';
 import { AgentFailure, ConnectionLost, type Reply } from '../../../link/wire/reply.js';
+import { DEFAULT_SPEC } from '../../../options/sandbox.js';
+import { FORMAT } from '../../../policy/format.js';
+import { LABEL } from '../../../policy/identity.js';
 import { DOOR, RUN_DIRECTORY } from '../../../policy/layout.js';
-import type { Engine } from '../create.js';
 import { unlessAborted } from '../../../util/abort.js';
 import { contained } from '../../../util/contain.js';
 import { formatDuration } from '../../../util/durations.js';
 import { withDeadline, within } from '../../../util/timing.js';
 import type { Client } from '../client.js';
+import type { Engine } from '../create.js';
 import { handOver } from '../environment.js';
 import type { ExtraArgs } from '../extra-args.js';
 import { confinementArgs } from '../hardening.js';
@@ -154,7 +154,12 @@ async function attempt(
 }
 
 /** Does a task in a container of an image, with no network. That removes itself when it is closed, or this process dies. */
-export function startHelper(engine: Engine, setting: HelperSetting, task: HelperTask, signal: AbortSignal): Promise<Helper> {
+export function startHelper(
+  engine: Engine,
+  setting: HelperSetting,
+  task: HelperTask,
+  signal: AbortSignal,
+): Promise<Helper> {
   const { agentFolder } = setting;
   return attempt(engine, setting, task, signal).catch((error) => {
     const hasEnded = error instanceof HelperFailure && error.kind === 'ended';

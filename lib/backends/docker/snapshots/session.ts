@@ -1,6 +1,6 @@
 import type { CopyJob } from '../../../contract/backend.js';
-import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import type { Reply } from '../../../link/wire/reply.js';
+import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import { HelperFailure, runHelper } from '../contents/helper.js';
 import type { Engine } from '../create.js';
 import type { Image } from '../images.js';
