@@ -231,7 +231,7 @@ describe('on one engine', () => {
     const world = new World(engineNamed('podman'));
     world.stateDir = join(mountedDisk('noexec'), 'state');
     const box = world.box({ image: imageOf(world.engine, 'many') });
-    expect(await printed(box, LOOK)).toBe(SEEN);
+    expect(await printed(box, 'cat app/README; ls many | wc -l')).toBe('project\n70');
     const { id } = await box.snapshot();
     await printed(box, 'rm -r /workspace/app');
     await box.rollback(id);

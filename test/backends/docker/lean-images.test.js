@@ -16,7 +16,11 @@ describe.each(enginesNamed('docker', 'podman'))('on $id', (engine) => {
     ['shellOnly', 'memory', undefined],
     ['uutils', 'disk', undefined],
   ])("%s on %s as %s gets its files, and keeps a name that isn't UTF-8", async (base, workspace, user) => {
-    const image = deriveImage(engine, engine.images[base], ['COPY Dockerfile /root/.note', 'COPY Dockerfile /workspace/plain', FILES]);
+    const image = deriveImage(engine, engine.images[base], [
+      'COPY Dockerfile /root/.note',
+      'COPY Dockerfile /workspace/plain',
+      FILES,
+    ]);
     const box = new World(engine).box({ image, workspace, user });
     const stateOf = (sandbox) =>
       printed(sandbox, `${SHOW}; show ~/.note $odd plain ~/$odd /var/lib/sandkeeper/$odd stray; echo .`);

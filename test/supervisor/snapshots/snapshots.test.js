@@ -1,5 +1,14 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, statSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statfsSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { keyId } from '../../../dist/policy/identity.js';
@@ -173,7 +182,7 @@ test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
 
 test('a full disk is SNAPSHOT_FAILED, and leaves the sandbox and its snapshots as they were', async () => {
   const disk = scratchFolder();
-  execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=10m', 'tmpfs', disk]);
+  execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=20m', 'tmpfs', disk]);
   onTestFinished(() => void execFileSync('umount', ['--lazy', disk]));
   // A private Docker does not see what is mounted after it has started.
   const world = new World(engineNamed('podman'));
@@ -182,6 +191,8 @@ test('a full disk is SNAPSHOT_FAILED, and leaves the sandbox and its snapshots a
   await printed(box, 'head -c 3500000 /dev/urandom >file');
   const snapshot = await box.snapshot();
   await printed(box, 'echo more >>file');
+  const { bavail, bsize } = statfsSync(disk);
+  writeFileSync(join(disk, 'filler'), Buffer.alloc(bavail * bsize - 3_000_000));
   const job = await box.spawn('sleep 600');
   for (const call of [() => box.snapshot(), () => box.rollback(snapshot.id), () => box.fork('twin')])
     expect(await failureOf(call())).toMatchObject({ code: 'SNAPSHOT_FAILED', message: /disk is full/ });
