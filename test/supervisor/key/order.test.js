@@ -183,7 +183,7 @@ describe.each([mainEngine])('on $name', (engine) => {
     await supervisor.sandbox('key').exec('true');
     const before = world.containers();
     world.cli('pause', before[0].id);
-    expect((await failureOf(supervisor.sandbox('key', { pids: 99 }).exec('true'))).code).toBe('SPEC_CONFLICT');
+    expect((await failureOf(supervisor.sandbox('key', { shmMb: 99 }).exec('true'))).code).toBe('SPEC_CONFLICT');
     expect(world.containers()).toEqual(before);
   });
 });
