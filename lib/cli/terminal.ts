@@ -26,7 +26,12 @@ function enterRawMode(): () => void {
 export async function runShell(box: Sandbox, signal: AbortSignal): Promise<ProcessExit> {
   const { stdin, stdout } = process;
   const { TERM } = process.env;
-  const shell = await box.start(INTERACTIVE_SHELL, { pty: size(), env: TERM ? { TERM } : {}, keepBackground: true, signal });
+  const shell = await box.start(INTERACTIVE_SHELL, {
+    pty: size(),
+    env: TERM ? { TERM } : {},
+    keepBackground: true,
+    signal,
+  });
   const resize = (): void => void shell.resize(size().cols, size().rows).catch(() => {});
   const restore = enterRawMode();
   // At once, since a second signal ends this process on the spot.

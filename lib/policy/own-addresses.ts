@@ -2,7 +2,7 @@ import { isAddress } from './network-rules.js';
 
 /**
  * For NO_PROXY. Clients differ in which of these they understand, and none stumbles over another's. `[::1]` is not among
- * them, since httpx would refuse the whole list. scripts/environment.sh adds the sandbox's hostname under egress.
+ * them, since httpx would refuse the whole list. The agent adds the sandbox's hostname under egress.
  */
 export const OWN_SERVERS = 'localhost,127.0.0.1,::1,0.0.0.0,::,127.0.0.0/8';
 

@@ -84,9 +84,9 @@ describe.each(engines)('the door, on $name,', (engine) => {
     const backend = { ...world.backend(), exec: () => new Promise(() => {}) };
     const box = world.box({}, { backend });
     const tampering =
-      'cd /dev/.sandkeeper-host && ! touch new && ! rm bell.* && ! ln -s /etc link && ! chmod 0 sandkeeper.*';
+      'cd /dev/.sandkeeper-host && ! touch new && ! rm sandkeeper.* && ! ln -s /etc link && ! chmod 0 sandkeeper.*';
     expect(await box.exec(tampering)).toMatchObject({ exitCode: 0 });
-    expect(doorsOf(world).map((door) => readdirSync(door).length)).toEqual([2]);
+    expect(doorsOf(world).map((door) => readdirSync(door).length)).toEqual([1]);
     await box.stop();
     expect(doorsOf(world)).toEqual([]);
   });

@@ -12,7 +12,7 @@ export const FOR_EACH_ENGINE = files([
   'conformance/conformance',
   'link/state',
   'link/output',
-  'shell/jobs-and-files',
+  'link/jobs',
   'link/files/whole',
   'supervisor/reaper/trash',
 ]);

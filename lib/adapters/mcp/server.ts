@@ -11,7 +11,7 @@ import { addJobTools } from './job-tools.js';
 import { addPortTools } from './port-tools.js';
 import { toolAdder } from './tool.js';
 
-/** Filled in by lib/bundle.js: a host that is bundled has no package.json of ours to read. */
+/** Filled in by lib/build/bundle.js: a host that is bundled has no package.json of ours to read. */
 declare const PACKAGE_VERSION: string;
 
 /** The SDK's client gives up on a call after 60 s, whatever its progress. */

@@ -2,12 +2,10 @@
 package server
 
 import (
-	"bufio"
 	"net"
 	"os"
 	"os/signal"
 	"runtime/debug"
-	"strings"
 	"syscall"
 	"time"
 
@@ -59,7 +57,6 @@ func Tend(stays bool) error {
 	if err != nil {
 		return err
 	}
-	bell, _ := sys.Open(places.Door+"/bell."+places.Build, syscall.O_RDWR)
 	_ = os.Chdir("/")
 	// Caught and not ignored, which commands would inherit.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM)
@@ -77,9 +74,7 @@ func Tend(stays bool) error {
 		defer duty.Take()()
 		commands.EndOrphans()
 	}()
-	if bell != nil {
-		go answerBell(bell)
-	}
+	go answerDoor()
 	for {
 		connection, err := listener.AcceptUnix()
 		if err != nil {
@@ -95,27 +90,6 @@ func Tend(stays bool) error {
 			// The byte tells Join that this server is not just ending.
 			if isOneOfUs(peer) && peer.WriteParts([]byte{0}) == nil {
 				serve(peer)
-			}
-		}()
-	}
-}
-
-// A host on this machine listens in the door, and writes the socket's name to the bell. So the folder can be read-only.
-func answerBell(bell *sys.File) {
-	for names := bufio.NewReader(bell); ; {
-		name, err := names.ReadSlice('\n')
-		if err == bufio.ErrBufferFull {
-			continue
-		} else if err != nil {
-			return
-		}
-		done := duty.Take()
-		connection, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: places.Door + "/" + strings.TrimSpace(string(name))})
-		go func() {
-			defer done()
-			if err == nil {
-				defer connection.Close()
-				serve(sys.Wrap(connection))
 			}
 		}()
 	}

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { Container, CreateRequest } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
@@ -34,6 +35,8 @@ export interface Engine {
   settings: EngineSettings;
   /** The pids of clients that are creating a container now. */
   creating: Set<number>;
+  /** It has refused to mount a folder with the agent, and so is not asked to again. */
+  isElsewhere?: boolean;
 }
 
 async function launchOnce(
@@ -88,7 +91,8 @@ export async function create(
   const [image, facts] = await Promise.all([route.inspectImage(request.spec.image, signal), route.facts(signal)]);
   if (!image || (facts.isPodman && isOtherPlatform(image.platform, settings.extraArgs))) return 'no-image';
 
-  const asked: Launch = { request, settings, facts, image };
+  const agentFolder = engine.isElsewhere ? undefined : request.agentFolder;
+  const asked: Launch = { request: { ...request, agentFolder }, settings, facts, image };
   refuseTooFewPids(asked);
   const launch: Launch = { ...asked, request: fitEgress(asked) };
   try {
@@ -142,6 +146,7 @@ async function start(
     const { agentFolder } = launch.request;
     if (agentFolder && result.stderr.includes(basename(agentFolder))) {
       // A remote engine, or one that sees other folders than we do. The agent is then sent through an exec.
+      engine.isElsewhere = existsSync(agentFolder);
       launch = { ...launch, request: { ...launch.request, agentFolder: undefined } };
       continue;
     }

@@ -35,5 +35,5 @@ export async function placeAgent(folder: string): Promise<string> {
 /** What runs one of them goes on, and a host that needs one puts it there again. */
 export async function dropOtherAgents(folder: string): Promise<void> {
   for (const name of await readdir(folder))
-    if (/^(sandkeeper|bell)\./.test(name) && !name.endsWith(AGENT_BUILD)) await rm(join(folder, name), { force: true });
+    if (name.startsWith('sandkeeper.') && !name.endsWith(AGENT_BUILD)) await rm(join(folder, name), { force: true });
 }

@@ -3,12 +3,9 @@ import { chmod, link, mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Container } from '../../contract/backend.js';
 import { codeOf } from '../../contract/errors.js';
-import { systemCommand } from '../../host/command.js';
-import { run } from '../../host/subprocess.js';
 import { LABEL } from '../../policy/identity.js';
 import { AGENT_FILE, dropOtherAgents, placeAgent } from './binary.js';
 import type { Way } from './reach.js';
-import { bellIn } from './through-door.js';
 
 /** A younger door may be that of a create which is still under way. */
 const UNCLAIMED_MS = 120_000;
@@ -32,21 +29,21 @@ export class Doors {
   }
 
   /** For a container that is about to be created or woken. Gives the folder to mount. */
-  make(creation: string, isOwned: boolean, signal: AbortSignal): Promise<string | undefined> {
+  make(creation: string, isOwned: boolean): Promise<string | undefined> {
     if (isOwned) this.#owned.add(creation);
     this.#starting.add(creation);
-    return this.#whole(this.#pathOf(creation), signal);
+    return this.#whole(this.#pathOf(creation));
   }
 
   /** The one for helper containers that belong to no create. It stays. */
-  forHelpers(signal: AbortSignal): Promise<string | undefined> {
-    return this.#whole(join(this.#folder, 'for-helpers'), signal);
+  forHelpers(): Promise<string | undefined> {
+    return this.#whole(join(this.#folder, 'for-helpers'));
   }
 
   /** One that another version has made is given what this one needs. */
-  async of(container: Container, signal: AbortSignal): Promise<Pick<Way, 'door' | 'isStarting'>> {
+  async of(container: Container): Promise<Pick<Way, 'door' | 'isStarting'>> {
     const [door, isStarting] = [this.#pathOf(creationOf(container)), this.#starting.delete(creationOf(container))];
-    return { door: existsSync(door) ? await this.#whole(door, signal) : undefined, isStarting };
+    return { door: existsSync(door) ? await this.#whole(door) : undefined, isStarting };
   }
 
   async remove(creation: string): Promise<void> {
@@ -76,9 +73,9 @@ export class Doors {
     return join(this.#folder, `${this.#scope()}.${creation.replace(/\W/g, '')}`);
   }
 
-  async #whole(door: string, signal: AbortSignal): Promise<string | undefined> {
+  async #whole(door: string): Promise<string | undefined> {
     try {
-      if (!existsSync(join(door, AGENT_FILE))) await this.#furnish(door, signal);
+      if (!existsSync(join(door, AGENT_FILE))) await this.#furnish(door);
       return door;
     } catch {
       return undefined;
@@ -86,14 +83,10 @@ export class Doors {
   }
 
   /** The agent comes last, since a door that has it counts as whole. */
-  async #furnish(door: string, signal: AbortSignal): Promise<void> {
+  async #furnish(door: string): Promise<void> {
     const agent = await placeAgent(this.#folder);
     await mkdir(door, { recursive: true });
-    await Promise.all([
-      chmod(door, 0o755),
-      run(systemCommand('mkfifo', '-m', '666', bellIn(door)), signal),
-      dropOtherAgents(this.#folder),
-    ]);
+    await Promise.all([chmod(door, 0o755), dropOtherAgents(this.#folder)]);
     await link(agent, join(door, AGENT_FILE)).catch((error) => codeOf(error) === 'EEXIST' || Promise.reject(error));
     await dropOtherAgents(door);
   }

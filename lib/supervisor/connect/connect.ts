@@ -21,13 +21,9 @@ export function signatureOf(creation: string, format = String(FORMAT)): string {
 
 const signatureIn = ({ labels }: Container): string => signatureOf(labels[LABEL.creation] ?? '', labels[LABEL.format]);
 
-export async function wayInto(
-  { backend, containers }: Context,
-  container: Container,
-  signal: AbortSignal,
-): Promise<LineOptions> {
+export async function wayInto({ backend, containers }: Context, container: Container): Promise<LineOptions> {
   const exec: LineOptions['exec'] = (script) => backend.exec(container.name, script);
-  return { exec, container: signatureIn(container), ...(await containers.doors?.of(container, signal)) };
+  return { exec, container: signatureIn(container), ...(await containers.doors?.of(container)) };
 }
 
 /** Opens a link to a container. Given only a name, it takes whichever container has it. A spare has no key. */
@@ -50,7 +46,7 @@ export async function connect(
     return true;
   };
   const line = new Line({
-    ...(typeof target === 'string' ? { container: signatureOf('') } : await wayInto(context, target, signal)),
+    ...(typeof target === 'string' ? { container: signatureOf('') } : await wayInto(context, target)),
     exec: (script) => backend.exec(name, script),
     grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
     onStall,

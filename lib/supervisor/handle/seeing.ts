@@ -21,8 +21,7 @@ async function lookInto<T>(
   if (container.state !== 'running' || isNewerFormat(container)) return undefined;
   const link = held?.container.id === container.id ? held.link : undefined;
   let seen = link && (await task(link.looks).catch(unlessUnreachable));
-  if (!seen && link?.isClosed !== false)
-    seen = await lookFromOutside(await wayInto(context, container, signal), signal, task);
+  if (!seen && link?.isClosed !== false) seen = await lookFromOutside(await wayInto(context, container), signal, task);
   if (seen) return seen;
   const now = await context.containers.find(container.name, signal);
   if (now?.id !== container.id || now.state !== 'running') return undefined;

@@ -42,7 +42,7 @@ export class OwnContainers {
   }
 
   async create(request: CreateRequest, signal: AbortSignal): ReturnType<Backend['create']> {
-    const agentFolder = await this.doors?.make(creationOf(request), request.removeOnExit, signal);
+    const agentFolder = await this.doors?.make(creationOf(request), request.removeOnExit);
     let made: Container | 'conflict' | 'no-image' | undefined;
     try {
       made = await this.#backend.create({ ...request, agentFolder }, signal);
@@ -59,7 +59,7 @@ export class OwnContainers {
     if (spare && binding && workspaceOf(container) === 'disk')
       await this.#store.spares?.linkData(spare, keyId(binding.key));
     // It could not start without the folder that it mounts.
-    await this.doors?.make(creationOf(container), false, signal);
+    await this.doors?.make(creationOf(container), false);
     return this.#backend.resume(container, signal);
   }
 

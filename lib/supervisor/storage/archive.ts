@@ -91,7 +91,7 @@ export class Archive {
 
   async job(signal: AbortSignal): Promise<CopyJob> {
     const { source } = await this.#context.store.prepareData(this.id, signal);
-    const agentFolder = await this.#context.containers.doors?.forHelpers(signal);
+    const agentFolder = await this.#context.containers.doors?.forHelpers();
     return { scope: this.#context.store.identity().scope, spec: this.#spec, source, agentFolder };
   }
 

@@ -7,7 +7,7 @@ import type { Context } from '../shared/context.js';
 
 export function scrubWith({ backend, store, containers, signal, settings }: Context, image: string | undefined): Scrub {
   return async (path) => {
-    const agentFolder = await containers.doors?.forHelpers(signal);
+    const agentFolder = await containers.doors?.forHelpers();
     const withImage = async (name: string): Promise<void> =>
       backend.scrub?.(path, name, signal, { [LABEL.scope]: store.identity().scope }, agentFolder);
     // The image that wrote the files may be gone by now.

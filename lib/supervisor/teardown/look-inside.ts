@@ -11,9 +11,8 @@ const FOLDERS = dataFolders([]).map(({ target }) => target);
 
 function showsNoFile(context: Context, container: Container): Promise<boolean> {
   const look = async (signal: AbortSignal): Promise<boolean> =>
-    (await lookFromOutside(await wayInto(context, container, signal), signal, (looks) =>
-      looks.areBare(FOLDERS, signal),
-    )) === true;
+    (await lookFromOutside(await wayInto(context, container), signal, (looks) => looks.areBare(FOLDERS, signal))) ===
+    true;
   return withDeadline(LOOK_MS, () => new Error('The sandbox did not answer.'), context.signal, look);
 }
 
