@@ -79,7 +79,7 @@ export class Commands {
   }
 
   async #attempt({ request, stdin, output, signal, ...run }: Run): Promise<Ending> {
-    let beganIn = '';
+    let beganIn: string | undefined;
     let stopFeeding: (() => void) | undefined;
     const listener: Listener = {
       output: output.stdout,
@@ -98,8 +98,10 @@ export class Commands {
     const cancelTimeout = after(run.timeoutMs, () => setImmediate(() => cutShort.resolve('timeout')));
     const stopListening = onAbort(signal, () => cutShort.resolve('interrupted'));
     try {
-      const first = await Promise.race([call.result.catch(unlessNotBegun), cutShort.promise]);
-      const ending = typeof first === 'string' ? await this.#kill(call) : first;
+      // Once it has begun, no failure may pass for a refusal, which would have it run again.
+      const result = call.result.catch((error) => (beganIn === undefined ? Promise.reject(error) : undefined));
+      const first = await Promise.race([result.catch(unlessNotBegun), cutShort.promise]);
+      const ending = typeof first === 'string' ? await this.#kill(call, result) : first;
       const outcome = outcomeOf(ending, typeof first === 'string' ? first : undefined);
       const exitCode = ending && outcome === 'exited' ? exitCodeIn(ending) : null;
       const hits = ending ? this.#limits.hitsIn(ending, exitCode === 0) : [];
@@ -115,10 +117,10 @@ export class Commands {
   }
 
   /** Undefined if the kill is not confirmed in time. It then goes on. */
-  async #kill(call: Call): Promise<Reply | undefined> {
+  async #kill(call: Call, result: Promise<Reply | undefined>): Promise<Reply | undefined> {
     call.stop();
     const notBegun: Reply = { isInterrupted: true };
-    const ending = call.result.catch((error) => (isNotBegun(error) ? notBegun : undefined));
+    const ending = result.catch((error) => (isNotBegun(error) ? notBegun : undefined));
     // This wakes a paused container. An engine that fails to answer does not shorten the wait.
     const watched = this.#line.expect(ending, KILL_MS).catch(() => ending);
     const reply = await within(KILL_MS, watched);

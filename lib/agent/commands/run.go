@@ -6,6 +6,9 @@ import (
 	"sandkeeper/agent/wire"
 )
 
+// A shell can go down without end, and a result has a limit.
+const maxToldPathBytes = 16 << 10
+
 // RunRequest is a command.
 type RunRequest struct {
 	shell.Request
@@ -71,6 +74,7 @@ func (holder *Holder) Run(call *wire.Call, request RunRequest) (any, error) {
 		ending.Saving = command.Save(request.Request, ending.Cwd)
 	}
 	finishOutput()
+	ending.Cwd = ending.Cwd[:min(len(ending.Cwd), maxToldPathBytes)]
 	ending.Limits, ending.Full = proc.Own().Hits().Since(hitsBefore), fullFolders(request.HasDiskQuota)
 	command.finish()
 	call.Afterwards(func() {

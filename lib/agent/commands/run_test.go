@@ -129,3 +129,13 @@ func TestAHangUpKillsWhatRunsButNotWhatAnEndedCommandLeft(t *testing.T) {
 		t.Errorf("alive: the running one %v, the one left %v", running.IsAlive(), left.IsAlive())
 	}
 }
+
+func TestACommandThatEndsInADirectoryTooLongToTellStillGivesItsStatus(t *testing.T) {
+	// Each of these characters takes six bytes in JSON.
+	levels := strings.Repeat(strings.Repeat("<", 250)+"/", 15)
+	descend := "d='" + levels + "'\n" + strings.Repeat("mkdir -p $d && cd -P $d\n", 50)
+	var ending Ending
+	if newSandbox(t).Begin("run", command(descend+"exit 7")).Result(&ending); ending.Status != 7 || len(ending.Cwd) != maxToldPathBytes {
+		t.Errorf("got %d, and a directory of %d bytes", ending.Status, len(ending.Cwd))
+	}
+}
