@@ -9,6 +9,8 @@ const (
 	// The kernel's limit on the size of a pipe, for all but the machine's root.
 	largestPipe = 1 << 20
 	pollHangUp  = 0x10
+	// What was waiting comes in large pieces. Small ones are new, and thousands of them would overrun a stream's window.
+	leastShare = 1 << 10
 )
 
 // PipeFrom gives our end, and the descriptor that a child writes to.
@@ -57,7 +59,7 @@ func (file *File) Drain(take func([]byte)) {
 			return
 		}
 		take(bytes)
-		left -= len(bytes)
+		left -= max(len(bytes), leastShare)
 		Recycle(bytes)
 	}
 }
