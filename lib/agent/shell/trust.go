@@ -35,13 +35,20 @@ type Trust struct {
 	Roots string `json:"roots"`
 }
 
+// apt, for one, reads these as another user, and the container may have been given any umask.
+func putForAll(path, text string) error {
+	err := sys.Put(path, text)
+	sys.Briefly(func() { _, _ = syscall.Chmod(trustFolder(), 0o755), syscall.Chmod(path, 0o644) })
+	return err
+}
+
 // InstallTrust makes every later command and job trust the authority, as well as all that it would have.
 func InstallTrust(trust Trust) error {
 	folder := trustFolder()
 	return errors.Join(
-		sys.Put(folder+"/roots.pem", trust.Roots),
-		sys.Put(folder+"/apt.conf", `Acquire::https::CaInfo "`+folder+`/bundle.pem";`+"\n"),
-		sys.Put(folder+"/ca.pem", trust.Authority+"\n"),
+		putForAll(folder+"/roots.pem", trust.Roots),
+		putForAll(folder+"/apt.conf", `Acquire::https::CaInfo "`+folder+`/bundle.pem";`+"\n"),
+		putForAll(folder+"/ca.pem", trust.Authority+"\n"),
 	)
 }
 
@@ -71,7 +78,7 @@ func refreshBundle(named []string) {
 	for index, part := range parts {
 		parts[index] = sys.Text(part, maxAuthoritiesBytes) + "\n"
 	}
-	if sys.Put(path, strings.Join(parts, "")) == nil {
+	if putForAll(path, strings.Join(parts, "")) == nil {
 		bundle.version = version.String()
 	}
 }
