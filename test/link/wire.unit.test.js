@@ -3,9 +3,10 @@ import { PassThrough, Writable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { Commands } from '../../dist/link/command.js';
 import { FrameReader, header, KIND, MAX_DATA_BYTES, WINDOW_BYTES } from '../../dist/link/wire/frames.js';
 import { ConnectionLost } from '../../dist/link/wire/reply.js';
-import { Wire } from '../../dist/link/wire/wire.js';
+import { MAX_CALLS, Wire } from '../../dist/link/wire/wire.js';
 import { cuts, inChunks, SEEDED } from '../support/fuzzing.js';
 
 const bytesOf = (...frames) =>
@@ -121,6 +122,26 @@ describe('whatever an agent sends,', () => {
       expect((await result.catch((error) => error)) instanceof ConnectionLost).toBe(end < 0);
     });
     await fc.assert(property, SEEDED);
+  });
+
+  test('a command that has begun is lost, and never refused, so nothing runs it again', async () => {
+    const frame = (kind, message) => ({ kind, call: 1, payload: Buffer.from(JSON.stringify(message)) });
+    for (const code of ['failed', 'pids', 'stale']) {
+      const { wire, say } = connect();
+      const line = { begin: async (name, request, listener) => wire.open(name, request, 0, listener) };
+      const [request, { signal }] = [{ command: 'deploy', start: '/' }, new AbortController()];
+      const ending = new Commands(line, 0).run({ request, output: {}, timeoutMs: 60_000, signal, calledAt: 0 });
+      await nextTurn();
+      say(bytesOf(frame(KIND.note, { cwd: '/app' }), frame(KIND.result, { failure: { code } })));
+      expect(await ending).toMatchObject({ outcome: 'lost', endCwd: '/app' });
+    }
+  });
+
+  test('the host keeps only so many calls that it never answers, and stays connected', () => {
+    const { wire } = connect();
+    for (let calls = 1; calls < MAX_CALLS; calls++) wire.open('knock', {}, 0);
+    expect([wire.open('knock', {}, 0).isOver, wire.open('knock', {}, 0).isOver]).toEqual([false, true]);
+    expect(wire.isOpen).toBe(true);
   });
 
   const size = fc.oneof(fc.integer({ min: 1, max: 2000 }), fc.integer({ min: 1, max: MAX_DATA_BYTES }));

@@ -61,14 +61,15 @@ export class EntryReader {
     if (!(await this.#hasMore())) return undefined;
     const heading = await this.#take(HEADING_BYTES);
     const pathBytes = heading.readUInt16BE(20);
-    const names = (await this.#take(pathBytes + heading.readUInt16BE(22))).toString('latin1');
+    // Decoded apart, or a path that is kept would keep its link in memory too.
+    const names = await this.#take(pathBytes + heading.readUInt16BE(22));
     const [mtimeMs, size] = [Number(heading.readBigInt64BE(4)), Number(heading.readBigUInt64BE(12))];
     return {
       mode: heading.readUInt32BE(),
       mtimeMs,
       size,
-      path: names.slice(0, pathBytes),
-      link: names.slice(pathBytes),
+      path: names.toString('latin1', 0, pathBytes),
+      link: names.toString('latin1', pathBytes),
     };
   }
 

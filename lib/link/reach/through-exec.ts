@@ -22,8 +22,10 @@ export function hear(
     const listen = (chunk: Buffer): void => {
       heard += chunk.toString('latin1');
       const said = SAID.exec(heard);
-      if (!said) return void (heard.length > MAX_PREAMBLE_LENGTH ? resolve(undefined) : printed.push(chunk));
-      stdout.off('data', listen).pause();
+      if (!said && heard.length <= MAX_PREAMBLE_LENGTH) return void printed.push(chunk);
+      stdout.off('data', listen);
+      if (!said) return void resolve(undefined);
+      stdout.pause();
       stdout.unshift(Buffer.from(heard.slice(said.index + said[0].length), 'latin1'));
       resolve({ needs: said[1] });
     };

@@ -5,8 +5,11 @@ export type Reply = Readonly<Record<string, unknown>>;
 
 export const replyIn = (value: unknown): Reply => (isRecord(value) ? value : {});
 
-export const textIn = (value: unknown, mostLength = 4096): string =>
-  typeof value === 'string' ? value.slice(0, mostLength) : '';
+export function textIn(value: unknown, mostLength = 4096): string {
+  if (typeof value !== 'string') return '';
+  // A copy, since V8 keeps the whole of a string for as long as a slice of it lives.
+  return value.length > mostLength ? structuredClone(value.slice(0, mostLength)) : value;
+}
 
 export const countIn = (value: unknown): number =>
   typeof value === 'number' && Number.isSafeInteger(value) && value >= 0 ? value : 0;

@@ -8,6 +8,8 @@ const CLOSING_MS = 3000;
 const MAX_UNSENT_BYTES = 256 * 1024 * 1024;
 /** What a queued write costs besides its bytes. */
 const WRITE_OVERHEAD_BYTES = 512;
+/** A call is kept until its result, which an agent may never send. Past this many, a new one is lost at once. */
+export const MAX_CALLS = 100_000;
 const NOTHING = new Uint8Array();
 
 /** Bytes to an agent and back: an exec's streams, or a socket. */
@@ -55,8 +57,11 @@ export class Wire {
     while (this.#calls.has(this.#lastId));
     const id = this.#lastId;
     const call = new Call((kind, payload, onSent) => this.#send(kind, id, payload, onSent), listener);
-    if (this.#isOpen) this.#calls.set(id, call);
-    else call.finish();
+    if (!this.#isOpen || this.#calls.size >= MAX_CALLS) {
+      call.finish();
+      return call;
+    }
+    this.#calls.set(id, call);
     this.#send(KIND.open, id, Buffer.from(JSON.stringify({ call: name, at, request })));
     return call;
   }
