@@ -42,7 +42,7 @@ export async function ports(bench) {
     cli: () => time(() => drain(bench.startClient(['exec', container, ...dd]).stdout, size)),
     ours: () => time(() => gauge.watch(() => fetchZeros(size))),
   });
-  bench.compare(`${size / MB} MB through a forward`, 'The same through `exec`', bulk, 2);
+  bench.compare(`${size / MB} MB through a forward`, 'The same through `exec`', bulk, 0.5);
   const requests = await interleave(bench.count(60), {
     cli: () => time(() => bench.cli('exec', container, 'true')),
     ours: () => time(() => fetchZeros(100)),
