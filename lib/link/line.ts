@@ -15,6 +15,8 @@ const ANSWER_MS = 120_000;
 const STALL_MS = 1000;
 const PING_MS = 1000;
 const REOPEN_GAP_MS = 500;
+/** In place of a knock's answer, for a call that does no harm however late it comes. */
+const ANY_TIME = -1;
 
 /** Seconds without a holder until the container ends; -1 is never. */
 export type GraceSeconds = number;
@@ -56,6 +58,7 @@ export class Line {
   #wire: Wire | undefined;
   #reopening: Promise<Wire> | undefined;
   #reopenedAt = -Infinity;
+  #checking: Promise<boolean> | undefined;
 
   constructor(options: LineOptions) {
     this.#options = { ...options };
@@ -114,7 +117,7 @@ export class Line {
       let isWaiting = true;
       const giveUp = (cause?: unknown): void => reject(new Unreachable('it did not answer', { cause }));
       const cancelStall = after(STALL_MS, () => {
-        this.#options.onStall?.().then((isRunning) => isWaiting && !isRunning && hangUp?.(), giveUp);
+        this.#checkOnce()?.then((isRunning) => isWaiting && !isRunning && hangUp?.(), giveUp);
       });
       // After the host has blocked the event loop, the answer may be waiting unread: let I/O go first.
       const cancelDeadline = after(timeoutMs, () => setImmediate(giveUp));
@@ -142,8 +145,7 @@ export class Line {
   /** Says how long the container is to stay up without us. */
   async setGrace(grace: GraceSeconds): Promise<void> {
     this.#options.grace = grace;
-    const wire = this.#wire;
-    const told = wire && knock(wire).then((at) => wire.open('grace', { grace }, at).result);
+    const told = this.#wire?.open('grace', { grace }, ANY_TIME).result;
     await within(3 * PING_MS, Promise.resolve(told)).catch(() => {});
   }
 
@@ -158,6 +160,12 @@ export class Line {
     this.#wire?.destroy();
   }
 
+  /** Hundreds of calls may stall together. */
+  #checkOnce(): Promise<boolean> | undefined {
+    this.#checking ??= this.#options.onStall?.().finally(() => (this.#checking = undefined));
+    return this.#checking;
+  }
+
   #open(parent: AbortSignal): Promise<{ wire: Wire; greeting: Greeting }> {
     const { container, grace } = this.#options;
     return withSignals([parent, this.#closing.signal], async (signal, abort) => {
@@ -165,7 +173,7 @@ export class Line {
         signal.throwIfAborted();
         const wire = new Wire(await reach(this.#options, signal));
         const stopListening = onAbort(signal, () => wire.destroy());
-        const reply = await wire.open('greet', { container, grace, holder: this.#holder }, await knock(wire)).result;
+        const reply = await wire.open('greet', { container, grace, holder: this.#holder }, ANY_TIME).result;
         stopListening();
         const [isUnprepared, hasUnreadProfile] = [reply.isUnprepared === true, reply.hasUnreadProfile === true];
         return { wire, greeting: { container: textIn(reply.container, 64), isUnprepared, hasUnreadProfile } };

@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expectSize, flush, interleave, MB, memoryGauge, succeed, time } from './measure.js';
 
-const TARGET = 1.3;
 const FILES_IN_A_FOLDER = 100;
 
 function largeFile(path, megabytes) {
@@ -24,7 +23,7 @@ function smallFiles(path, count) {
   return { path, name: `${count} files of 1 kB`, size: count, measure, measureInside: 'find copy -type f | wc -l' };
 }
 
-async function compareCopies(bench, box, gauge, { path, name, size, measure, measureInside }) {
+async function compareCopies(bench, box, gauge, { path, name, size, measure, measureInside }, target) {
   const { container } = await box.inspect();
   const [inside, back] = [`${container}:/workspace/copy`, join(bench.dir, 'back')];
   const up = (copy) => async () => {
@@ -57,7 +56,7 @@ async function compareCopies(bench, box, gauge, { path, name, size, measure, mea
   }
   for (const [direction, contenders] of Object.entries(directions)) {
     const medians = await interleave(bench.count(3, 1), contenders, { warmUp: false });
-    bench.compare(`${direction} of ${name}`, `\`${bench.engine.name} cp\``, medians, TARGET);
+    bench.compare(`${direction} of ${name}`, `\`${bench.engine.name} cp\``, medians, target);
     if (medians.pipe) bench.compare('The same', '`cat` through `exec`', { ...medians, cli: medians.pipe });
   }
 }
@@ -78,9 +77,9 @@ export async function files(bench) {
   const small = smallFiles(join(bench.dir, 'small'), bench.count(20_000, 200));
   await succeed(box, 'true');
   const gauge = memoryGauge();
-  await compareCopies(bench, box, gauge, large);
+  await compareCopies(bench, box, gauge, large, 1);
   await gauge.watch(() => readSlowly(bench, box, large.size));
-  await compareCopies(bench, box, gauge, small);
+  await compareCopies(bench, box, gauge, small, 1.3);
   bench.reportGrowth('Host memory during those, and with a slow reader', gauge);
   await supervisor.close();
 }

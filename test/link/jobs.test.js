@@ -55,6 +55,14 @@ onEveryShell((shared) => {
     expect(await outputOf(box, 'cat farewell')).toBe('saved\n');
   });
 
+  test('killing a job that has ended kills the daemon that it left', async () => {
+    const job = await shared.box.spawn('setsid sleep 903 >/dev/null 2>&1 &');
+    await job.wait();
+    await expect.poll(() => shared.world.processes()).toContain('sleep 903');
+    expect(await job.kill()).toEqual({ state: 'exited', exitCode: 0 });
+    expect(shared.world.processes()).not.toContain('sleep 903');
+  });
+
   test('only the latest ended jobs are kept', async () => {
     const { box } = shared;
     const lasting = await box.spawn('sleep 600');

@@ -14,10 +14,11 @@ export async function talkTo(box, command, options) {
   return heard;
 }
 
-/** Prints the record of each live process, and the command line of all that carries the mark of one. */
+/** Prints the record of each live process, and all that any earlier shell has left, but for those that wait for a command. */
 export const LEFT_OF_PROCESSES = `cd "\${_SANDKEEPER_RUN:-/dev/.sandkeeper}"; grep -lx ours channel.*/busy 2>/dev/null
   for p in /proc/[0-9]*; do
-    tr '\\0' '\\n' <$p/environ | grep -q '^_SANDKEEPER_COMMAND=.*-live' && tr '\\0' ' ' <$p/cmdline
+    [ ! -e $p/fd/6 ] && tr '\\0' '\\n' <$p/environ | grep '^_SANDKEEPER_COMMAND=' | grep -qvF "$_SANDKEEPER_COMMAND" &&
+      tr '\\0' ' ' <$p/cmdline
   done 2>/dev/null`;
 
 export const expectNothingLeft = (box) =>

@@ -50,11 +50,11 @@ func (holder *Holder) takeSpare(request shell.Request) *piped {
 	return spare
 }
 
-// startSpare bets that the next request is like this one.
-func (holder *Holder) startSpare(like shell.Request) {
+// StartAhead bets that the next request is like this one.
+func (holder *Holder) StartAhead(like shell.Request) {
 	holder.mutex.Lock()
 	defer holder.mutex.Unlock()
-	like.Command = ""
+	like.Command, like.Saves = "", true
 	if holder.isClosed || holder.spare != nil && holder.spare.Fits(like) {
 		return
 	}

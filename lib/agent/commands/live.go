@@ -21,21 +21,20 @@ type StartRequest struct {
 // Start notes that the process has begun, and gives its Ending once all that it started is dead too.
 func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) {
 	request.HasInput, request.Command = true, replacingShell(request.Command)
-	process, closeTerminal, err := holder.startLive(request)
+	process, closeTerminal, err := holder.startLive(call, request)
 	if err != nil {
 		return nil, err
 	}
 	defer closeTerminal()
 	defer process.leave()
-	process.publish(process.Pid, liveProcess)
 	defer process.withdraw()
 	holder.setLive(request.ID, process)
 	defer holder.setLive(request.ID, nil)
 
-	directory, _ := process.Begin(call, request.Request, false)
-	_ = call.Note(begun{directory})
+	_ = call.Note(begun{})
 	finishOutput := process.relay(call)
 	go process.feed(call)
+	go holder.StartAhead(request.Request)
 	var ending Ending
 	select {
 	case <-process.Done:
@@ -50,13 +49,16 @@ func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) 
 	return ending, nil
 }
 
-func (holder *Holder) startLive(request StartRequest) (process *piped, closeTerminal func(), err error) {
-	name := holder.name() + "-live"
-	if request.Terminal != nil {
-		return startInTerminal(request.Request, name, *request.Terminal)
+func (holder *Holder) startLive(call *wire.Call, request StartRequest) (process *piped, closeTerminal func(), err error) {
+	if request.Terminal == nil {
+		process, _, err = holder.begin(call, request.Request, liveProcess)
+		return process, func() {}, err
 	}
-	process, err = startPiped(request.Request, name)
-	return process, func() {}, err
+	if process, closeTerminal, err = startInTerminal(request.Request, holder.name(), *request.Terminal); err == nil {
+		process.publish(process.Pid, liveProcess)
+		_, _ = process.Begin(call, request.Request, false)
+	}
+	return process, closeTerminal, err
 }
 
 func (holder *Holder) setLive(id string, process *piped) {

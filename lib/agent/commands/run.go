@@ -34,10 +34,10 @@ type begun struct {
 }
 
 // begin gives a shell that has begun the command, unless it has ended or the call has.
-func (holder *Holder) begin(call *wire.Call, request shell.Request) (command *piped, directory string, err error) {
+func (holder *Holder) begin(call *wire.Call, request shell.Request, kind string) (command *piped, directory string, err error) {
 	if command = holder.takeSpare(request); command != nil {
-		command.publish(command.Pid, usersCommand)
-		if directory, err = command.Begin(call, request, true); err == nil || call.Err() != nil {
+		command.publish(command.Pid, kind)
+		if directory, err = command.Begin(call, request, kind == usersCommand); err == nil || call.Err() != nil {
 			return command, directory, nil
 		}
 		// Something has killed it while it waited.
@@ -47,15 +47,15 @@ func (holder *Holder) begin(call *wire.Call, request shell.Request) (command *pi
 	if command, err = startPiped(request, holder.name()); err != nil {
 		return nil, "", err
 	}
-	command.publish(command.Pid, usersCommand)
-	directory, _ = command.Begin(call, request, true)
+	command.publish(command.Pid, kind)
+	directory, _ = command.Begin(call, request, kind == usersCommand)
 	return command, directory, nil
 }
 
 // Run notes the directory that the command has begun in. If it fails, the command has not begun.
 func (holder *Holder) Run(call *wire.Call, request RunRequest) (any, error) {
 	hitsBefore := proc.Own().Hits()
-	command, directory, err := holder.begin(call, request.Request)
+	command, directory, err := holder.begin(call, request.Request, usersCommand)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (holder *Holder) Run(call *wire.Call, request RunRequest) (any, error) {
 	call.Afterwards(func() {
 		command.withdraw()
 		command.leave()
-		holder.startSpare(request.Request)
+		holder.StartAhead(request.Request)
 	})
 	return ending, nil
 }

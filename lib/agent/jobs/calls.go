@@ -86,7 +86,7 @@ func EndAll() []record {
 			ids = append(ids, running.id)
 		}
 	}
-	return end(allJobsMark(), ids)
+	return end(allJobsMark(), slices.DeleteFunc(ids, func(id record) bool { return !id.isRunning() }))
 }
 
 func end(mark string, ids []record) (ran []record) {
@@ -103,7 +103,8 @@ func end(mark string, ids []record) (ran []record) {
 			ran = append(ran, id)
 		}
 	}
-	if len(ran) > 0 {
+	// One that has ended may have left a daemon.
+	if len(ids) > 0 {
 		family.End(proc.Grace)
 	}
 	return ran

@@ -39,6 +39,7 @@ func (s *session) handlers() wire.Handlers {
 		"empty":   wire.Handle(setup.EmptyFolders),
 
 		"run":    wire.Handle(s.commands.Run),
+		"ahead":  wire.Handle(s.startAhead),
 		"start":  wire.Handle(s.commands.Start),
 		"signal": wire.Handle(s.commands.Signal),
 		"resize": wire.Handle(s.commands.Resize),
@@ -134,6 +135,11 @@ func (s *session) setGrace(_ *wire.Call, request graceRequest) (any, error) {
 		return nil, errors.New("it is not held")
 	}
 	return nil, s.hold.SetGrace(*request.Grace)
+}
+
+func (s *session) startAhead(_ *wire.Call, like shell.Request) (any, error) {
+	s.commands.StartAhead(like)
+	return nil, nil
 }
 
 func (s *session) endJobs(*wire.Call, struct{}) (any, error) {

@@ -58,12 +58,12 @@ func pathOf(fd int) string { return proc.Path(os.Getpid(), "fd/"+strconv.Itoa(fd
 
 // fitOf differs whenever a shell that was started earlier would have loaded something else.
 func fitOf(request Request, program, loading string) string {
-	return strings.Join([]string{program, loading, strconv.FormatBool(request.saves()), stateVersion(request.Shell)}, "\n")
+	return strings.Join([]string{program, loading, stateVersion(request.Shell)}, "\n")
 }
 
 // Fits says whether a shell that was started ahead can take this request.
 func (shell *Shell) Fits(request Request) bool {
-	return !shell.HasEnded() && shell.fits == fitOf(request, Program(), request.loading())
+	return !shell.HasEnded() && (shell.dumps != nil || !request.saves()) && shell.fits == fitOf(request, Program(), request.loading())
 }
 
 // Start looks only at what decides the request's state. It fails with EAGAIN at the pid limit.

@@ -167,7 +167,7 @@ func (link *connection) dispatch(call *Call, payload []byte) (value any, err err
 		return map[string]int64{"at": now}, nil
 	case handler == nil:
 		return nil, fmt.Errorf("the agent has no call %q", opened.Call)
-	case now-opened.At > staleAfter.Milliseconds():
+	case opened.At >= 0 && now-opened.At > staleAfter.Milliseconds():
 		return nil, &Failure{Code: "stale", Message: "it answered too slowly"}
 	}
 	return handler(call, opened.Request)

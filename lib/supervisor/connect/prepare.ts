@@ -21,7 +21,7 @@ export async function prepareContainer(
   line: Line,
   greeting: Greeting,
   execAsRoot: ((script: string) => Promise<ExecStream>) | undefined,
-  { spec, mounts, isNew }: Preparation,
+  { spec, mounts, isNew, isSpare }: Preparation,
   signal: AbortSignal,
 ): Promise<void> {
   if (isNew && mounts) await refuseEmptyMounts(line, mounts, signal);
@@ -32,6 +32,7 @@ export async function prepareContainer(
   }
   // A home that was closed to its user may have files to read now.
   if (greeting.hasUnreadProfile || greeting.isUnprepared) await readProfile(line, spec.cwd, signal);
+  if (isSpare) await line.ask('ahead', { shell: 'default' }, signal, { isRepeatable: true });
 }
 
 async function readProfile(line: Line, start: string, signal: AbortSignal): Promise<void> {

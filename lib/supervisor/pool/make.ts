@@ -50,7 +50,7 @@ export async function makeSpare(
     container = made;
     onCreated(container);
     link = await connect(context, undefined, container, spec.pids, signal);
-    await link.prepare({ spec, mounts: hostCheck.mounts, isNew: true }, signal);
+    await link.prepare({ spec, mounts: hostCheck.mounts, isNew: true, isSpare: true }, signal);
     return { ...id, container, link };
   } catch (error) {
     link?.destroy();

@@ -65,6 +65,8 @@ export interface Preparation {
   mounts: readonly Mount[] | undefined;
   /** The container has just been created. */
   isNew: boolean;
+  /** It has time to get its first command's shell ready. */
+  isSpare?: boolean;
 }
 
 /** A backend with no shell, as in the unit tests, has a method under this name that stands in for `connect`. */
