@@ -4,7 +4,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Commands } from '../../dist/link/command.js';
-import { FrameReader, header, KIND, MAX_DATA_BYTES, WINDOW_BYTES } from '../../dist/link/wire/frames.js';
+import { costOf, FrameReader, header, KIND, MAX_DATA_BYTES, WINDOW_BYTES } from '../../dist/link/wire/frames.js';
 import { ConnectionLost } from '../../dist/link/wire/reply.js';
 import { MAX_CALLS, Wire } from '../../dist/link/wire/wire.js';
 import { cuts, inChunks, SEEDED } from '../support/fuzzing.js';
@@ -74,6 +74,21 @@ describe('the frame reader', () => {
       expect(framesIn(bytesOf(...frames), sizes)).toEqual(frames);
     });
     fc.assert(property, SEEDED);
+  });
+
+  test("gives a large frame in parts that make up its bytes and its cost, and nothing of the next one's", () => {
+    const sizes = fc.array(fc.oneof(fc.integer({ min: 300, max: 3000 }), fc.integer({ min: 1, max: 70_000 })), {
+      minLength: 1,
+    });
+    const property = fc.property(fc.integer({ min: 1, max: MAX_DATA_BYTES }), sizes, (length, sizes) => {
+      const payload = Buffer.alloc(length, `the bytes of ${length}`);
+      const next = { kind: KIND.end, call: 1, payload: Buffer.alloc(0) };
+      const frames = framesIn(bytesOf({ kind: KIND.data, call: 1, payload }, next), [...sizes, 5000]);
+      const parts = frames.slice(0, -1).map((frame) => frame.payload);
+      const cost = parts.reduce((sum, part) => sum + costOf(part), 0);
+      expect([Buffer.concat(parts).equals(payload), cost, frames.at(-1)]).toEqual([true, costOf(payload), next]);
+    });
+    fc.assert(property, { ...SEEDED, numRuns: 200 });
   });
 
   test('reads any bytes the same way whole as in pieces', () => {

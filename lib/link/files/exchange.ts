@@ -2,6 +2,7 @@ import { onAbort, sharedController, unlessAborted } from '../../util/abort.js';
 import { after, deferred, within } from '../../util/timing.js';
 import type { Line } from '../line.js';
 import type { Call } from '../wire/call.js';
+import { WINDOW_BYTES } from '../wire/frames.js';
 import type { Reply } from '../wire/reply.js';
 import type { Attempt } from './failures.js';
 
@@ -83,8 +84,12 @@ export class Exchange {
   }
 
   /** Await each before the next, and don't change the bytes. */
-  write(bytes: Uint8Array): Promise<void> {
-    return this.expect(this.#call.write(bytes).then(async () => void (this.#call.isOver && (await this.result))));
+  async write(bytes: Uint8Array): Promise<void> {
+    // In pieces, so that a slow connection is not taken for a silent one.
+    for (let start = 0; start < bytes.length; start += WINDOW_BYTES) {
+      await this.expect(this.#call.write(bytes.subarray(start, start + WINDOW_BYTES)));
+      if (this.#call.isOver) await this.result;
+    }
   }
 
   /** Says that the input is complete. */

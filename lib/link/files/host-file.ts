@@ -1,7 +1,10 @@
 import { createCipheriv } from 'node:crypto';
 import type { FileHandle } from 'node:fs/promises';
+import { WINDOW_BYTES } from '../wire/frames.js';
 
-const PIECE_BYTES = 1024 * 1024;
+const PIECE_BYTES = WINDOW_BYTES;
+/** By the time a buffer's turn comes again, two windows have been sent behind it, so the agent has read it. */
+const BUFFERS = 4;
 
 /** GCM's tag serves as a checksum. It keeps up with a disk, as no hash does that every Node 20 has. */
 function checksum(): { add(piece: Buffer): void; value(): Buffer } {
@@ -13,11 +16,15 @@ function checksum(): { add(piece: Buffer): void; value(): Buffer } {
   return { add: (piece) => void cipher.setAAD(piece), value };
 }
 
-/** Reads one piece ahead. */
+/** Reads one piece ahead, into a few buffers by turns: collecting a new one for each would take most of the time. */
 async function* piecesOf(file: FileHandle, size: number): AsyncGenerator<Buffer> {
+  const used: Buffer[] = [];
   const read = (position: number): Promise<Buffer> => {
+    const length = Math.min(size - position, PIECE_BYTES);
+    const into = (used.length === BUFFERS && used.shift()) || Buffer.allocUnsafe(length);
+    used.push(into);
     const piece = file
-      .read({ buffer: Buffer.allocUnsafe(Math.min(size - position, PIECE_BYTES)), position })
+      .read({ buffer: into, length, position })
       .then(({ buffer, bytesRead }) => buffer.subarray(0, bytesRead));
     piece.catch(() => {});
     return piece;
@@ -25,6 +32,7 @@ async function* piecesOf(file: FileHandle, size: number): AsyncGenerator<Buffer>
   let position = 0;
   for (let piece = await read(position); piece.length > 0; ) {
     position += piece.length;
+    if (piece.length < PIECE_BYTES) used.length = 0;
     const next = read(position);
     yield piece;
     piece = await next;

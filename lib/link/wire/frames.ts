@@ -38,30 +38,59 @@ export function header(kind: number, call: number, length: number): Buffer {
   return bytes;
 }
 
-/** Each payload is a copy, so that keeping a small one keeps no large chunk with it. */
+/** A smaller payload is a copy, so that keeping it keeps no large chunk with it. */
+const LEAST_UNCOPIED_BYTES = 16 * 1024;
+
+/** Gives the data of a large frame in parts, as they come, whose costs add up to the frame's. */
 export class FrameReader {
   readonly #header = Buffer.alloc(HEADER_BYTES);
-  #frame: Frame | undefined;
+  /** The header or the payload that is being filled. */
+  #filling: Buffer | undefined = this.#header;
   #filled = 0;
+  #frame = { kind: 0, call: 0, left: 0 };
 
   /** Throws at a frame that no agent may send. */
   *read(chunk: Buffer): Generator<Frame> {
     for (let offset = 0; offset < chunk.length; ) {
-      const count = chunk.copy(this.#frame?.payload ?? this.#header, this.#filled, offset);
+      if (!this.#filling) {
+        const length = this.#nextPart(chunk.length - offset);
+        if (length >= LEAST_UNCOPIED_BYTES && offset + length <= chunk.length) {
+          offset += length;
+          yield this.#finish(chunk.subarray(offset - length, offset));
+          continue;
+        }
+        this.#filling = Buffer.allocUnsafe(length);
+      }
+      const filling = this.#filling;
+      const count = chunk.copy(filling, this.#filled, offset);
       offset += count;
       this.#filled += count;
-      if (!this.#frame && this.#filled === HEADER_BYTES) [this.#frame, this.#filled] = [this.#announced(), 0];
-      const frame = this.#frame;
-      if (frame?.payload.length !== this.#filled) continue;
-      [this.#frame, this.#filled] = [undefined, 0];
-      yield frame;
+      if (this.#filled < filling.length) return;
+      [this.#filling, this.#filled] = [undefined, 0];
+      if (filling !== this.#header) yield this.#finish(filling);
+      else if (this.#announce() === 0) yield this.#finish(Buffer.alloc(0));
     }
   }
 
-  #announced(): Frame {
+  /** Gives the frame's length. */
+  #announce(): number {
     const [length, kind] = [this.#header.readUInt32BE(), this.#header.readUInt8(4)];
     const [least, most] = SIZES.get(kind) ?? [1, 0];
     if (length < least || length > most) throw new Error(`A frame of kind ${kind} can't have ${length} bytes.`);
-    return { kind, call: this.#header.readUInt32BE(5), payload: Buffer.allocUnsafe(length) };
+    this.#frame = { kind, call: this.#header.readUInt32BE(5), left: length };
+    return length;
+  }
+
+  #nextPart(availableBytes: number): number {
+    const { kind, left } = this.#frame;
+    const part = Math.max(availableBytes, LEAST_COST);
+    return (kind === KIND.data || kind === KIND.errors) && left - part >= LEAST_COST ? part : left;
+  }
+
+  #finish(payload: Buffer): Frame {
+    const { kind, call } = this.#frame;
+    this.#frame.left -= payload.length;
+    if (this.#frame.left === 0) this.#filling = this.#header;
+    return { kind, call, payload };
   }
 }
