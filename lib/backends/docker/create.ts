@@ -14,30 +14,19 @@ import { HelperFailure } from './contents/helper.js';
 import { seed } from './contents/seed.js';
 import { type Startup, startupOf } from './contents/startup.js';
 import { planStorage, type Storage } from './contents/storage.js';
+import type { Engine } from './engine.js';
 import { handOver } from './environment.js';
 import { linesOf, list } from './inspect.js';
 import type { Launch } from './launch.js';
 import { labelsFor } from './limit-args.js';
 import { fitEgress } from './network.js';
-import type { EngineSettings } from './options.js';
 import { isOtherPlatform, lacksPlatform } from './platform.js';
 import { remove } from './remove.js';
-import type { Route } from './route.js';
 import { runArgs } from './run-args.js';
 
 const CREATE_MS = 120_000;
 /** How long a create that was cut short waits for its own cleanup. */
 const CLEANUP_MS = 1500;
-
-export interface Engine {
-  client: Client;
-  route: Route;
-  settings: EngineSettings;
-  /** The pids of clients that are creating a container now. */
-  creating: Set<number>;
-  /** It has refused to mount a folder with the agent, and so is not asked to again. */
-  isElsewhere?: boolean;
-}
 
 async function launchOnce(
   { client, creating }: Engine,

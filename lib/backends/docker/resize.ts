@@ -4,7 +4,7 @@ import { settingsInUse } from '../../policy/guesses.js';
 import { enforcedOn, type LimitName, namesIn, pickLimits } from '../../policy/limits.js';
 import { limitsOfCgroup } from './cgroup.js';
 import { complaintOf } from './complaints.js';
-import type { Engine } from './create.js';
+import type { Engine } from './engine.js';
 import { type ExtraArgs, valuesOf } from './extra-args.js';
 import type { EngineFacts } from './facts.js';
 import { type EngineContainer, RESOURCES, type Resources } from './inspect.js';

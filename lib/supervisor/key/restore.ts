@@ -1,8 +1,8 @@
 import { SandboxError } from '../../contract/errors.js';
 import type { RestoreReport } from '../../contract/results.js';
 import type { Entry, KeyRecord, TrashItem } from '../../contract/store.js';
+import { restoredSettings } from '../../options/restored-settings.js';
 import { isUp, workspaceOf } from '../../policy/identity.js';
-import { restoredSettings } from '../../policy/restored-settings.js';
 import { recordOf } from '../../policy/retention.js';
 import { newerFormat } from '../shared/errors.js';
 import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';

@@ -17,7 +17,7 @@ import { contained } from '../../../util/contain.js';
 import { formatDuration } from '../../../util/durations.js';
 import { withDeadline, within } from '../../../util/timing.js';
 import type { Client } from '../client.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { handOver } from '../environment.js';
 import type { ExtraArgs } from '../extra-args.js';
 import { confinementArgs } from '../hardening.js';

@@ -7,7 +7,7 @@ import { unlessAborted } from '../../../util/abort.js';
 import { parseJson } from '../../../util/json.js';
 import { MEBIBYTE } from '../../../util/sizes.js';
 import type { Client } from '../client.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import type { Launch } from '../launch.js';
 import { runHelper, settingOf } from './helper.js';
 

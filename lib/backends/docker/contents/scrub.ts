@@ -2,7 +2,7 @@ import type { Labels } from '../../../contract/backend.js';
 import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import { LABEL } from '../../../policy/identity.js';
 import { complaintOf } from '../complaints.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { parseExtraArgs } from '../extra-args.js';
 import { mountArg } from '../mount-args.js';
 import { HelperFailure, runHelper } from './helper.js';

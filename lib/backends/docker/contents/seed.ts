@@ -9,7 +9,7 @@ import { isWithin, WORKSPACE } from '../../../policy/layout.js';
 import { stateError } from '../../../state/files.js';
 import { type Outline, PENDING, readSeeds, sealFolder, sealOf, writeSeeds } from '../../../state/seeds.js';
 import { quote } from '../../../util/quote.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { userNamespaceArgs } from '../hardening.js';
 import type { Launch } from '../launch.js';
 import { managedMountArg, volumeArg } from '../mount-args.js';

@@ -10,7 +10,7 @@ import {
   userFolders,
   WORKSPACE,
 } from '../../../policy/layout.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { valuesOf } from '../extra-args.js';
 import { engineUser } from '../hardening.js';
 import type { Launch } from '../launch.js';

@@ -5,7 +5,7 @@ import { CERTIFICATE_TARGET } from '../../../policy/egress.js';
 import { type Guesses, mapsWith, ROUND_CPUS, settingsInUse, settle } from '../../../policy/guesses.js';
 import { isOwnInit, TEMPORARY_FOLDERS } from '../../../policy/layout.js';
 import { MEBIBYTE } from '../../../util/sizes.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { valuesOf } from '../extra-args.js';
 import type { Image } from '../images.js';
 import { limitsIn } from '../shown-limits.js';

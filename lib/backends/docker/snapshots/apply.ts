@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { ApplyJob } from '../../../contract/backend.js';
 import { amendIndex } from '../../../state/snapshots/index-files.js';
 import { PENDING_TREE } from '../../../state/snapshots/layout.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { besideSandbox } from './beside.js';
 import { anatomyOf, type Part, readContents } from './parts.js';
 import { END, MOUNTED, REMOVED } from './session.js';

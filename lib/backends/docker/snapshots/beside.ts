@@ -4,7 +4,7 @@ import type { Container, CopyJob } from '../../../contract/backend.js';
 import type { Reply } from '../../../link/wire/reply.js';
 import { LABEL } from '../../../policy/identity.js';
 import { within } from '../../../util/timing.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import type { Anatomy } from './parts.js';
 import { type Outcome, runSession, type Session } from './session.js';
 

@@ -4,7 +4,7 @@ import { countIn } from '../../../link/wire/reply.js';
 import { refuseMountedWorkspace } from '../../../policy/snapshot-mounts.js';
 import { latestIndex, writeIndex } from '../../../state/snapshots/index-files.js';
 import { treesOf } from '../../../state/snapshots/layout.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { besideSandbox } from './beside.js';
 import { anatomyOf, type Contents } from './parts.js';
 import { END, MOUNTED, REMOVED } from './session.js';

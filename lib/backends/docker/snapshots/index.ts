@@ -1,5 +1,5 @@
 import type { BackendSnapshots } from '../../../contract/backend.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { valuesOf } from '../extra-args.js';
 import { apply } from './apply.js';
 import { capture } from './capture.js';

@@ -5,7 +5,7 @@ import { SandboxError } from '../../../contract/errors.js';
 import { isRecord } from '../../../options/schema.js';
 import { LABEL, workspaceOf } from '../../../policy/identity.js';
 import { isDataFolderName, RUN_DIRECTORY, TEMPORARY_FOLDERS } from '../../../policy/layout.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import type { ExtraArgs } from '../extra-args.js';
 
 /** These give a sandbox a kernel of its own, so no other container can see its files or its processes. */

@@ -2,7 +2,7 @@ import type { CopyJob } from '../../../contract/backend.js';
 import type { Reply } from '../../../link/wire/reply.js';
 import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import { HelperFailure, runHelper } from '../contents/helper.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import type { Image } from '../images.js';
 import { mountArg } from '../mount-args.js';
 

@@ -5,7 +5,7 @@ import { writeSeeds } from '../../../state/seeds.js';
 import { amendIndex } from '../../../state/snapshots/index-files.js';
 import { PENDING_TREE, treesOf } from '../../../state/snapshots/layout.js';
 import { choosesUsers } from '../contents/helper.js';
-import type { Engine } from '../create.js';
+import type { Engine } from '../engine.js';
 import { readContents } from './parts.js';
 import { MOUNTED, runSession } from './session.js';
 

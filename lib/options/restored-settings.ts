@@ -1,5 +1,5 @@
 import type { KeySettings, Remembered } from '../contract/settings.js';
-import { DEFAULT_SPEC } from '../options/sandbox.js';
+import { DEFAULT_SPEC } from './sandbox.js';
 
 type Network = KeySettings['network'];
 

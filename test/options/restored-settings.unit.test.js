@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { restoredSettings } from '../../dist/policy/restored-settings.js';
+import { restoredSettings } from '../../dist/options/restored-settings.js';
 
 const rules = (allow, deny = []) => ({ allow, deny, credentials: [] });
 const egress = { proxyUrl: 'http://127.0.0.1:9090' };
