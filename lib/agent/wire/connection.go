@@ -15,6 +15,9 @@ import (
 // A call that a frozen engine has held up for longer must not begin: the host may have reported it as failed by now.
 const staleAfter = 10 * time.Second
 
+// In place of a time, for a call that does no harm however late it comes.
+const anyTime = -1
+
 var started = time.Now()
 
 // Writer is a *sys.File.
@@ -167,7 +170,7 @@ func (link *connection) dispatch(call *Call, payload []byte) (value any, err err
 		return map[string]int64{"at": now}, nil
 	case handler == nil:
 		return nil, fmt.Errorf("the agent has no call %q", opened.Call)
-	case opened.At >= 0 && now-opened.At > staleAfter.Milliseconds():
+	case opened.At != anyTime && now-opened.At > staleAfter.Milliseconds():
 		return nil, &Failure{Code: "stale", Message: "it answered too slowly"}
 	}
 	return handler(call, opened.Request)
