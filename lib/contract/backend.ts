@@ -27,7 +27,7 @@ export interface CreateRequest {
   env: Readonly<Record<string, string>>;
   /** The spec's mounts whose sources exist, with the egress certificate. */
   mounts: readonly Mount[];
-  /** Where `/workspace` and `/root` live; undefined for a `memory` workspace. */
+  /** Where `/workspace`, the home and the image's `WORKDIR` live; undefined for a `memory` workspace. */
   data: DataLocation | undefined;
   /** The main process: run it as `/bin/sh -c script`. The container ends when it does. */
   keeper: string;

@@ -21,7 +21,7 @@ export interface SandboxUser {
 const NO_HOME =
   /^\/((s?bin|lib(32|64|x32)?|etc|dev|proc|sys|nonexistent|(var\/)?(run|tmp))(\/.*)?|usr(\/(s?bin|lib|local|share))?|var(\/(lib|empty))?)?$/;
 
-function asHome(path: string | undefined): string | undefined {
+export function asHome(path: string | undefined): string | undefined {
   if (!path || !/^\/[^:\p{Cc}]*$/u.test(path)) return undefined;
   const home = posix.resolve(path);
   return NO_HOME.test(home) ? undefined : home;

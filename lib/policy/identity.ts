@@ -17,6 +17,7 @@ export const LABEL = {
   creation: 'sandkeeper.creation',
   data: 'sandkeeper.data',
   place: 'sandkeeper.place',
+  workdir: 'sandkeeper.workdir',
   spec: 'sandkeeper.spec',
   defaults: 'sandkeeper.defaults',
   variables: 'sandkeeper.variables',

@@ -36,7 +36,7 @@ const DATA_FOLDERS = [
 /** Those that every disk workspace has. */
 export const DATA_FOLDER_NAMES = DATA_FOLDERS.map(({ folder }) => folder);
 
-export const isDataFolderName = (name: string): boolean => /^(workspace|home(-[0-9a-f]{8})?)$/.test(name);
+export const isDataFolderName = (name: string): boolean => /^(workspace|home|(home|workdir)-[0-9a-f]{8})$/.test(name);
 
 export const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(`${folder}/`);
 

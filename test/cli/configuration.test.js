@@ -107,5 +107,7 @@ test('--backend local runs commands and shells with no engine', async () => {
   await terminal.shows(/[#$]$/m);
   terminal.type('echo "found $(ls)"; exit 5');
   await terminal.shows(/found note.*<ended 5>/s);
-  expect((await cli('stop', 'key')).stdout).toBe('Sandbox removed, files kept.\n');
+  expect((await cli('stop', 'key')).stdout).toBe(
+    'Sandbox removed, files kept. Installs in its system folders were discarded.\n',
+  );
 });

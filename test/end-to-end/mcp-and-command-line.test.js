@@ -67,7 +67,7 @@ test("flags given once hold through an agent's edit, test, snapshot, fork, stop 
   await expectSameSandbox('try');
 
   await call('exec', { command: 'rm -r /workspace/sum /usr/local/bin/lint; unset STEP' });
-  expect(await cli('stop', 'fix')).toBe('Sandbox removed, files kept.');
+  expect(await cli('stop', 'fix')).toBe('Sandbox removed, files kept. Installs in its system folders were discarded.');
   await cli('rollback', 'fix', 'green');
   await expectSameSandbox('fix');
   const afterRollback = await call('exec', { command: `echo $STEP $PWD; ${TEST}` });

@@ -53,7 +53,9 @@ describe.each([mainEngine])('the gateway on $name', (engine) => {
     const turn = await begin('a', 'echo begun; sleep 603');
     const neighbour = await begin('b', 'echo begun; until test -e go; do sleep 0.1; done');
 
-    expect(await send('a', '/stop')).toBe('Stopped 1 command and 2 jobs. Sandbox removed, files kept.\n');
+    expect(await send('a', '/stop')).toBe(
+      'Stopped 1 command and 2 jobs. Sandbox removed, files kept. Installs in its system folders were discarded.\n',
+    );
     expect(world.containers()).toMatchObject([{ key: expect.stringMatching(/^chat-b-/) }]);
     expect(await turn.ended).toMatch(/^begun\n.*\[interrupted\]\n$/s);
     expect(await send('a', '/stop')).toBe('No sandbox was running, files kept.\n');
@@ -85,7 +87,9 @@ describe.each([mainEngine])('the gateway on $name', (engine) => {
       expect(world.processes()).toContain('sleep 601');
       expect(world.containers()).toEqual(before);
     }
-    expect(await gateway.send('a', '/stop')).toBe('Stopped 1 job. Sandbox removed, files kept.\n');
+    expect(await gateway.send('a', '/stop')).toBe(
+      'Stopped 1 job. Sandbox removed, files kept. Installs in its system folders were discarded.\n',
+    );
     expect(world.containers()).toEqual([]);
   });
 

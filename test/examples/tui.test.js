@@ -51,7 +51,11 @@ describe.each([mainEngine])('the TUI on $name', (engine) => {
     const world = new World(engine);
     const terminal = await startTui(world);
     await enter(terminal, 'echo mine >note; echo begun; sleep 601', '\nbegun');
-    await enter(terminal, '/stop', 'Stopped 1 command. Sandbox removed, files kept.');
+    await enter(
+      terminal,
+      '/stop',
+      'Stopped 1 command. Sandbox removed, files kept. Installs in its system folders were discarded.',
+    );
     expect(world.containers()).toEqual([]);
     await enter(terminal, 'cat note', 'mine\n[exit 0]');
     await enter(terminal, '/reset', 'Sandbox removed, files moved to the trash.');

@@ -37,7 +37,7 @@ async function doMainJob(cwd, node, file, engine) {
   const binary = servesApi(engine) ? undefined : engine.binary;
   const orders = JSON.stringify({ engine: engine.name, binary, options: world.options() });
   expect(await run(cwd, node, [file, orders], { ...NO_HOST_PROXY, ...(!binary && variablesFor(engine)) })).toBe(
-    'hello world, token; interrupted; Stopped 1 job. Sandbox removed, files kept.\n',
+    'hello world, token; interrupted; Stopped 1 job. Sandbox removed, files kept. Installs in its system folders were discarded.\n',
   );
   expect(world.containers()).toEqual([]);
 }
@@ -142,7 +142,9 @@ describe('the manual', () => {
   test('has a demo that runs and leaves nothing', async () => {
     const printed = await run(PACKAGE_ROOT, process.execPath, ['fixtures/examples/demo.js']);
     expect(printed).toContain('hello, world');
-    expect(printed).toContain('Stopped 1 command and 1 job. Sandbox removed, files kept.');
+    expect(printed).toContain(
+      'Stopped 1 command and 1 job. Sandbox removed, files kept. Installs in its system folders were discarded.',
+    );
     expect(printed).toContain('Left: 0 sandboxes; the engine shows 0 containers.');
   });
 });

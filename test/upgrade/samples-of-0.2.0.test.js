@@ -42,7 +42,10 @@ test.each(samples.filter(({ code }) => !NEEDS_MORE.test(code)))(
     const env = { ...process.env, PATH: `${mainEngine.dir}:${process.env.PATH}`, TMPDIR: world.dir };
     const running = promisify(execFile)(process.execPath, ['sample.js'], { cwd, env });
     running.child.stdin.end();
-    const printed = (await running).stdout.split('\n');
+    // The sentence of stop() has gained this since.
+    const printed = (await running).stdout
+      .replaceAll(' Installs in its system folders were discarded.', '')
+      .split('\n');
     const promised = promisedBy(code).filter((line) => !line.startsWith('each action is'));
     expect(printed.filter((line) => promised.includes(line))).toEqual(promised);
   },

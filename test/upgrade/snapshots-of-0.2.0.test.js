@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
+import { deriveImage } from '../../fixtures/images/images.js';
 import { printed } from '../support/inside.js';
 import { mainEngine, World } from '../support/world.js';
 import { importRelease } from './release.js';
@@ -29,4 +30,22 @@ test('a snapshot of 0.2.0 shares its files with the next, forks and rolls back',
   await box.rollback(first.id);
   const state = 'echo $(cat note /etc/tool; stat -c %h twin; ls /usr/bin/less) $STEP';
   for (const each of [box, fork]) expect(await printed(each, state)).toBe('kept installed 2 saved');
+});
+
+test("a snapshot of 0.2.0 has the work in the image's WORKDIR, which was on the container's own disk then", async () => {
+  const image = deriveImage(mainEngine, mainEngine.images.dash, [
+    'RUN mkdir /app && touch /app/a /app/b',
+    'WORKDIR /app',
+  ]);
+  const [world, sandbox] = [new World(mainEngine), { image }];
+  const backend = released.docker({ binary: mainEngine.binary });
+  const old = released.createSupervisor({ ...world.options({ sandbox }), backend });
+  const { id } = await printed(old.sandbox('key'), 'mv /app/a /app/mine')
+    .then(() => old.sandbox('key').snapshot())
+    .finally(() => old.close());
+
+  const box = world.box(sandbox);
+  expect(await printed(box, 'echo $(ls /app); rm /app/*')).toBe('b mine');
+  await box.rollback(id);
+  expect(await printed(box, 'echo $(ls /app)')).toBe('b mine');
 });

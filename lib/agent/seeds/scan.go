@@ -3,6 +3,7 @@ package seeds
 
 import (
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -39,8 +40,10 @@ type account struct {
 
 type folder struct {
 	Path string `json:"path"`
-	Mode uint32 `json:"mode"`
-	Uid  uint32 `json:"uid"`
+	// RealPath has no link in it. It is where an engine would put a mount.
+	RealPath string `json:"realPath"`
+	Mode     uint32 `json:"mode"`
+	Uid      uint32 `json:"uid"`
 	// Entries is nil if they are too many or too odd to travel.
 	Entries []Small `json:"entries"`
 	Bytes   int64   `json:"bytes"`
@@ -51,6 +54,7 @@ func Scan(request ScanRequest) any {
 	var folders []folder
 	for _, path := range request.Folders {
 		if found, exists := scanFolder(path, request); exists {
+			found.RealPath, _ = filepath.EvalSymlinks(path)
 			folders = append(folders, found)
 		}
 	}

@@ -88,7 +88,9 @@ export async function create(
     const storage = await planStorage(engine, launch, signal);
     const seeding = await seed(engine, launch, storage, signal);
     const startup = startupOf(launch, storage, seeding);
-    return await start(engine, launch, storage, startup, signal).finally(seeding.helper?.close);
+    const labels = { ...request.labels, ...(storage.workdir && { [LABEL.workdir]: storage.workdir.target }) };
+    const labelled = { ...launch, request: { ...launch.request, labels } };
+    return await start(engine, labelled, storage, startup, signal).finally(seeding.helper?.close);
   } catch (error) {
     if (!(error instanceof HelperFailure)) throw error;
     if (error.kind !== 'slow') return refusal(client, launch, error.result, signal);

@@ -42,7 +42,7 @@ export function addLifecycle(program: Command): void {
     .command('stop')
     .summary('remove a container, and keep its files')
     .description(
-      "Kill a sandbox's commands and jobs and remove its container, whoever holds it. Its workspace and home stay, unless they are in memory. What was installed elsewhere goes.",
+      "Kill a sandbox's commands and jobs and remove its container, whoever holds it. Its workspace, its home and the image's WORKDIR stay, unless they are in memory. What was installed elsewhere goes.",
     )
     .argument('[key]', 'the sandbox')
     .option('--all', 'every sandbox of the profile')

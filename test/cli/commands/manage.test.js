@@ -60,7 +60,8 @@ describe.each([mainEngine])('on $name', (engine) => {
 
     expect(await cli('stop', 'key')).toMatchObject({
       code: 0,
-      stdout: 'Stopped 1 command and 2 jobs. Sandbox removed, files kept.\n',
+      stdout:
+        'Stopped 1 command and 2 jobs. Sandbox removed, files kept. Installs in its system folders were discarded.\n',
     });
     expect(world.containers()).toEqual([]);
     expect((await result).outcome).toBe('lost');

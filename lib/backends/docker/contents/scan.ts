@@ -21,6 +21,8 @@ export const MOST_INLINE_BYTES = 14_000;
 export type ImageEntry = Record<'path' | 'content', string> & Record<'mode' | 'uid' | 'gid' | 'modified', number>;
 
 export interface ImageFolder {
+  /** With no link in it. */
+  realPath: string;
   mode: number;
   uid: number;
   /** Parents come first. Undefined if they are too many or too odd to be part of a container's command. */
@@ -46,10 +48,10 @@ function toEntry(value: unknown): ImageEntry {
 }
 
 function toFolder(value: unknown): [string, ImageFolder] {
-  const { path, mode, uid, entries: listed, bytes } = replyIn(value);
+  const { path, realPath, mode, uid, entries: listed, bytes } = replyIn(value);
   const entries = listed ? listIn(listed, MOST_ENTRIES).map(toEntry) : undefined;
   const sizeMb = Math.floor(countIn(bytes) / MEBIBYTE);
-  return [textIn(path), { mode: countIn(mode), uid: countIn(uid), entries, sizeMb }];
+  return [textIn(path), { realPath: textIn(realPath), mode: countIn(mode), uid: countIn(uid), entries, sizeMb }];
 }
 
 const remembered = new Map<string, string>();

@@ -42,14 +42,16 @@ export interface Seeding {
   helper: Helper | undefined;
 }
 
-function seedOf({ request, settings }: Launch, { user, hidden, otherTargets }: Storage, target: string): Seed[] {
+function seedOf({ request, settings }: Launch, storage: Storage, target: string): Seed[] {
+  const { user, hidden, otherTargets, workdir } = storage;
   const folder = hidden.get(target);
   if (!folder) return [];
   const isRoot = user.uid === 0;
   // The user couldn't have read these in the image. They wait for a container of root's.
   if (!isRoot && target === ROOT_HOME && user.home !== ROOT_HOME && (folder.mode & 0o001) === 0) return [];
   const isChosen = (request.spec.user ?? settings.extraArgs.user) !== undefined;
-  const isGiven = !isRoot && (target === user.home ? folder.uid !== user.uid : isChosen && target === WORKSPACE);
+  const isForWork = target === WORKSPACE || target === workdir?.target;
+  const isGiven = !isRoot && (target === user.home ? folder.uid !== user.uid : isChosen && isForWork);
   const owner = isGiven ? { uid: user.uid, gid: user.gid } : undefined;
   const { entries } = folder;
   // The folders that the engine makes on the way to a mount are root's.
@@ -73,13 +75,13 @@ function copyingTask(seeds: readonly Seed[], args: readonly string[]): HelperTas
   return { call: 'seed', request, args, timeoutMs: COPY_MS };
 }
 
-/** Only their owner can open the managed folders to the sandbox's user. Their parent keeps the host's other users out. */
-async function openFolders(source: string, { folders, user }: Storage): Promise<void> {
-  if (user.uid === 0) return;
+/** Makes those that are missing. Only their owner can open the managed folders to the sandbox's user. Their parent keeps the host's other users out. */
+async function openFolders(source: string, { folders, workdir, user }: Storage): Promise<void> {
   for (const { folder } of folders) {
     await mkdir(join(source, folder)).catch((error) => {
       if (codeOf(error) !== 'EEXIST') throw error;
     });
+    if (user.uid === 0 && !(folder === workdir?.folder && workdir.isShared)) continue;
     // One that the sandbox's root has taken over is opened from inside.
     await chmod(join(source, folder), 0o777).catch(() => {});
   }

@@ -1,4 +1,7 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { ROOT_HOME, resolveUser, type SandboxUser } from '../../../policy/accounts.js';
+import { LABEL } from '../../../policy/identity.js';
 import {
   type DataFolder,
   dataFolders,
@@ -10,6 +13,7 @@ import {
   userFolders,
   WORKSPACE,
 } from '../../../policy/layout.js';
+import { workdirFolder } from '../../../policy/workdir.js';
 import type { Engine } from '../engine.js';
 import { valuesOf } from '../extra-args.js';
 import { engineUser } from '../hardening.js';
@@ -22,10 +26,12 @@ export interface Storage {
   /** Nobody has set `HOME`, and the engine's choice may not be the home that is kept. */
   setsHome: boolean;
   folders: DataFolder[];
+  /** The one of them that is the image's `WORKDIR`. `isShared`: in the image, others than root can write it. */
+  workdir: (DataFolder & { isShared: boolean }) | undefined;
   tmpfs: Tmpfs[];
   /** The image's `VOLUME`s that nothing else is mounted on. */
   imageVolumes: string[];
-  /** The targets of the user's mounts and the image's volumes. */
+  /** The targets of the user's mounts, the image's volumes, and a home that lies in the `WORKDIR`. */
   otherTargets: string[];
   /** What is ours to open to a user other than root. */
   userFolders: string[];
@@ -38,22 +44,34 @@ function givenHome({ request, settings, image }: Launch): string | undefined {
   return inFlags?.replace('HOME=', '') ?? request.spec.env.HOME ?? image.home;
 }
 
+/** A snapshot of an older release has the folder as a part of the container's own disk, which a mount would hide. */
+function isOnOwnDisk({ request: { labels, data } }: Launch, { folder }: DataFolder): boolean {
+  return LABEL.snapshot in labels && !existsSync(join(data?.source ?? '', folder));
+}
+
 export async function planStorage(engine: Engine, launch: Launch, signal: AbortSignal): Promise<Storage> {
   const { request, settings, image } = launch;
   const { spec } = request;
   const { extraArgs } = settings;
-  const scanned = [WORKSPACE, ROOT_HOME, '/home', ...TEMPORARY_FOLDERS, '/run'];
+  const theirs = [...request.mounts, ...extraArgs.mounts];
+  const named = request.data && workdirFolder(extraArgs.workdir ?? image.workdir, [...dataFolders([]), ...theirs]);
+  const scanned = [WORKSPACE, ROOT_HOME, '/home', ...TEMPORARY_FOLDERS, '/run', ...(named ? [named.target] : [])];
   const scan = await scanImage(engine, launch, scanned, signal);
   const who = extraArgs.user ?? engineUser(launch) ?? image.user;
   const user = resolveUser(who, scan.accounts, givenHome(launch));
   const { home } = user;
 
-  const theirs = [...request.mounts, ...extraArgs.mounts];
-  const folders = request.data ? dataFolders(theirs, home) : [];
+  const usual = request.data ? dataFolders(theirs, home) : [];
+  const inImage = named && scan.folders.get(named.target);
+  const real = named && workdirFolder(inImage?.realPath ?? named.target, [...usual, ...theirs]);
+  const isShared = inImage !== undefined && (inImage.uid !== 0 || (inImage.mode & 0o022) !== 0);
+  const workdir = real && !isOnOwnDisk(launch, real) ? { ...real, isShared } : undefined;
+  const folders = workdir ? [...usual, workdir] : usual;
   const isReadOnly = extraArgs.readOnly;
   const wanted = tmpfsMounts(spec, theirs, { hasOwnInit: isOwnInit(image.entrypoint), isReadOnly, home });
   const hasOwnHome = !scanned.includes(home) && [...folders, ...wanted].some(({ target }) => target === home);
   const found = [...scan.folders, ...(hasOwnHome ? (await scanImage(engine, launch, [home], signal)).folders : [])];
+  if (workdir && inImage) found.push([workdir.target, inImage]);
   const hidden = new Map(found.filter(([, { entries }]) => entries?.length !== 0));
 
   const tmpfs = wanted
@@ -63,7 +81,8 @@ export async function planStorage(engine: Engine, launch: Launch, signal: AbortS
   const imageVolumes = image.volumes.filter(
     (path) => ![...folders, ...tmpfs, ...theirs].some(({ target }) => target === path),
   );
-  const otherTargets = [...theirs.map(({ target }) => target), ...imageVolumes];
+  const homeInWorkdir = workdir ? usual.filter(({ target }) => isWithin(target, workdir.target)) : [];
+  const otherTargets = [...[...theirs, ...homeInWorkdir].map(({ target }) => target), ...imageVolumes];
   // In memory, a home under /home is no mount, and the sandbox could have put a link there.
   const openHome = !request.data && isWithin(home, '/home') ? ROOT_HOME : home;
   const setsHome = user.uid !== 0 && givenHome(launch) === undefined;
@@ -71,10 +90,11 @@ export async function planStorage(engine: Engine, launch: Launch, signal: AbortS
     user,
     setsHome,
     folders,
+    workdir,
     tmpfs,
     imageVolumes,
     otherTargets,
-    userFolders: userFolders(theirs, openHome),
+    userFolders: [...userFolders(theirs, openHome), ...(workdir ? [workdir.target] : [])],
     hidden,
   };
 }
