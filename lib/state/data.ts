@@ -4,6 +4,7 @@ import { codeOf } from '../contract/errors.js';
 import type { DataLocation, Entry } from '../contract/store.js';
 import { DATA_FOLDER_NAMES, isDataFolderName } from '../policy/layout.js';
 import { contentsOf, isEmptyData, OWN_FILES } from './contents.js';
+import { DataLinks } from './data-links.js';
 import { isUnreadable, namesIn, randomId, unlessMissing } from './files.js';
 import type { Install } from './install.js';
 
@@ -12,63 +13,56 @@ export type Depth = 'quick' | 'emptiness' | 'whole';
 
 /** A folder for each key. The sandbox gets only the folders inside it, so it can't swap or rename them. */
 export class DataFolders {
-  readonly #folder: string;
+  readonly links: DataLinks;
   readonly #place: string | undefined;
 
   constructor({ root, place }: Install) {
-    this.#folder = join(root, 'data');
+    this.links = new DataLinks(root);
     this.#place = place;
   }
 
+  /** Leads to the key's folder. Give the key one with `moveIn`, take it with `links.move`, and mount only `sourceOf`. */
   pathOf(id: string): string {
-    return join(this.#folder, id);
+    return this.links.linkOf(id);
+  }
+
+  sourceOf(id: string): string {
+    return this.links.follow(this.pathOf(id));
   }
 
   ids(): Promise<string[]> {
-    return namesIn(this.#folder);
+    return namesIn(this.pathOf(''));
   }
 
   /** To tell that data is empty may take a walk of all that the image seeded it with. */
   async describe(id: string, depth: Depth): Promise<Entry['data']> {
-    const location = await this.#locate(this.pathOf(id));
+    const location = await this.#locate(this.sourceOf(id));
     if (!location) return undefined;
     if (depth === 'whole') return { ...location, ...(await contentsOf(location.source)) };
     return { ...location, empty: depth !== 'quick' && (await isEmptyData(location.source)) };
   }
 
   /** `draft` is an unused path on the same disk. */
-  async prepare(id: string, draft: string): Promise<DataLocation> {
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    return this.prepareAt(this.pathOf(id), draft);
+  prepare(id: string, draft: string): Promise<DataLocation> {
+    return this.#prepare(this.sourceOf(id), draft, async () => {
+      await this.moveIn(draft, id);
+      return this.sourceOf(id);
+    });
   }
 
   /** The same for a folder that is no key's yet. */
-  async prepareAt(path: string, draft: string): Promise<DataLocation> {
-    let location = await this.#locate(path);
-    if (!location) {
-      location = { token: randomId(), source: path, place: this.#place };
-      await mkdir(draft, { mode: 0o700 });
-      try {
-        await writeFile(join(draft, 'token'), location.token);
-        await rename(draft, path);
-      } finally {
-        await rm(draft, { recursive: true, force: true });
-      }
-    }
-    const { source } = location;
-    await Promise.all(DATA_FOLDER_NAMES.map((name) => mkdir(join(source, name), { recursive: true })));
-    return location;
+  prepareAt(path: string, draft: string): Promise<DataLocation> {
+    return this.#prepare(path, draft, () => rename(draft, path).then(() => path));
   }
 
-  /** Fails if the key has data: a rename never replaces a folder that holds anything. */
+  /** Fails if the key has data. */
   async moveIn(from: string, id: string): Promise<void> {
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    await rename(from, this.pathOf(id));
+    this.links.moveIn(from, id);
   }
 
   /** `discard` takes data that holds the image's files, which may be deep, or only the sandbox's root's to delete. */
   async deleteIfEmpty(id: string, discard: (source: string) => Promise<void>): Promise<boolean> {
-    const source = this.pathOf(id);
+    const source = this.sourceOf(id);
     if (!(await isEmptyData(source))) return false;
     try {
       // rmdir refuses a folder that has gained a file since we looked.
@@ -76,6 +70,7 @@ export class DataFolders {
       for (const name of folders) await unlessMissing(rmdir(join(source, name)), undefined);
       for (const name of OWN_FILES) await rm(join(source, name), { force: true });
       await unlessMissing(rmdir(source), undefined);
+      this.links.dropTraces(source);
       return true;
     } catch (error) {
       if (codeOf(error) !== 'ENOTEMPTY') throw error;
@@ -83,6 +78,24 @@ export class DataFolders {
     if (!(await isEmptyData(source))) return false;
     await discard(source);
     return true;
+  }
+
+  /** `putInPlace` moves the draft, and says where to. */
+  async #prepare(path: string, draft: string, putInPlace: () => Promise<string>): Promise<DataLocation> {
+    let location = await this.#locate(path);
+    if (!location) {
+      const token = randomId();
+      await mkdir(draft, { mode: 0o700 });
+      try {
+        await writeFile(join(draft, 'token'), token);
+        location = { token, source: await putInPlace(), place: this.#place };
+      } finally {
+        await rm(draft, { recursive: true, force: true });
+      }
+    }
+    const { source } = location;
+    await Promise.all(DATA_FOLDER_NAMES.map((name) => mkdir(join(source, name), { recursive: true })));
+    return location;
   }
 
   async #locate(source: string): Promise<DataLocation | undefined> {

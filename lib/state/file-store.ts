@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import type {
   Entry,
   KeyRecord,
@@ -196,8 +196,8 @@ export class FileStore implements Store {
     return this.#use(({ install }) => sweepIfDue(install.root, () => this.#draft(signal), intervalMs, sweep));
   }
 
-  tidy(): Promise<void> {
-    return this.#use(async ({ owners, holders, lockClaims, install }) => {
+  tidy(signal: AbortSignal): Promise<void> {
+    return this.#use(async ({ owners, holders, lockClaims, install, data }) => {
       const drafts = join(install.root, 'drafts');
       for (const name of await namesIn(drafts)) {
         if (owners.stateOf(name.split('.')[0] ?? '') !== 'alive')
@@ -206,6 +206,7 @@ export class FileStore implements Store {
       await holders.dropDead();
       await lockClaims.dropDead();
       await owners.dropDead();
+      for (const path of await data.links.strays()) await this.#tidyStray(path, signal);
     });
   }
 
@@ -278,7 +279,22 @@ export class FileStore implements Store {
   #trashDataSync(id: string, reason: Trashing['reason']): boolean {
     const { data, trash } = this.#parts;
     const record = this.#recordSync(id);
-    return record !== 'newer' && trash.add(data.pathOf(id), id, { ...originOf(record), reason });
+    return record !== 'newer' && trash.add(data.sourceOf(id), id, { ...originOf(record), reason });
+  }
+
+  /** A folder that has lost its link may hold a user's files, so it goes to the trash. */
+  async #tidyStray(path: string, signal: AbortSignal): Promise<void> {
+    const { locks, data, trash } = this.#parts;
+    const id = basename(path);
+    const unlock = await locks.tryLock(id, signal);
+    try {
+      const record = this.#recordSync(id);
+      if (!unlock || record === 'newer') return;
+      if (path !== data.pathOf(id) && path !== data.sourceOf(id)) trash.add(path, id, originOf(record));
+      data.links.dropTraces(path);
+    } finally {
+      await unlock?.();
+    }
   }
 
   #recordSync(id: string): Document {

@@ -3,6 +3,7 @@ import { basename, dirname, join } from 'node:path';
 import { messageOf, SandboxError } from '../contract/errors.js';
 import { type DiskUse, formatDiskUse, measureDiskUse } from '../host/disk-use.js';
 import { ARRIVAL } from './contents.js';
+import { DataLinks } from './data-links.js';
 import { isDiskFull, namesIn, readDocument } from './files.js';
 
 /** stop() may be waiting for the answer. */
@@ -30,7 +31,7 @@ async function largestFolders(stateDir: string): Promise<Folder[]> {
     for (const kind of ['trash', 'data']) {
       for (const name of await namesIn(join(root, kind)).catch(() => [])) {
         if (performance.now() > deadline) break;
-        const path = join(root, kind, name);
+        const path = new DataLinks(root).follow(join(root, kind, name));
         folders.push({ root, path, isTrash: kind === 'trash', use: await measureDiskUse(path, MEASURE_FOLDER_MS) });
       }
     }

@@ -72,7 +72,7 @@ export class Spares implements StoreSpares {
   /** A container that starts again looks for its folders where they were when it was created. */
   async linkData(spare: SpareId, id: string): Promise<void> {
     await mkdir(this.#folders, { recursive: true, mode: 0o700 });
-    await symlink(relative(this.#folders, this.#parts.data.pathOf(id)), this.#pathOf(spare)).catch((error) => {
+    await symlink(relative(this.#folders, this.#parts.data.sourceOf(id)), this.#pathOf(spare)).catch((error) => {
       if (codeOf(error) !== 'EEXIST') throw error;
     });
   }

@@ -1,11 +1,11 @@
 import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Scrub, TrashItem } from '../contract/store.js';
 import { type Origin, readOrigin } from '../policy/record.js';
 import { ARRIVAL, contentsOf } from './contents.js';
+import { DataLinks } from './data-links.js';
 import { deleteFolder } from './delete-folder.js';
-import { encodeDocument, namesIn, randomId, readDocument, unlessMissing } from './files.js';
+import { encodeDocument, namesIn, randomId, readDocument, removeFile, unlessMissing } from './files.js';
 import { ageOf, stamp } from './stamp.js';
 
 const DELETING = '.deleting';
@@ -25,9 +25,11 @@ function noteArrival(folder: string, origin: Origin): void {
 /** Data folders on their way out, each named `<key id>.<time><random>`. Every move is one rename. */
 export class Trash {
   readonly #folder: string;
+  readonly #links: DataLinks;
 
   constructor(root: string) {
     this.#folder = join(root, 'trash');
+    this.#links = new DataLinks(root);
   }
 
   /** Synchronous, so that an exit handler can finish a reset. */
@@ -47,7 +49,7 @@ export class Trash {
     const location = join(this.#folder, `${id}.${Date.now().toString(36)}${randomId()}${suffix}`);
     mkdirSync(this.#folder, { recursive: true, mode: 0o700 });
     noteArrival(source, origin);
-    renameSync(source, location);
+    this.#links.move(source, location);
     return location;
   }
 
@@ -78,7 +80,10 @@ export class Trash {
   async delete(item: Pick<TrashItem, 'location'>, scrub: Scrub, signal: AbortSignal): Promise<void> {
     // Renamed first, so that half-deleted data can never be restored.
     const doomed = item.location.endsWith(DELETING) ? item.location : item.location + DELETING;
-    await unlessMissing(rename(item.location, doomed), undefined);
+    const retire = async (): Promise<void> => this.#links.move(item.location, doomed);
+    await unlessMissing(retire(), undefined);
+    // An older release moves only the link here, and a sweep may have taken what that led to.
+    if (this.#links.follow(item.location) !== item.location) await removeFile(item.location);
     // The note goes last: it names the image that a later attempt would scrub with.
     await deleteFolder(doomed, scrub, signal, async () => (await namesIn(doomed)).filter((name) => name !== ARRIVAL));
   }

@@ -26,7 +26,7 @@ describe('the store', () => {
     await store.write(ID, RECORD, NEVER);
     await store.hold(ID, NEVER);
     const { source } = await store.prepareData(ID, NEVER);
-    const root = dirname(dirname(source));
+    const root = dirname(dirname(dirname(source)));
     const modeOf = (path) => (statSync(path).mode & 0o777).toString(8);
     const folders = [stateDir, root, source, ...['records', 'holders', 'owners'].map((name) => join(root, name))];
     expect(folders.map(modeOf)).toEqual(folders.map(() => '700'));

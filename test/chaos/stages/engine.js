@@ -16,7 +16,19 @@ import { contentOf, linesOf, pathsIn, writesIn } from './machine.js';
 import { run, Stage } from './stage.js';
 
 const ENGINE_SCRIPT = fileURLToPath(new URL('../../../fixtures/engines/engine.sh', import.meta.url));
-const KINDS = ['data', 'trash', 'records', 'holders', 'locks', 'owners', 'drafts', 'spares', 'taken', 'incoming'];
+const KINDS = [
+  'data',
+  'folders',
+  'trash',
+  'records',
+  'holders',
+  'locks',
+  'owners',
+  'drafts',
+  'spares',
+  'taken',
+  'incoming',
+];
 
 /** The state directory has a disk of its own, to be filled. An engine sees only what was mounted before it started. */
 function mountDisk(engineDir) {

@@ -1,3 +1,4 @@
+import { realpathSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import {
   ageRecord,
@@ -74,7 +75,7 @@ describe.each([mainEngine])('on $name', (engine) => {
       expect(await supervisor.list()).toEqual([
         {
           ...{ key, profile: world.profile, state: 'running', container: name, lifetime: 'persistent' },
-          data: world.stored('data')[0],
+          data: realpathSync(world.stored('data')[0]),
           holders: [{ id: expect.any(String), pid: process.pid }],
           lastUsedAt: about(usedAt),
           unenforced: [],

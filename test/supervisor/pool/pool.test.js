@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import {
@@ -35,7 +35,9 @@ describe.each(engines)('on $id', (engine) => {
     const { id } = await leaveTaken(world, { retention: { sleepMs: 0 } });
     await expect.poll(() => world.states()).toEqual(['exited']);
     const supervisor = world.supervisor();
-    expect(await supervisor.list()).toMatchObject([{ key: 'key', state: 'sleeping', data: world.stored('data')[0] }]);
+    expect(await supervisor.list()).toMatchObject([
+      { key: 'key', state: 'sleeping', data: realpathSync(world.stored('data')[0]) },
+    ]);
 
     const box = supervisor.sandbox('key');
     expect(await box.exec('cat file /installed; echo again >file')).toMatchObject({

@@ -23,7 +23,7 @@ import {
 import { engines, failureOf, running, World } from '../../support/world.js';
 
 const NOTHING = { actions: [], errors: [] };
-const KINDS = ['data', 'trash', 'records', 'holders', 'locks', 'drafts'];
+const KINDS = ['data', 'folders', 'trash', 'records', 'holders', 'locks', 'drafts'];
 
 const reap = (world, options) => world.supervisor(options).reap();
 const keysOf = (world) =>
