@@ -65,6 +65,14 @@ describe('over MCP', () => {
     expect(await call('exec', { command: 'pwd' })).toMatch(/^\/workspace\n\[This connection's shell is new/);
   });
 
+  test('the shells that go are those that were used longest ago, though all were used in one second', async () => {
+    const marks = Array.from({ length: 40 }, (_, n) => `${n + 10}.mcp`);
+    const shells = 'mkdir -p /var/lib/sandkeeper/shells && cd /var/lib/sandkeeper/shells';
+    await printed(box, `(${shells} && for mark in ${marks.join(' ')}; do : >$mark; sleep 0.01; done)`);
+    await call('exec', { command: 'true' });
+    expect((await printed(box, `(${shells} && echo ??.mcp)`)).split(' ')).toEqual(marks.slice(-31));
+  });
+
   test('edit_file changes no byte outside the edit, whatever the encoding, the mark and the line ends', async () => {
     const property = fc.asyncProperty(edits, async (edit) => {
       await box.writeFile('/workspace/f', edit.bytes);

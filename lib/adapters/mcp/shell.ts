@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { ExecOptions, Sandbox } from '../../index.js';
+import type { ExecOptions, FileEntry, Sandbox } from '../../index.js';
 import { shellId } from '../../link/request.js';
 import { quote } from '../../util/quote.js';
 import { runOwn, under } from '../common/files.js';
@@ -8,10 +8,18 @@ import { keepNews } from '../common/news.js';
 /** A killed server can't clean up, so each new shell drops all but this many of the most recently used. */
 const MOST_SAVED = 32;
 const SHELLS = '"$_sk_kept/shells"';
-const DROP_OLD = `cd ${SHELLS} && ls -t | grep '[.]mcp$' | tail -n +${MOST_SAVED + 1} |
-  while read -r mark; do rm -rf -- "./\${mark%.mcp}" "./\${mark%.mcp}".*; done`;
 
 const NEW_SHELL = "This connection's shell is new: its directory and variables are back to their defaults.";
+
+/** Not by `ls -t`, which in busybox sees only whole seconds. */
+async function dropOldShells({ files }: Sandbox, folder: string): Promise<void> {
+  const entries = await files.list(folder);
+  const marks = entries.filter(({ path }) => path.endsWith('.mcp')).sort((a, b) => b.mtimeMs - a.mtimeMs);
+  const idOf = ({ path }: FileEntry) => path.split('.')[0];
+  const old = new Set(marks.slice(MOST_SAVED).map(idOf));
+  for (const { path } of entries.filter((entry) => old.has(idOf(entry))))
+    await files.remove(`${folder}/${path}`, { recursive: true });
+}
 
 /** One connection's directory and variables. */
 export class Shell {
@@ -82,7 +90,10 @@ export class Shell {
   async #begin(): Promise<void> {
     if (this.#isMarked) this.#notes = [NEW_SHELL];
     // On a full disk this fails, and the command that would make room must still run.
-    const making = `mkdir -p ${SHELLS} && : >${this.#mark} && ${DROP_OLD}`;
-    this.#isMarked = keepNews(this.#box, await this.#box.exec(making, { shell: false })).exitCode === 0;
+    const making = `mkdir -p ${SHELLS} && : >${this.#mark} && printf %s ${SHELLS}`;
+    const made = keepNews(this.#box, await this.#box.exec(making, { shell: false, maxOutputBytes: 8192 }));
+    this.#isMarked = made.exitCode === 0;
+    // Another server may be dropping the same ones, and the next new shell tries again.
+    if (this.#isMarked) await dropOldShells(this.#box, made.stdout).catch(() => {});
   }
 }
