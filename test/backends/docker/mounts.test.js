@@ -138,7 +138,7 @@ describe.each(engines)('on $name', (engine) => {
     const relabelled = Config.CreateCommand
       ? Config.CreateCommand.flatMap((arg) => /target=([^,]+).*relabel=shared/.exec(arg)?.[1] ?? [])
       : Mounts.filter(({ Mode }) => /\bz\b/.test(Mode)).map(({ Destination }) => Destination);
-    expect(relabelled.sort()).toEqual(['/asked', '/root', '/workspace']);
+    expect(relabelled.sort()).toEqual(['/asked', '/dev/.sandkeeper-host', '/root', '/workspace']);
   });
 
   describe('a host that is itself in a container', () => {
