@@ -11,7 +11,7 @@ const OUTPUT = 'dist/link/reach';
 function compile(GOARCH, id) {
   const folder = mkdtempSync(join(tmpdir(), 'sandkeeper-build-'));
   try {
-    const flags = ['-trimpath', '-buildvcs=false', `-ldflags=-s -w -X sandkeeper/agent/places.Build=${id}`];
+    const flags = ['-buildvcs=false', `-ldflags=-s -w -X sandkeeper/agent/places.Build=${id}`];
     runGo(['build', ...flags, '-o', join(folder, 'agent'), '.'], { GOARCH });
     return readFileSync(join(folder, 'agent'));
   } finally {

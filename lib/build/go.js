@@ -14,7 +14,8 @@ const minorOf = (version) => Number(/^go ?1\.(\d+)/m.exec(version)?.[1]);
 const SETTINGS = {
   GOENV: 'off',
   GOWORK: 'off',
-  GOFLAGS: '',
+  // For vet and test too, so that they share the build's compiled packages.
+  GOFLAGS: '-trimpath',
   GOEXPERIMENT: '',
   GOTOOLCHAIN: 'local',
   GOOS: 'linux',

@@ -18,7 +18,13 @@ export function typeErrors(files, more) {
   const program = ts.createProgram(files, options, host);
   const describeError = ({ file, messageText }) =>
     `${file?.fileName}: ${ts.flattenDiagnosticMessageText(messageText, '\n')}`;
-  return ts.getPreEmitDiagnostics(program).map(describeError);
+  // Checking Node's and TypeScript's own declarations would take most of the time.
+  const ours = program.getSourceFiles().filter(({ fileName }) => !/\/node_modules\/(?!sandkeeper\/)/.test(fileName));
+  return [
+    ...program.getOptionsDiagnostics(),
+    ...program.getGlobalDiagnostics(),
+    ...ours.flatMap((file) => [...program.getSyntacticDiagnostics(file), ...program.getSemanticDiagnostics(file)]),
+  ].map(describeError);
 }
 
 export function typeErrorsOfSamples(samples) {
