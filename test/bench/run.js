@@ -84,7 +84,7 @@ async function main(words) {
   if (kept)
     return runParts(addDebianImages(JSON.parse(readFileSync(kept, 'utf8')).find(({ id }) => id === name)), words);
 
-  const engine = isRootOnLinux ? addDebianImages(startEngine(name)) : runningEngine(name);
+  const engine = isRootOnLinux ? addDebianImages(startEngine(name, { asShipped: true })) : runningEngine(name);
   if (!engine) throw new Error(`No ${name} engine answers. ${rootAdvice('run bench')}`);
   await runParts(engine, words).finally(() => engine.private && stopEngine(engine));
 }
