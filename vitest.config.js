@@ -15,12 +15,12 @@ const EVERY_FILE = ['test/**/*.test.js'];
 const ON_A_CLUSTER = 'test/backends/kubernetes/!(*.unit).test.js';
 
 const common = {
-  setupFiles: 'test/support/patterns.js',
+  setupFiles: ['test/support/patterns.js', 'test/support/repeats.js'],
   // Tests run the built package as Node itself loads it.
   server: { deps: { external: [/\/dist\//] } },
   testTimeout: 180_000,
   hookTimeout: 180_000,
-  expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 100 } },
+  expect: { requireAssertions: true, poll: { timeout: 60_000, interval: 250 } },
 };
 
 const SUITES = {

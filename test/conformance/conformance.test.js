@@ -5,10 +5,25 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { conformanceTests } from '../../dist/conformance/index.js';
 import { local } from '../../dist/index.js';
 import { servePodman, servesApi } from '../../fixtures/engines/api.js';
-import { allEngines, backendOf, mainEngine, PACKAGE_ROOT, World } from '../support/world.js';
+import { isRootOnLinux } from '../../fixtures/engines/packages.js';
+import { shareOf } from '../support/suites.js';
+import { allEngines, backendOf, HOST_LIBRARY, mainEngine, World } from '../support/world.js';
 
 const directory = mkdtempSync(join(tmpdir(), 'sandkeeper-test-'));
 afterAll(() => rmSync(directory, { recursive: true, force: true }));
+
+// Each group takes one route through our code, and shares the cases out. Any other subject runs them all.
+const GROUPS = [
+  ['docker by CLI', 'docker-20 by CLI'],
+  ['docker-20 by API', 'docker-rootless'],
+  ['podman by CLI', 'podman-distro by CLI', 'podman-rootless'],
+  ['podman by API', 'podman-distro by API'],
+];
+
+function casesFor(name, subject) {
+  const group = (isRootOnLinux && GROUPS.find((names) => names.includes(name))) || [name];
+  return shareOf(conformanceTests(subject), group.indexOf(name), group.length);
+}
 
 // A rootless engine serves only its own user.
 const forAnotherUser = allEngines.filter(({ rootless, user }) => rootless && user);
@@ -32,7 +47,7 @@ if (hasMainEngine && process.platform === 'linux')
   subjects.push({ name: 'local', backend: () => local({ directory }) });
 
 describe.each(subjects)('$name', (subject) => {
-  for (const { name, run } of conformanceTests(subject)) {
+  for (const { name, run } of casesFor(subject.name, subject)) {
     // Only in the partial run of a user without root, whose Podman has no second user to give.
     if (subject.isSingleUser && name.startsWith('capability execAsRoot')) continue;
     test(name, () => expect(run()).resolves.toBeUndefined());
@@ -40,8 +55,8 @@ describe.each(subjects)('$name', (subject) => {
 });
 
 describe.each(forAnotherUser)('$id', (engine) => {
-  test.each(conformanceTests(subjects[0]).map(({ name }) => name))('%s', async (name) => {
-    const body = `const { conformanceTests } = await import('${PACKAGE_ROOT}dist/conformance/index.js');
+  test.each(casesFor(engine.id, subjects[0]).map(({ name }) => name))('%s', async (name) => {
+    const body = `const { conformanceTests } = await import('${HOST_LIBRARY}/conformance.js');
       const subject = { backend: () => backend(${JSON.stringify(servesApi(engine) ? {} : { binary: engine.binary })}), sandbox: { image: '${engine.images.bash}' } };
       await conformanceTests(subject).find(({ name }) => name === ${JSON.stringify(name)}).run();`;
     await expect(new World(engine).inHost(body)).resolves.toBeUndefined();

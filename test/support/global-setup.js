@@ -3,9 +3,11 @@ import { ENGINES, startEngine, stopEngine } from '../../fixtures/engines/engines
 import { isRootOnLinux } from '../../fixtures/engines/packages.js';
 import { engineWithoutRoot } from '../../fixtures/engines/without-root.js';
 import { importDebian } from '../../fixtures/images/images.js';
+import { bundleHostLibrary } from './host-library.js';
 import { suite } from './suites.js';
 
-export default function setup({ provide }) {
+export default async function setup({ provide }) {
+  provide('hostLibrary', await bundleHostLibrary());
   const count = suite === 'main' ? 1 : Infinity;
   // While developing, engines can be kept up between runs: see docs/testing.md.
   const kept = process.env.SANDKEEPER_TEST_ENGINES;

@@ -14,6 +14,7 @@ import {
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll } from 'vitest';
+import { hostEnvironment } from './host-environment.js';
 import { engines, PACKAGE_ROOT } from './world.js';
 
 // A private engine's folder lasts as long as the run, so every test file finds the first one's install there.
@@ -66,7 +67,7 @@ export function flagsFor({ engine, profile, stateDir }) {
 export function sandkeeper(args, { input, env, encoding = 'utf8' } = {}) {
   const child = spawn(installed.binary, args, {
     cwd: folder,
-    env: { ...process.env, ...env },
+    env: { ...hostEnvironment(), ...env },
     stdio: [input === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'],
   });
   child.stdin?.on('error', () => {});

@@ -9,7 +9,8 @@ import { createBackend } from '../../dist/backends/docker/index.js';
 import { createSupervisor, docker, podman } from '../../dist/index.js';
 import { servesApi, socketOf, variablesFor } from '../../fixtures/engines/api.js';
 import { addDebianImages } from '../../fixtures/images/images.js';
-import { asOrdinaryUser } from './ordinary-user.js';
+import { hostEnvironment } from './host-environment.js';
+import { asOrdinaryUser, nodeForAnyUser } from './ordinary-user.js';
 
 const started = (inject('engines') ?? []).map(addDebianImages);
 
@@ -29,6 +30,12 @@ export const [mainEngine] = started;
 export const engines = allEngines.filter(({ id, name }) => id === name);
 
 export const PACKAGE_ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+/** The folder of the package's `index.js` and `conformance.js`, for host programs. */
+export const HOST_LIBRARY = inject('hostLibrary');
+
+/** Such a program must share its modules with the package that it uses. */
+const importsFromCheckout = (body) => body.includes(PACKAGE_ROOT);
 
 /** Takes the API where the engine serves one, or at `socket`; and the client alone if given a `binary`. */
 export function backendOf(engine, { socket, ...options } = {}) {
@@ -159,7 +166,8 @@ export class World {
   /** The source of a host program. `body` has `supervisor`, `makeSupervisor(options)`, `say(value)` and `heard()`. */
   hostSource(body, { binary = servesApi(this.engine) ? undefined : this.engine.binary, socket, ...options } = {}) {
     const given = JSON.stringify(this.options(options), (_, value) => (value === Infinity ? 1e300 : value));
-    return `import { createSupervisor, ${this.engine.name} as backend } from '${PACKAGE_ROOT}dist/index.js';
+    const library = importsFromCheckout(body) ? `${PACKAGE_ROOT}dist` : HOST_LIBRARY;
+    return `import { createSupervisor, ${this.engine.name} as backend } from '${library}/index.js';
       Object.assign(process.env, ${JSON.stringify(binary ? {} : variablesFor(this.engine, socket))});
       const say = (value) => console.log(JSON.stringify(value));
       const heard = () => new Promise((resolve) => process.stdin.once('data', () => resolve(process.stdin.pause())).resume());
@@ -176,7 +184,8 @@ export class World {
     if (before) return this.start('sh', ['-c', `${before} && exec "$0" "$1"`, process.execPath, file]);
     if (!asUser) return this.start(process.execPath, [file]);
     this.giveToUser(this.dir);
-    return this.start(...asOrdinaryUser(this.engine, file));
+    if (importsFromCheckout(body)) return this.start(...asOrdinaryUser(this.engine, file));
+    return this.start(this.engine.asUser, [nodeForAnyUser(), file]);
   }
 
   /** What `body` returns in a host program, which then closes its supervisor and ends. */
@@ -194,7 +203,7 @@ export class World {
 
   /** `{ child, said, stderr, ended, hears(value), tell() }`. `said` has its lines of JSON. */
   start(file, args, options) {
-    const child = spawn(file, args, { detached: true, ...options });
+    const child = spawn(file, args, { detached: true, env: hostEnvironment(), ...options });
     const host = { child, said: [], stderr: '', tell: () => child.stdin.write('\n') };
     let partial = '';
     child.stdout.setEncoding('utf8').on('data', (text) => {

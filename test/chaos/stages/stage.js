@@ -3,6 +3,7 @@ import { execFile, spawn } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
+import { hostEnvironment } from '../../support/host-environment.js';
 import { bundle } from '../bundle.js';
 import { FILE_BYTES, FILE_NAME, PROFILES, SECRET } from '../plan.js';
 import { contentOf, hasVariable, pathsIn, processes, writesIn } from './machine.js';
@@ -17,7 +18,7 @@ export class Stage {
     this.dir = dir;
     this.stateDir = join(dir, 'disk', 'state');
     this.places = { tag: basename(dirname(dir)), folder: join(dir, 'mounted'), canary: join(dir, 'canary') };
-    const direct = Object.entries(process.env).filter(([name]) => !/_proxy$/i.test(name));
+    const direct = Object.entries(hostEnvironment()).filter(([name]) => !/_proxy$/i.test(name));
     // Every process that a host starts inherits CHAOS_RUN, and can be found by it.
     this.env = { ...Object.fromEntries(direct), CHAOS_RUN: dir };
     for (const folder of [join(this.places.folder, 'downloads'), this.places.canary])

@@ -104,7 +104,7 @@ describe.each(engines)('on $name', (engine) => {
       expect([connections, world.containers()]).toEqual([opened, []]);
     });
 
-    test('killed for want of memory, the next command works', async () => {
+    test('killed for want of memory, the next command works', { meta: { differsByEngine: true } }, async () => {
       const world = new World(engine);
       // Podman's monitor notes an OOM kill in a file in its working directory.
       const backend = world.backend({ binary: world.faultyBinary('cd "$dir"') });

@@ -144,7 +144,9 @@ describe.each(engines)('on $name', (engine) => {
       expect(storedFiles(world, 'data')).toEqual(['kept\n']);
     });
 
-    test("leaves none of an image's volumes, however its container goes", async () => {
+    test("leaves none of an image's volumes, however its container goes", {
+      meta: { differsByEngine: true },
+    }, async () => {
       const world = new World(engine);
       const target = `/${world.profile}`;
       const image = importImage(engine, `localhost/${world.profile}:1`, { kind: 'ash', changes: [`VOLUME ${target}`] });
