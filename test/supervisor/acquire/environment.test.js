@@ -163,7 +163,11 @@ describe.each(engines)('on $name', (engine) => {
     expect(JSON.stringify(await variablesIn(world.box()))).not.toContain('planted');
     const { Config, Mounts } = storedConfig(world);
     expect(JSON.stringify(Config)).not.toContain('planted');
-    expect(Mounts.map(({ Destination }) => Destination).sort()).toEqual(['/root', '/workspace']);
+    expect(Mounts.map(({ Destination }) => Destination).sort()).toEqual([
+      '/dev/.sandkeeper-host',
+      '/root',
+      '/workspace',
+    ]);
   });
 
   test("cwd is the first directory, ~ is the sandbox's home, and the image's own leaves no trace", async () => {
