@@ -33,7 +33,6 @@ export const SAME_ON_PODMAN = files([
   'cli/commands/shell',
   'cli/configuration',
   'hermes/clean/clean',
-  'supervisor/acquire/environment',
   'supervisor/acquire/identity',
   'supervisor/acquire/recovery',
   'supervisor/exit/exit',
