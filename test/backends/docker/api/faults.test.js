@@ -82,13 +82,16 @@ test('an engine that this user may not use', async () => {
 
 test("one caller's giving up on the first answer does not fail another", async () => {
   const { proxy, backend } = await proxied();
-  proxy.faults.push([/_ping/, () => {}]);
+  const held = [];
+  proxy.faults.push([/_ping/, (connection) => held.push(connection)]);
   const impatient = new AbortController();
   const [first, second] = [failureOf(backend.find('none', impatient.signal)), backend.find('none', NEVER)];
   await expect.poll(() => proxy.requests).toEqual(['GET /_ping']);
-  proxy.faults = [];
   impatient.abort(new Error('enough'));
-  expect([(await first).message, await second]).toEqual(['enough', undefined]);
+  expect((await first).message).toBe('enough');
+  held[0].end('HTTP/1.1 200 OK\r\nApi-Version: 1.41\r\n\r\nOK');
+  expect(await second).toBeUndefined();
+  expect(proxy.requests).toEqual(['GET /_ping', 'GET /containers/none/json']);
 });
 
 test('an engine that is replaced by one of another version is greeted anew', async () => {
