@@ -127,10 +127,9 @@ describe.each(engines)('on $name', (engine) => {
     await box.exec('true');
     await supervisor.close();
     const calls = readFileSync(log, 'utf8').trim().split('\n');
-    expect(calls.filter((verb) => !['--version', 'version', 'info', 'image', 'container'].includes(verb))).toEqual([
-      'run',
-      'exec',
-    ]);
+    const acts = calls.filter((verb) => !['--version', 'version', 'info', 'image', 'container'].includes(verb));
+    // An exec is tried only if the agent is slow to come to its door.
+    expect(acts.join(' ')).toMatch(/^run( exec)?$/);
   });
 
   test('a sweep that hangs or fails neither delays nor fails a command', async () => {
