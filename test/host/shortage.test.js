@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { mainEngine, World } from '../support/world.js';
+import { AS_SHIPPED, mainEngine, World } from '../support/world.js';
 
 const TOO_MANY_FILES = { code: 'LIMIT_REACHED', message: expect.stringMatching(/limit on open files.*ulimit -n/) };
 
@@ -10,8 +10,9 @@ const HOARDING = `const fs = await import('node:fs');
   const leave = (count) => { try { for (;;) held.push(fs.openSync('/dev/null')); } catch { giveBack(count); } };
   const outcome = (call) => call.then(() => 'done', ({ name, code, message }) => ({ name, code, message }));`;
 
+const FEW_FILES = { before: 'ulimit -n 128', library: AS_SHIPPED };
 const underLimit = (world, body, options) =>
-  world.inHost(HOARDING + body, { before: 'ulimit -n 128', binary: world.engine.binary, ...options });
+  world.inHost(HOARDING + body, { ...FEW_FILES, binary: world.engine.binary, ...options });
 
 describe('a host that runs out of descriptors', () => {
   test('with many keys gets errors that name the limit, lives on, and recovers', async () => {
@@ -71,7 +72,7 @@ describe('a host that runs out of descriptors', () => {
          giveBack();
        }
        return { outcomes, lost: free - countFree(), stdout: (await box.exec('echo recovered')).stdout };`,
-      { before: 'ulimit -n 128' },
+      FEW_FILES,
     );
     expect(outcomes).toEqual(Array(6).fill({ name: 'SandboxError', ...TOO_MANY_FILES }));
     expect(lost).toBeLessThanOrEqual(0);

@@ -34,6 +34,9 @@ export const PACKAGE_ROOT = fileURLToPath(new URL('../..', import.meta.url));
 /** The folder of the package's `index.js` and `conformance.js`, for host programs. */
 export const HOST_LIBRARY = inject('hostLibrary');
 
+/** A `library` for a host whose test is about how the package loads: the shipped files, with their dependencies apart. */
+export const AS_SHIPPED = `${PACKAGE_ROOT}dist/bundle`;
+
 /** Such a program must share its modules with the package that it uses. */
 const importsFromCheckout = (body) => body.includes(PACKAGE_ROOT);
 
@@ -164,9 +167,12 @@ export class World {
   }
 
   /** The source of a host program. `body` has `supervisor`, `makeSupervisor(options)`, `say(value)` and `heard()`. */
-  hostSource(body, { binary = servesApi(this.engine) ? undefined : this.engine.binary, socket, ...options } = {}) {
+  hostSource(
+    body,
+    { binary = servesApi(this.engine) ? undefined : this.engine.binary, socket, library, ...options } = {},
+  ) {
     const given = JSON.stringify(this.options(options), (_, value) => (value === Infinity ? 1e300 : value));
-    const library = importsFromCheckout(body) ? `${PACKAGE_ROOT}dist` : HOST_LIBRARY;
+    library ??= importsFromCheckout(body) ? `${PACKAGE_ROOT}dist` : HOST_LIBRARY;
     return `import { createSupervisor, ${this.engine.name} as backend } from '${library}/index.js';
       Object.assign(process.env, ${JSON.stringify(binary ? {} : variablesFor(this.engine, socket))});
       const say = (value) => console.log(JSON.stringify(value));

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
 import { describe, expect, test } from 'vitest';
-import { engines, HOST_LIBRARY, mainEngine, PACKAGE_ROOT, World } from '../../support/world.js';
+import { AS_SHIPPED, engines, mainEngine, PACKAGE_ROOT, World } from '../../support/world.js';
 
 // How the host ends by itself, or which signal it gets; and how that must look from outside.
 const ENDINGS = [
@@ -128,8 +128,7 @@ describe.each(engines)('on $name', (engine) => {
   ])('a host bundled by esbuild as $format cleans up on $ending.name', async ({ format, ending }) => {
     const world = new World(engine);
     const outfile = join(world.dir, `bundle.${format === 'esm' ? 'mjs' : 'cjs'}`);
-    const source = world.hostSource(ONE_OF_EACH + endOf(ending), { ...ROOMY, reaper: {} });
-    const contents = source.replace(HOST_LIBRARY, `${PACKAGE_ROOT}dist/bundle`);
+    const contents = world.hostSource(ONE_OF_EACH + endOf(ending), { ...ROOMY, reaper: {}, library: AS_SHIPPED });
     // The usual banner for an ESM bundle that holds CommonJS packages.
     const banner =
       format === 'esm'
