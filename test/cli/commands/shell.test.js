@@ -112,13 +112,13 @@ describe('shell, whatever the engine', () => {
     await new Terminal([installed.binary, 'shell', ...flags, 'key']).shows(/no sandbox today.*<ended 125>/s);
   });
 
-  test("it has the user's TERM, passes a bare line feed on, and ends what it started when it exits", async () => {
+  test("it has the user's TERM, passes a bare line feed on, and leaves only its background work when it exits", async () => {
     const world = new World(engine);
     const flags = [...flagsFor(world), '--image', engine.images.bash];
     const terminal = new Terminal([installed.binary, 'shell', ...flags, 'key'], { TERM: 'vt220' });
     await terminal.shows(/[#$]$/m);
     terminal.type(String.raw`sleep 601 & stty -opost; printf '\r\n%s\nnext\r\n' $TERM; stty opost; exit 4`);
     await terminal.shows(/^vt220\n {5}next$.*<ended 4>/ms);
-    expect(leftIn(world)).toEqual([]);
+    await expect.poll(() => leftIn(world)).toEqual(['sleep 601']);
   });
 });
