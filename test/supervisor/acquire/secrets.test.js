@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { imageWith, printed, withHostVariables, writeFiles } from '../../support/inside.js';
+import { withoutDoor } from '../../support/retention.js';
 import { engines, failureOf, scratchFolder, World } from '../../support/world.js';
 
 const SECRET = /planted/;
@@ -36,9 +37,9 @@ async function plant(engine) {
   return {
     world,
     proxy,
-    supervisor(fault = '') {
+    supervisor(fault = '', adapt = (backend) => backend) {
       const binary = world.faultyBinary(`printf '%s\\n' "$*" >>"$dir/command-lines"\n${fault}`);
-      return world.supervisor({ backend: world.backend({ binary }), hostEnv, sandbox });
+      return world.supervisor({ backend: adapt(world.backend({ binary })), hostEnv, sandbox });
     },
     watchTemporaryFiles: () => withHostVariables({ TMPDIR: temporary }),
     expectNone(...more) {
@@ -102,7 +103,7 @@ describe.each(engines)('on $name', (engine) => {
     const loudShell = `[ "$1" = exec ] && { echo "sh: Illegal number: planted-plain" >&2; exit 2; }`;
     const errors = [
       await attempt(quoting),
-      await attempt(loudShell),
+      await failureOf(planted.supervisor(loudShell, withoutDoor).sandbox('key').exec('true', call)),
       await attempt('', { image: loud, entrypoint: 'image' }),
       await attempt('', { user: '99999999999:0' }),
       await attempt('', { image: 'localhost/absent:1', pull: 'never' }),
