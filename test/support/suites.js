@@ -39,6 +39,7 @@ export const SAME_ON_PODMAN = files([
   'supervisor/key/waiting',
   'supervisor/pool/pool',
   'supervisor/reaper/reaper',
+  'supervisor/reaper/self-watch',
 ]);
 
 /** One of `count` shares of some repeated cases. In `all`, each share is the whole. */
