@@ -7,13 +7,14 @@ import { docker, podman } from '../../../../dist/index.js';
 import { servePodman, socketOf, variablesFor } from '../../../../fixtures/engines/api.js';
 import { clientsOf } from '../../../support/engine-api.js';
 import { printed, withHostVariables, writeFiles } from '../../../support/inside.js';
+import { withoutDoor } from '../../../support/retention.js';
 import { engineNamed, mainEngine, World } from '../../../support/world.js';
 
 const otherDocker = engineNamed('docker-20');
 
-/** Runs a command in a sandbox on the world's own engine, and tells how it got there. */
+/** Runs a command in a sandbox on the world's own engine, and tells how its exec got there. */
 async function routeOf(world, backend) {
-  const box = world.box({}, { backend });
+  const box = world.box({}, { backend: withoutDoor(backend) });
   await printed(box, 'true');
   const [{ name }] = world.containers();
   return { box, route: clientsOf(name).length > 0 ? 'CLI' : 'API' };

@@ -9,6 +9,7 @@ import { NEVER } from '../../../../dist/util/abort.js';
 import { servePodman } from '../../../../fixtures/engines/api.js';
 import { clientsOf } from '../../../support/engine-api.js';
 import { printed } from '../../../support/inside.js';
+import { withoutDoor } from '../../../support/retention.js';
 import { engineNamed, failureOf, World } from '../../../support/world.js';
 
 describe.each([
@@ -28,7 +29,7 @@ describe.each([
     const socket = engine.name === 'podman' && route === 'API' ? join(world.dir, 'podman.sock') : undefined;
     if (socket) cleanups.splice(1, 0, await servePodman(engine, socket));
     backend = world.backend(route === 'CLI' ? { binary: engine.binary } : { socket });
-    box = world.box({}, { backend });
+    box = world.box({}, { backend: withoutDoor(backend) });
     await printed(box, 'true');
     container = await backend.find(world.containers()[0].name, NEVER);
   });
@@ -36,7 +37,7 @@ describe.each([
     for (const cleanup of cleanups) await cleanup();
   });
 
-  test('a held sandbox costs a client process only by the CLI', () => {
+  test('a held sandbox with no door costs a client process only by the CLI', () => {
     expect(clientsOf(container.name).length > 0).toBe(route === 'CLI');
   });
 
