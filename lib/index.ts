@@ -18,6 +18,7 @@ export type {
   Holder,
   JobLogs,
   JobStatus,
+  KeyDiskUse,
   LifecycleReport,
   ProcessInfo,
   ReapAction,

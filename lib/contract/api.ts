@@ -156,8 +156,10 @@ export interface Supervisor extends AsyncDisposable {
   attach(key: string): Sandbox;
   /** Resolves once the pool is full. */
   warm(): Promise<void>;
-  /** Every sandbox of the profile, whichever process made it. */
-  list(): Promise<SandboxInfo[]>;
+  /** Every sandbox of the profile, whichever process made it. `disk` counts what each key takes, which may take seconds. */
+  list(options?: { disk?: boolean }): Promise<SandboxInfo[]>;
+  /** Every key of which the profile has anything: a container, data, trash or only its settings. */
+  keys(): Promise<string[]>;
   /** `stop()` for every sandbox of the profile. */
   stopAll(): Promise<(LifecycleReport & { key: string })[]>;
   reap(options?: { dryRun?: boolean }): Promise<ReapReport>;

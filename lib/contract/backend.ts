@@ -200,6 +200,8 @@ export interface Backend {
   hasImage?(image: string, signal: AbortSignal): Promise<boolean>;
   /** The ids of those whose image's name means another image by now. Each comes with the name in its key's record. */
   withMovedTag?(containers: ReadonlyMap<Container, string | undefined>, signal: AbortSignal): Promise<Set<string>>;
+  /** What a container has written on its own disk. Undefined if that can't be told. */
+  diskUse?(container: Container, signal: AbortSignal): Promise<{ bytes: number; complete: boolean } | undefined>;
   /** Leave it out if `create` pulls by itself. The signal is this call's only deadline. */
   pull?(image: string, onProgress: (line: string) => void, signal: AbortSignal): Promise<void>;
   /** Runs `/bin/sh -c script` in a container. Its failure to start shows as output and `closed`. */

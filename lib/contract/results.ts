@@ -123,15 +123,31 @@ export interface Holder {
   pid: number;
 }
 
+/** What a key takes on disk, in bytes. */
+export interface KeyDiskUse {
+  /** The sum of the four parts. */
+  bytes: number;
+  /** False if some of it could not be counted, or not in time. The figures are then lower bounds. */
+  complete: boolean;
+  /** Its workspace, its homes and the image's `WORKDIR`. */
+  data: number;
+  /** What its containers have written on their own disks. */
+  container: number;
+  snapshots: number;
+  trash: number;
+}
+
 export interface SandboxInfo {
   key: string;
   profile: string;
-  /** `absent`: only disk data is left. `unknown`: stored by a newer sandkeeper. */
+  /** `absent`: it has no container. `unknown`: stored by a newer sandkeeper. */
   state: 'running' | 'paused' | 'sleeping' | 'created' | 'removing' | 'absent' | 'unknown';
   container: string | null;
   lifetime: Lifetime | null;
   /** Where its disk data is: a folder of the host, or the backend's name for the storage. */
   data: string | null;
+  /** Only from `list({ disk: true })`. It is the whole key's, and null if nothing of it can be counted. */
+  disk?: KeyDiskUse | null;
   holders: Holder[];
   /** Milliseconds since the epoch. */
   lastUsedAt: number | null;

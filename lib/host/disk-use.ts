@@ -9,6 +9,7 @@ const MAX_DEPTH = 64;
 const MAX_REMEMBERED_LINKS = 100_000;
 const ENTRIES_BETWEEN_PAUSES = 1000;
 const DEFAULT_BUDGET_MS = 2000;
+const LEAST_BUDGET_MS = 20;
 
 export interface DiskUse {
   bytes: number;
@@ -21,11 +22,17 @@ export interface DiskUse {
   timedOut: boolean;
 }
 
+/** Gives each folder its budget: half of the time that is left, so that one huge folder does not starve the rest. */
+export function shareOfTime(totalMs: number): () => number {
+  const deadline = performance.now() + totalMs;
+  return () => Math.max((deadline - performance.now()) / 2, LEAST_BUDGET_MS);
+}
+
 /**
  * The blocks that a folder takes, as `du -x` counts them. A sandbox may be filling it meanwhile, so no link is followed,
- * no folder is read whole, and the count ends when the time is up.
+ * no folder is read whole, and the count ends when the time is up. `except` is a name in `root` to leave out.
  */
-export async function measureDiskUse(root: string, budgetMs = DEFAULT_BUDGET_MS): Promise<DiskUse> {
+export async function measureDiskUse(root: string, budgetMs = DEFAULT_BUDGET_MS, except?: string): Promise<DiskUse> {
   const use: DiskUse = { bytes: 0, files: 0, modifiedAt: 0, complete: true, timedOut: false };
   const deadline = performance.now() + budgetMs;
   const linked = new Set<number>();
@@ -70,6 +77,7 @@ export async function measureDiskUse(root: string, budgetMs = DEFAULT_BUDGET_MS)
             Object.assign(use, { complete: false, timedOut: true });
             return;
           }
+          if (depth === 0 && entry.name === except) continue;
           await visit(Buffer.concat([base, Buffer.from(`/${entry.name}`, 'latin1')]), depth + 1);
         }
       } finally {

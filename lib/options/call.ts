@@ -84,5 +84,6 @@ export const logsOptions = fields({
   maxBytes: numberWhere('a whole number, 4 or more', (value) => Number.isSafeInteger(value) && value >= 4),
 });
 export const waitOptions = fields({ timeoutMs: duration, signal: abortSignal });
+export const listOptions = fields({ disk: boolean });
 export const reapOptions = fields({ dryRun: boolean });
 export const restoreOptions = fields({ id: text });

@@ -4,7 +4,7 @@ import { messageOf, SandboxError } from '../contract/errors.js';
 import type { CloseReport, LifecycleReport, ReapReport, SandboxInfo, TrashEntry } from '../contract/results.js';
 import type { SandboxOptions } from '../contract/spec.js';
 import { lazyImport } from '../host/lazy-import.js';
-import { reapOptions } from '../options/call.js';
+import { listOptions, reapOptions } from '../options/call.js';
 import { overlay, sandboxOptions } from '../options/sandbox.js';
 import { anyName, parseSettings } from '../options/supervisor.js';
 import { isNewerFormat, keyOf } from '../policy/identity.js';
@@ -14,6 +14,7 @@ import { Shutdown } from './exit/shutdown.js';
 import { SandboxHandle } from './handle/handle.js';
 import type { Reach } from './key/reach.js';
 import { KeyWorkers } from './key/workers.js';
+import { listKeys } from './listing/keys.js';
 import { listSandboxes } from './listing/listing.js';
 import { profilesInUse } from './listing/profiles.js';
 import { ensureNetwork } from './network/ensure.js';
@@ -80,9 +81,15 @@ class SandboxSupervisor implements Supervisor {
     await keepingAlive(this.#pool.fill());
   }
 
-  async list(): Promise<SandboxInfo[]> {
+  async list(options?: { disk?: boolean }): Promise<SandboxInfo[]> {
+    const { disk = false } = listOptions(options, 'options');
     this.#beginUse();
-    return keepingAlive(listSandboxes(this.#context, this.#workers));
+    return keepingAlive(listSandboxes(this.#context, this.#workers, disk));
+  }
+
+  async keys(): Promise<string[]> {
+    this.#beginUse();
+    return keepingAlive(listKeys(this.#context));
   }
 
   async stopAll(): Promise<(LifecycleReport & { key: string })[]> {

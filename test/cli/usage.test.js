@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { flagsFor, installed, sandkeeper } from '../support/installed.js';
 import { engines, World } from '../support/world.js';
 
-const COMMANDS = ['run', 'shell', 'ls', 'stop', 'reset', 'restore', 'trash', 'reap', 'doctor'];
+const COMMANDS = ['run', 'shell', 'ls', 'stop', 'reset', 'destroy', 'restore', 'trash', 'reap', 'doctor'];
 
 test("--version prints the package's", async () => {
   const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
@@ -34,11 +34,15 @@ describe('a mistake is one message on stderr', () => {
     [['ls', '--namespace', 'agents'], 1, 'Add --backend kubernetes'],
     [['ls', '--profile', ''], 1, 'profile must be a non-empty string'],
     [['ls', '--binary', '/no/such/docker'], 1, 'The engine is not installed'],
-    [['stop'], 2, 'either a key or --all'],
-    [['stop', 'key', '--all'], 2, 'either a key or --all'],
-    [['stop', 'one', 'two'], 2, 'too many arguments'],
+    [['stop'], 2, 'either keys, --prefix or --all'],
+    [['stop', 'key', '--all'], 2, 'either keys, --prefix or --all'],
+    [['restore', 'one', 'two'], 2, 'too many arguments'],
+    [['destroy', '--yes', '--prefix', ''], 2, '--prefix is empty'],
+    [['reset', '--prefix', '--dry-run'], 2, '--prefix needs a value'],
+    [['destroy', 'key', '--dry-run'], 2, '--dry-run goes with --prefix'],
+    [['destroy', '--prefix', 'chat:'], 2, 'then add --yes'],
     [['stop', '-100123/7'], 2, 'a key that starts with a dash goes after "--"'],
-    [['reset'], 2, "missing required argument 'key'"],
+    [['reset'], 2, 'either keys or --prefix'],
     [['reset', ''], 1, 'key must be a non-empty string'],
     [['reset', '-\x1b[2J'], 2, '\\u001b[2J'],
     [['reap', '--remove-after', '7'], 2, 'such as 30s, 10m, 2h or 7d'],

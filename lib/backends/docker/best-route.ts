@@ -34,7 +34,7 @@ export function bestRoute(client: Client): Route {
     facts: (signal) => via(signal, (route) => route.facts(signal)),
     inspectImage: (image, signal) => via(signal, (route) => route.inspectImage(image, signal)),
     find: (reference, signal) => via(signal, (route) => route.find(reference, signal)),
-    describe: (id, signal) => via(signal, (route) => route.describe(id, signal)),
+    describe: (id, signal, options) => via(signal, (route) => route.describe(id, signal, options)),
     list: (labels, signal) => via(signal, (route) => route.list(labels, signal)),
     exec: (...args) => via(NEVER, (route) => route.exec(...args)),
     start: (verb, id, timeoutMs, signal) => via(signal, (route) => route.start(verb, id, timeoutMs, signal)),

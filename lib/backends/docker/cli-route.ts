@@ -20,8 +20,9 @@ export function cliRoute(client: Client): Route {
     facts: (signal) => engineFacts(client, signal),
     inspectImage: (image, signal) => inspectImage(client, image, signal),
     find: async (reference, signal) => (await inspect(client, [reference], signal))[0],
-    async describe(id, signal) {
-      const printed = parseJson((await client.call(['container', 'inspect', id], signal)).stdout);
+    async describe(id, signal, options) {
+      const flags = options?.withSize ? ['--size'] : [];
+      const printed = parseJson((await client.call(['container', 'inspect', ...flags, id], signal)).stdout);
       return Array.isArray(printed) ? printed[0] : undefined;
     },
     list: (labels, signal) => list(client, labels, signal),

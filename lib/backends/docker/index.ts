@@ -8,6 +8,7 @@ import { create } from './create.js';
 import { watchForDeath } from './death-watch.js';
 import { describe } from './describe/index.js';
 import { diagnose } from './diagnose.js';
+import { diskUse } from './disk-use.js';
 import { choosesNetwork, egressClashes } from './egress-clashes.js';
 import type { Engine } from './engine.js';
 import { parseExtraArgs } from './extra-args.js';
@@ -73,6 +74,7 @@ export function createBackend(
       ...(await removeLeftoverVolumes(client, labels, dryRun, signal)),
     ],
     hasImage: async (image, signal) => (await route.inspectImage(image, signal)) !== undefined,
+    diskUse: (container, signal) => diskUse(route, container, signal),
     withMovedTag: (containers, signal) => withMovedTag(route, containers, signal),
     spares: {
       rename: (container, newName, signal) => route.rename(container, newName, signal),

@@ -11,7 +11,7 @@ export interface Route {
   inspectImage(image: string, signal: AbortSignal): Promise<Image | undefined>;
   find(reference: string, signal: AbortSignal): Promise<Container | undefined>;
   /** All that the engine says of a container; undefined if it will not say. */
-  describe(id: string, signal: AbortSignal): Promise<unknown>;
+  describe(id: string, signal: AbortSignal, options?: { withSize: boolean }): Promise<unknown>;
   list(labels: Labels, signal: AbortSignal): Promise<Container[]>;
   exec(container: string, script: string, asRoot: boolean): Promise<ExecStream>;
   /** Resolves to the engine's complaint, if it refused. */

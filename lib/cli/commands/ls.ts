@@ -1,15 +1,13 @@
-import { isAbsolute } from 'node:path';
 import type { Command } from 'commander';
 import type { SandboxInfo } from '../../contract/results.js';
-import { type DiskUse, formatDiskUse, measureDiskUse } from '../../host/disk-use.js';
+import { formatDiskUse } from '../../host/disk-use.js';
 import { formatAge } from '../../util/durations.js';
 import { type CommonFlags, jsonOption, loadOptions, type Options, withSupervisor } from '../options.js';
 import { type Cell, type Colour, printJson, printLine, printTable, printWarning } from '../output/print.js';
+import { withProgress } from '../output/progress.js';
 import { allProfiles, isUnusedProfile } from '../profiles.js';
 import { addRetentionOptions } from '../retention.js';
 
-const MEASURING_MS = 8000;
-const LEAST_MEASURING_MS = 20;
 const HEADINGS = ['KEY', 'STATE', 'HOLDERS', 'LAST USE', 'DISK', 'NEXT'];
 const STATE_COLOURS: Partial<Record<SandboxInfo['state'], Colour>> = {
   running: 'green',
@@ -22,30 +20,17 @@ interface Flags extends CommonFlags {
   json?: boolean;
 }
 
-interface Row extends SandboxInfo {
-  disk: Pick<DiskUse, 'bytes' | 'complete'> | null;
-}
-
 async function listProfile(options: Options): Promise<SandboxInfo[]> {
   if (await isUnusedProfile(options)) return [];
   return withSupervisor(options, async (supervisor) => {
-    const sandboxes = await supervisor.list();
+    const sandboxes = await withProgress(
+      () => 'Counting what each key takes',
+      () => supervisor.list({ disk: true }),
+    );
     const found = sandboxes.some(({ state }) => state === 'absent') ? await supervisor.diagnose({ only: 'state' }) : [];
     for (const { check, detail, fix } of found) if (check === 'containers') printWarning(`${detail} ${fix}`);
     return sandboxes;
   });
-}
-
-async function withDiskUse(sandboxes: readonly SandboxInfo[]): Promise<Row[]> {
-  const deadline = performance.now() + MEASURING_MS;
-  const rows: Row[] = [];
-  for (const sandbox of sandboxes) {
-    // Each may take half of the time that is left, so that one huge folder does not starve the rest.
-    const budgetMs = Math.max((deadline - performance.now()) / 2, LEAST_MEASURING_MS);
-    const use = sandbox.data && isAbsolute(sandbox.data) ? await measureDiskUse(sandbox.data, budgetMs) : undefined;
-    rows.push({ ...sandbox, disk: use ? { bytes: use.bytes, complete: use.complete } : null });
-  }
-  return rows;
 }
 
 function describeNext(next: SandboxInfo['next'], now: number): string {
@@ -54,7 +39,7 @@ function describeNext(next: SandboxInfo['next'], now: number): string {
   return `${next.action} ${next.at > now ? `in ${formatAge(next.at - now)}` : 'at the next sweep'}: ${next.reason}`;
 }
 
-function cellsOf(row: Row, now: number): Cell[] {
+function cellsOf(row: SandboxInfo, now: number): Cell[] {
   return [
     row.key,
     { text: row.state, colour: STATE_COLOURS[row.state] ?? 'yellow' },
@@ -67,11 +52,10 @@ function cellsOf(row: Row, now: number): Cell[] {
 
 async function ls(flags: Flags): Promise<void> {
   const options = await loadOptions(flags);
-  const sandboxes: SandboxInfo[] = [];
+  const rows: SandboxInfo[] = [];
   for (const profile of flags.allProfiles ? await allProfiles(options) : [options.profile]) {
-    sandboxes.push(...(await listProfile({ ...options, profile })));
+    rows.push(...(await listProfile({ ...options, profile })));
   }
-  const rows = await withDiskUse(sandboxes);
   if (flags.json) return printJson(rows);
   if (rows.length === 0) return printLine('No sandboxes.');
   const now = Date.now();

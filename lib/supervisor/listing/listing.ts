@@ -17,6 +17,8 @@ import { type ObservedKey, observeKeys } from '../reaper/observe.js';
 import type { Context } from '../shared/context.js';
 import type { Held } from '../shared/held.js';
 import { releaseMsFor, retentionFor } from '../shared/retention.js';
+import { measureKeys } from './disk.js';
+import { observeWithTrash } from './keys.js';
 
 type Next = SandboxInfo['next'];
 
@@ -105,17 +107,20 @@ function rowOf(
   };
 }
 
-/** A row for each container, and one for each key that has only disk data. */
-export async function listSandboxes(context: Context, workers: KeyWorkers): Promise<SandboxInfo[]> {
-  const observations = await observeKeys(context);
+/** A row for each container, and one for each key that has only disk data or, with `disk`, only trash. */
+export async function listSandboxes(context: Context, workers: KeyWorkers, disk: boolean): Promise<SandboxInfo[]> {
+  const { keys: observations, trash } = disk ? await observeWithTrash(context) : { keys: await observeKeys(context) };
+  const sizes = trash && (await measureKeys(context, observations, trash));
   const oldImages = await onOldImages(context, observations);
   const now = Date.now();
   const rows = observations.flatMap((observation) => {
     const { key, entry, containers } = observation;
-    const row = (observed?: ObservedContainer): SandboxInfo =>
-      rowOf(context, observation, observed, workers.find(key)?.hold, oldImages, now);
+    const row = (observed?: ObservedContainer): SandboxInfo => ({
+      ...rowOf(context, observation, observed, workers.find(key)?.hold, oldImages, now),
+      ...(sizes && { disk: sizes.get(entry.id) ?? null }),
+    });
     if (containers.length > 0) return containers.map(row);
-    return entry.data || isFromNewerVersion(observation) ? [row()] : [];
+    return entry.data || trash?.has(entry.id) || isFromNewerVersion(observation) ? [row()] : [];
   });
   return rows.sort((a, b) => (a.key < b.key ? -1 : 1));
 }

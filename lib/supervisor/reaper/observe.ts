@@ -7,6 +7,10 @@ export interface ObservedKey extends Observation {
   key: string;
 }
 
+export function blankEntry(id: string): Observation['entry'] {
+  return { id, record: 'missing', revision: 'missing', holders: [], data: undefined };
+}
+
 /** All that exists for the profile. The store is read first, so whatever is created meanwhile has changed its record since. */
 export async function observeKeys({ containers, store, signal }: Context): Promise<ObservedKey[]> {
   const found = new Map<string, ObservedKey>();
@@ -20,14 +24,7 @@ export async function observeKeys({ containers, store, signal }: Context): Promi
     if (!/^[0-9a-f]{32}$/.test(id)) continue;
     const owner = owners.get(ownerId) ?? (await store.ownerState(ownerId, signal));
     owners.set(ownerId, owner);
-    const entry = {
-      id,
-      record: 'missing',
-      revision: 'missing',
-      holders: [],
-      data: undefined,
-    } satisfies Observation['entry'];
-    const observation: ObservedKey = found.get(id) ?? { entry, key: id, containers: [] };
+    const observation: ObservedKey = found.get(id) ?? { entry: blankEntry(id), key: id, containers: [] };
     if (observation.key === id) observation.key = keyOf(container);
     observation.containers.push({ container, owner });
     found.set(id, observation);

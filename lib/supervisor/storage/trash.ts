@@ -1,12 +1,11 @@
 import { basename, isAbsolute } from 'node:path';
 import type { TrashEntry } from '../../contract/results.js';
 import type { TrashItem } from '../../contract/store.js';
-import { measureDiskUse } from '../../host/disk-use.js';
+import { measureDiskUse, shareOfTime } from '../../host/disk-use.js';
 import { digest, keyId } from '../../policy/identity.js';
 import type { Context } from '../shared/context.js';
 
 const MEASURING_MS = 8000;
-const LEAST_MEASURING_MS = 20;
 
 /** It stays the same when the state directory moves. */
 export const entryIdOf = ({ location }: TrashItem): string => digest(12, basename(location));
@@ -19,13 +18,11 @@ export async function restorable({ store, signal }: Context, onlyKey: string | u
 
 export async function listTrash(context: Context, onlyKey: string | undefined): Promise<TrashEntry[]> {
   const items = await restorable(context, onlyKey);
-  const [now, deadline] = [Date.now(), performance.now() + MEASURING_MS];
+  const [now, share] = [Date.now(), shareOfTime(MEASURING_MS)];
   const entries: TrashEntry[] = [];
   for (const item of items) {
     const { location, ageMs, reason = 'unknown' } = item;
-    // Each may take half of the time that is left, so that one huge folder does not starve the rest.
-    const budgetMs = Math.max((deadline - performance.now()) / 2, LEAST_MEASURING_MS);
-    const use = isAbsolute(location) ? await measureDiskUse(location, budgetMs) : undefined;
+    const use = isAbsolute(location) ? await measureDiskUse(location, share()) : undefined;
     entries.push({
       id: entryIdOf(item),
       key: onlyKey ?? item.key ?? item.id,

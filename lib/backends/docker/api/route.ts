@@ -25,7 +25,10 @@ export function apiRoute(client: Client, api: EngineApi): Route {
     facts: (signal) => engineFacts(client, signal, api.isPodman ? undefined : (shared) => askFacts(api, shared)),
     inspectImage: (image, signal) => inspectImage(api, image, signal),
     find: (reference, signal) => find(api, reference, signal),
-    describe: async (id, signal) => (await api.call({ method: 'GET', path: `${containerPath(id)}/json` }, signal)).json,
+    async describe(id, signal, options) {
+      const path = `${containerPath(id)}/json${options?.withSize ? '?size=true' : ''}`;
+      return (await api.call({ method: 'GET', path }, signal)).json;
+    },
     list: (labels, signal) => list(api, labels, signal),
     exec: (container, script, asRoot) => exec(api, container, script, asRoot),
     start: async (verb, id, timeoutMs, signal) =>

@@ -46,7 +46,8 @@ function givenHome({ request, settings, image }: Launch): string | undefined {
 
 /** A snapshot of an older release has the folder as a part of the container's own disk, which a mount would hide. */
 function isOnOwnDisk({ request: { labels, data } }: Launch, { folder }: DataFolder): boolean {
-  return LABEL.snapshot in labels && !existsSync(join(data?.source ?? '', folder));
+  const has = (path: string): boolean => existsSync(join(data?.source ?? '', path));
+  return LABEL.snapshot in labels && has('pending.json') && !has(folder);
 }
 
 export async function planStorage(engine: Engine, launch: Launch, signal: AbortSignal): Promise<Storage> {
