@@ -19,6 +19,7 @@ import (
 	"sandkeeper/agent/server"
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/sys"
+	"sandkeeper/agent/walls"
 )
 
 func main() {
@@ -41,6 +42,10 @@ func play(role, first, second string) error {
 		return server.Join()
 	case "assist":
 		return helper.Serve()
+	case "gate":
+		return walls.Gate(first, os.Args[min(3, len(os.Args)):])
+	case "fence":
+		return walls.RaiseFromInput(first == "gated")
 	case "sow":
 		return seeds.AtStart(first)
 	case "furnish":

@@ -10,6 +10,7 @@ import { addRuleOptions, credentialFrom, type RuleFlags } from './rule-flags.js'
 
 export interface SettingFlags extends RuleFlags {
   network?: boolean;
+  publicNetwork?: boolean;
 }
 
 function wholeNumber(text: string): number {
@@ -31,10 +32,15 @@ function decimal(text: string): number {
 const more = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 
 type Setting = Exclude<keyof SandboxOptions, 'network' | 'egress' | 'timeoutMs'>;
-type Flag = [flag: string, help: string, parse?: typeof more | typeof wholeNumber];
+type Flag = [flag: string, help: string, parse?: (text: string, earlier?: string[]) => unknown];
 
 const FLAGS: Readonly<Record<Setting, Flag>> = {
   image: ['--image <image>', 'the image to use; an unused container of another is replaced'],
+  allowPrivate: [
+    '--allow-private <hosts>',
+    'private places to reach besides the internet, such as mirror.corp,10.1.0.0/16; may be repeated',
+    (text, earlier = []) => [...earlier, ...text.split(',').map((entry) => entry.trim())],
+  ],
   mounts: ['--mount <source:target[:ro]>', 'show a folder of this machine in the sandbox; may be repeated', more],
   env: ['--env <name[=value]>', "a variable for the sandbox; without a value, it has this shell's", more],
   forwardEnv: ['--forward-env <name>', "a variable that each command gets from its caller's environment", more],
@@ -73,7 +79,8 @@ export function addSandboxOptions(command: Command): Command {
     .optionsGroup('Settings, which the key remembers:')
     .option('--config <file>', 'sandbox options in JSON or YAML; flags win over it')
     .option('--forget', 'start from the defaults, and not from what the key remembers')
-    .option('--network', 'open the network')
+    .option('--public-network', 'reach the public internet and nothing else (the default)')
+    .option('--network', 'reach everything: the host, the LAN and other sandboxes too')
     .option('--no-network', 'leave the sandbox only its own loopback');
   addRuleOptions(command).option(
     '--credential <host:header=variable>',
@@ -102,10 +109,13 @@ function pairs(flag: string, texts: readonly string[], whenBare: (name: string) 
 
 /** `--allow`, `--deny` and `--credential` each change their own list of the rules in `base`. */
 function networkFrom(
-  { network, allow, deny, credential }: SettingFlags,
+  { network, publicNetwork, allow, deny, credential }: SettingFlags,
   base: SandboxOptions['network'],
 ): SandboxOptions['network'] {
-  if (!allow && !deny && !credential) return network;
+  const hasRules = allow || deny || credential;
+  if (publicNetwork && (hasRules || network !== undefined))
+    throw invalid('--public-network and the other network flags each say what may be reached. Give only one.');
+  if (!hasRules) return publicNetwork ? 'public' : network;
   if (network === false) throw invalid('--no-network leaves nothing for --allow to open. Give only one.');
   if (network === true) throw invalid('--network opens all of the network, and --allow a part of it. Give only one.');
   const rules: NetworkRules = {

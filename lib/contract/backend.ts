@@ -31,6 +31,10 @@ export interface CreateRequest {
   data: DataLocation | undefined;
   /** The main process: run it as `/bin/sh -c script`. The container ends when it does. */
   keeper: string;
+  /** How long the keeper waits for its first holder. What runs before it should wait no longer. */
+  claimSeconds: number;
+  /** `spec.network` is false, and the host's proxy will be the way out. Its name server should be 127.0.0.1, on a port that any user may bind. */
+  isProxied: boolean;
   /**
    * For a backend with `mountsAgent`: a folder of this machine to mount read-only on `/dev/.sandkeeper-host`. Leave it
    * out if the engine can't see it.
@@ -57,10 +61,12 @@ export interface ExecStream {
 /**
  * The sandbox options that restrict a sandbox, and so must never be dropped. Later versions add to them.
  * `networkRules` promises that a container whose `spec.network` is false is sure to have its own loopback and no more.
+ * `publicNetwork` promises that one whose `spec.network` is `'public'` reaches no private address from its first process on.
  */
 export type IsolatingOption =
   | 'network'
   | 'networkRules'
+  | 'publicNetwork'
   | 'user'
   | 'mounts'
   | 'egress'
@@ -85,6 +91,8 @@ export interface Capabilities {
    * waits for its owner, who keeps trying for that long. Default: 2 s, and one try.
    */
   reconnectMs?: number;
+  /** The user has named a network in the backend's own settings. It has no walls, so the default is then `true`, with a warning. */
+  hasChosenNetwork?: boolean;
   /** The isolating options that `create` applies, or reports as unenforced. Asking for any other is UNSUPPORTED. */
   honours: readonly IsolatingOption[];
 }
@@ -112,6 +120,14 @@ export interface DeathWatch {
   update(names: readonly string[]): Promise<void>;
   /** Acts now as it would at this process's end. */
   end(): void;
+}
+
+/** Each takes a running container, and may be repeated. */
+export interface BackendWalls {
+  /** Puts back what `create` gave it. It is called before each way in, so it should cost nothing if that is still there. */
+  restore(container: Container, agentFolder: string | undefined, signal: AbortSignal): Promise<void>;
+  /** Gives a container of an older release a `'public'` network in place of its open one. False if it can't. */
+  retrofit(container: Container, agentFolder: string | undefined, signal: AbortSignal): Promise<boolean>;
 }
 
 export interface BackendSpares {
@@ -193,9 +209,12 @@ export interface Backend {
   find(name: string, signal: AbortSignal): Promise<Container | undefined>;
   /**
    * Creates and starts a container. `conflict`: the name is taken. `no-image`: call `pull` first.
+   * `no-fence`: it can't give this container a `'public'` network, and is asked for one behind the host's proxy instead.
    * A failure leaves nothing behind. Limits that it can't enforce go in the label `sandkeeper.unenforced`, joined by commas.
    */
-  create(request: CreateRequest, signal: AbortSignal): Promise<Container | 'conflict' | 'no-image'>;
+  create(request: CreateRequest, signal: AbortSignal): Promise<Container | 'conflict' | 'no-image' | 'no-fence'>;
+  /** For a backend whose walls don't outlast a container's restart, or that older releases used without any. */
+  readonly walls?: BackendWalls;
   /** Lets a missing image be pulled before the container that it is to replace is removed. */
   hasImage?(image: string, signal: AbortSignal): Promise<boolean>;
   /** The ids of those whose image's name means another image by now. Each comes with the name in its key's record. */

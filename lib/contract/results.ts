@@ -1,8 +1,9 @@
 import type { Lifetime } from './spec.js';
 
-/** A connection that the network rules did not let through. */
+/** A connection that the `network` option did not let through. */
 export interface Refusal {
   host: string;
+  /** 0 for a ping, or for a name that was only looked up. */
   port: number;
   /** Says why, and which option would allow it. */
   reason: string;
@@ -27,7 +28,7 @@ export interface ExecResult {
    * shell of a snapshot. `restarted`: the same container, without its processes and its `memory` workspace.
    */
   recreatedAs: 'new' | 'snapshot' | 'restarted' | null;
-  /** What the network rules refused while the command ran, each host and port once. */
+  /** What the network refused while the command ran, each host and port once. */
   refused: Refusal[];
   /** The sandbox's limit that was hit while the command ran, as the kernel shows it. */
   limit: 'memory' | 'pids' | 'disk' | null;
@@ -77,7 +78,7 @@ export interface JobLogs {
   nextOffset: number;
   /** Bytes past the offset asked for that had already been rotated away. */
   droppedBytes: number;
-  /** What the network rules have refused that no result or log has told of yet. Absent if there is nothing. */
+  /** What the network has refused that no result or log has told of yet. Absent if there is nothing. */
   refused?: Refusal[];
 }
 

@@ -23,7 +23,7 @@ export interface EgressOptions {
   caCertPath: string;
   /** Variable names, and the stand-ins that the proxy swaps for real keys. */
   tokens: Readonly<Record<string, string>>;
-  /** Default true: refuse to run unless the traffic is steered to the proxy. */
+  /** Default true: the proxy is the sandbox's only way out, and it refuses to run if a setting would undo that. */
   enforce?: boolean;
   /** What `host.docker.internal` maps to. Default: the engine's gateway to the host. */
   hostAddress?: string;
@@ -48,8 +48,10 @@ export interface SandboxOptions {
   shmMb?: number;
   /** The size of a tmpfs on each of `/tmp` and `/var/tmp`. 0 leaves them on the container's own disk. */
   tmpMb?: number;
-  /** All of it, none, or what the rules allow. */
-  network?: boolean | NetworkRules;
+  /** The public internet, everything, nothing, or what the rules allow. */
+  network?: 'public' | boolean | NetworkRules;
+  /** Exceptions to `'public'`: names, addresses or ranges, each with an optional port. */
+  allowPrivate?: readonly string[];
   mounts?: readonly (string | MountOptions)[];
   env?: EnvValues;
   forwardEnv?: readonly string[];
@@ -71,8 +73,8 @@ export interface Egress extends Required<Omit<EgressOptions, 'hostAddress'>> {
 
 /** Sandbox options once checked, with the defaults filled in. */
 export interface Spec extends Required<Omit<SandboxOptions, 'network' | 'mounts' | 'env' | 'user' | 'egress'>> {
-  /** False under rules too: they stay in the host, and the container has no network of its own. */
-  network: boolean;
+  /** False wherever the host's proxy is the only way out, as under rules. */
+  network: 'public' | boolean;
   mounts: readonly Mount[];
   env: Readonly<Record<string, string>>;
   /** Numeric `uid:gid`; undefined for the image's user. */

@@ -1,4 +1,5 @@
 import { type CredentialRule, parseRule, type Rule, type Rules } from '../policy/network-rules.js';
+import { parseOpening } from '../policy/public-network.js';
 import { expected, expectedQuietly, fields, invalid, isRecord, listOf, type Parser, required } from './schema.js';
 import { hostVariableName } from './variables.js';
 
@@ -9,13 +10,30 @@ export const A_RULE =
 /** These say where a request goes and where it ends. */
 const RESERVED_HEADER = /^(host|content-length|transfer-encoding|connection|upgrade|expect|trailer)$/;
 
+/** A URL may hold one. */
+const withoutToken = (text: string): string => text.replace(/^(\w+:\/\/)?.*@/s, '$1…@').replace(/\?.*/s, '?…');
+
 const rule: Parser<Rule> = (value, path) => {
   if (typeof value !== 'string') throw expectedQuietly(path, A_RULE, value);
   const parsed = parseRule(value);
   if (parsed) return parsed;
-  // A URL may hold a token.
-  const shown = value.replace(/^(\w+:\/\/)?.*@/s, '$1…@').replace(/\?.*/s, '?…');
-  throw expected(path, A_RULE, shown, value.includes('/') ? ' It has no scheme, path or range of addresses.' : '');
+  const hint = value.includes('/') ? ' It has no scheme, path or range of addresses.' : '';
+  throw expected(path, A_RULE, withoutToken(value), hint);
+};
+
+const AN_OPENING = 'a name, an address or a range, with an optional port, such as "mirror.corp:8443" or "10.1.0.0/16"';
+const MAX_OPENINGS = 200;
+
+const opening: Parser<string> = (value, path) => {
+  if (typeof value !== 'string') throw expectedQuietly(path, AN_OPENING, value);
+  if (parseOpening(value)) return value;
+  throw expected(path, AN_OPENING, withoutToken(value), /:\/\/|\*/.test(value) ? ' It has no scheme or wildcard.' : '');
+};
+
+export const allowPrivate: Parser<string[]> = (value, path) => {
+  if (Array.isArray(value) && value.length > MAX_OPENINGS)
+    throw invalid(`${path} has over ${MAX_OPENINGS} entries. Use ranges.`);
+  return listOf(opening)(value, path);
 };
 
 const oneHost: Parser<Rule> = (value, path) => {
@@ -76,11 +94,12 @@ function fewOf<T>(item: Parser<T>): Parser<T[]> {
 /** Stands for a list that was not given, which unlike an empty one leaves a key the list that it remembers. */
 export const UNSAID: readonly never[] = Object.freeze([]);
 
-function networkWith(credential: Parser<CredentialRule>): Parser<boolean | Rules> {
+function networkWith(credential: Parser<CredentialRule>): Parser<'public' | boolean | Rules> {
   const ruleFields = fields({ allow: fewOf(rule), deny: fewOf(rule), credentials: fewOf(credential) });
   return (value, path) => {
-    if (typeof value === 'boolean') return value;
-    if (!isRecord(value)) throw expected(path, 'true or false, or rules such as { allow: ["example.com"] }', value);
+    if (typeof value === 'boolean' || value === 'public') return value;
+    if (!isRecord(value))
+      throw expected(path, '"public", true or false, or rules such as { allow: ["example.com"] }', value);
     return { allow: UNSAID, deny: UNSAID, credentials: UNSAID, ...ruleFields(value, path) };
   };
 }

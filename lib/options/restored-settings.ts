@@ -15,9 +15,9 @@ function ceilingOf(settings: KeySettings, name: Limit): number {
   return (settings[name] ?? DEFAULT_SPEC[name]) || (name === 'shmMb' ? ENGINE_SHM_MB : Infinity);
 }
 
-/** From closed, through rules and the default, to open. */
+/** From closed, through rules and the public internet, to open. */
 const opennessOf = (network: Network): number =>
-  network === undefined ? 2 : typeof network === 'object' ? 1 : Number(network) * 3;
+  network === undefined || network === 'public' ? 2 : typeof network === 'object' ? 1 : Number(network) * 3;
 
 function stricterNetwork(now: Network, then: Network): Network {
   if (typeof now !== 'object' || typeof then !== 'object') return opennessOf(then) < opennessOf(now) ? then : now;
@@ -41,8 +41,11 @@ export function restoredSettings(now: Remembered | undefined, then: Remembered |
     ...current,
     ...Object.fromEntries(revived.map((name) => [name, earlier[name]])),
     network,
-    // It needs an open network, and a closed one or rules are stricter.
-    ...(network !== undefined && network !== true && { egress: undefined }),
+    allowPrivate: current.allowPrivate?.filter(
+      (entry) => earlier.network === true || earlier.allowPrivate?.includes(entry),
+    ),
+    // It needs a network, and none is stricter.
+    ...(network === false && { egress: undefined }),
   };
   const settings = Object.fromEntries(Object.entries(merged).filter(([, value]) => value !== undefined));
   return { ...now, settings, ...(then.backend && { backend: { ...then.backend, ...now.backend } }) };

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { Egress, SandboxOptions, Spec } from '../contract/spec.js';
 import { type Default, FORMER_DEFAULTS } from '../policy/fingerprint.js';
 import { mounts, resolveHostPath } from './mounts.js';
-import { network } from './network.js';
+import { allowPrivate, network } from './network.js';
 import {
   boolean,
   count,
@@ -38,7 +38,8 @@ export const DEFAULT_SPEC: Spec = {
   pids: 2048,
   shmMb: 0,
   tmpMb: 0,
-  network: true,
+  network: 'public',
+  allowPrivate: [],
   mounts: [],
   env: {},
   forwardEnv: [],
@@ -114,6 +115,7 @@ export const sandboxFields = {
   shmMb: count,
   tmpMb: count,
   network,
+  allowPrivate,
   mounts,
   env: variables,
   forwardEnv: listOf(hostVariableName),

@@ -1,8 +1,10 @@
 import type { Egress } from '../contract/spec.js';
+import { OWN_PROXY } from './network-variables.js';
 import { exemptsOnlyOwnServers, OWN_SERVERS } from './own-addresses.js';
 
 export const CERTIFICATE_TARGET = '/etc/ssl/certs/sandkeeper-egress-ca.crt';
 export const HOST_ALIAS = 'host.docker.internal';
+export const PODMAN_ALIAS = 'host.containers.internal';
 
 const CA_VARIABLES = ['REQUESTS_CA_BUNDLE', 'SSL_CERT_FILE', 'CURL_CA_BUNDLE', 'NODE_EXTRA_CA_CERTS'];
 /** We set neither, but either would lead some clients around the proxy. */
@@ -11,6 +13,7 @@ const OTHER_PROXY_VARIABLES = ['ALL_PROXY', 'all_proxy'];
 type Variables = Readonly<Record<string, string>>;
 
 function asSeenFromSandbox(proxyUrl: string): string {
+  if (proxyUrl === OWN_PROXY) return proxyUrl;
   const url = new URL(proxyUrl);
   if (/^(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])$/.test(url.hostname)) url.hostname = HOST_ALIAS;
   return url.href.replace(/\/$/, '');

@@ -29,7 +29,7 @@ export const OPTIONAL_MOUNTS = 'optionalMounts';
 export const CERTIFICATE = 'egress.caCertPath';
 
 const UNRECORDED = { tmpMb: 512 };
-export const FORMER_DEFAULTS: Settings = { pids: 256, ...UNRECORDED };
+export const FORMER_DEFAULTS: Settings = { pids: 256, network: true, ...UNRECORDED };
 
 const sortedEntries = (map: Readonly<Record<string, string>>): [string, string][] =>
   Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
@@ -40,8 +40,8 @@ export function hashSettings(salt: string, settings: Settings): Hashes {
   return Object.fromEntries(inUse.map(([name, value]) => [name, digest(12, salt, name, value)]));
 }
 
-/** Of network rules, only that there are some is fixed. */
-type FixedSpec = Omit<Spec, 'network'> & { network: boolean | 'rules' };
+/** Of what the host's proxy enforces, only that it does so is fixed. */
+type FixedSpec = Omit<Spec, 'network'> & { network: Spec['network'] | 'rules' | 'egress' };
 
 export function fixedSettings(spec: FixedSpec): Settings {
   const { image, lifetime, workspace, cpus, memoryMb, diskMb, pids, shmMb, tmpMb, user, entrypoint, egress } = spec;
@@ -49,6 +49,7 @@ export function fixedSettings(spec: FixedSpec): Settings {
   return {
     ...{ image, lifetime, workspace, cpus, memoryMb, diskMb, pids, shmMb, tmpMb, user, entrypoint },
     network: spec.network === true ? undefined : spec.network || 'none',
+    allowPrivate: spec.network === 'public' && spec.allowPrivate.toSorted(),
     mounts: mounts.sort(),
     env: sortedEntries(spec.env),
     labels: sortedEntries(spec.labels),
@@ -66,7 +67,8 @@ export function fingerprintOf(
   const hashedDefaults = Object.entries(defaults)
     .filter(([name]) => name in fixed)
     .map(([name, { chooser, former }]) => {
-      return [name, { chooser, former: former.map((value) => hashSettings(salt, { [name]: value })[name]) }];
+      const hashOf = (value: unknown) => hashSettings(salt, fixedSettings({ ...spec, [name]: value }))[name];
+      return [name, { chooser, former: former.map(hashOf) }];
     });
   return {
     hashes: hashSettings(salt, { ...backendSettings, ...fixed }),
@@ -93,13 +95,13 @@ export function hashesOf(labels: Labels, { unrecorded }: Fingerprint): Hashes {
   return { ...(!(LABEL.defaults in labels) && unrecorded), ...decode(labels[LABEL.spec]) };
 }
 
-/** The settings in which a container differs from what is wanted. One that was a default then and is one now never does. */
+/** The settings in which a container differs from what is wanted. One that was a default then and is one now does only if it is the network. */
 export function changedSettings(wanted: Fingerprint, labels: Labels): string[] {
   const recordsDefaults = LABEL.defaults in labels;
   const actual = hashesOf(labels, wanted);
   const choosers = decode(labels[LABEL.defaults]);
   const staysDefault = (name: string): boolean => {
-    const now = wanted.defaults[name];
+    const now = name === 'network' ? undefined : wanted.defaults[name];
     return now !== undefined && (recordsDefaults ? choosers[name] === now.chooser : now.former.includes(actual[name]));
   };
   return Object.keys({ ...wanted.hashes, ...actual }).filter(

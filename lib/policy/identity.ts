@@ -23,6 +23,7 @@ export const LABEL = {
   variables: 'sandkeeper.variables',
   snapshot: 'sandkeeper.snapshot',
   unenforced: 'sandkeeper.unenforced',
+  network: 'sandkeeper.network',
   maker: 'sandkeeper.spare-of',
   replaced: 'sandkeeper.replaced',
   helper: 'sandkeeper.helper',

@@ -3,6 +3,8 @@ import { OWN_SERVERS } from './own-addresses.js';
 /** On the sandbox's loopback. It is in the variables of every container with rules, so it can never change. */
 export const PROXY_PORT = 13_128;
 
+export const OWN_PROXY = `http://127.0.0.1:${PROXY_PORT}`;
+
 const PROXY_NAMES = ['HTTPS_PROXY', 'HTTP_PROXY', 'https_proxy', 'http_proxy'];
 
 type Variables = Readonly<Record<string, string>>;

@@ -37,6 +37,8 @@ export interface Observed {
   defect: string | undefined;
   /** The settings in which it is not as desired. */
   changed: readonly string[];
+  /** Only for a container of a release that raised no walls. `missing`: it can't be given any. */
+  walls?: 'unseen' | 'right' | 'missing';
   /** Who is using it; null for nobody. */
   user?: string | null;
   /** The limits that a resize has left waiting; `fixed` if the container can't be resized. */
@@ -46,7 +48,7 @@ export interface Observed {
 }
 
 export type Step =
-  | { name: 'ask-who-uses-it' | 'wake' | 'resize' | 'look-for-image' | 'pull' | 'leave' }
+  | { name: 'ask-who-uses-it' | 'wake' | 'retrofit-walls' | 'resize' | 'look-for-image' | 'pull' | 'leave' }
   | { name: 'attach'; outdated: string[]; warning?: string }
   | { name: 'remove' | 'refuse'; reason: string };
 
@@ -62,6 +64,8 @@ export function plan({ mayCreate, onChange }: Desired, observed: Observed): Step
   if (defect) return replace(defect);
 
   const changed = observed.changed.filter((name) => limits === 'fixed' || !isLimit(name));
+  // One that only looks at a container starts nothing in it.
+  if (observed.walls === 'missing' && mayCreate) changed.push('network');
   if (changed.length > 0 && onChange !== 'refuse' && onChange !== 'keep-memory') {
     if (user === undefined) return { name: 'ask-who-uses-it' };
     if (user === null) return replace(`its settings changed (${changed.join(', ')})`);
@@ -74,6 +78,7 @@ export function plan({ mayCreate, onChange }: Desired, observed: Observed): Step
 
   if (state === 'dead') return remove('it could not run again');
   if (state === 'down') return { name: 'wake' };
+  if (observed.walls === 'unseen') return { name: 'retrofit-walls' };
   if (limits === undefined) return { name: 'resize' };
   const outdated = [...binding, ...(limits === 'fixed' ? [] : limits)];
   if (binding.length === changed.length) return { name: 'attach', outdated };

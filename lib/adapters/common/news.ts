@@ -29,9 +29,9 @@ export function takeNews(box: Sandbox): string[] {
   const { recreatedAs, refused = [] } = untold.get(box) ?? {};
   untold.delete(box);
   const refusals = refused.slice(0, MOST_REFUSALS).map(({ reason }) => {
-    return `The network rules, which only the user can change, refused a connection: ${reason.replace(/\.?$/, '.')}`;
+    return `The network settings, which only the user can change, refused a connection: ${reason.replace(/\.?$/, '.')}`;
   });
-  if (refused.length > MOST_REFUSALS) refusals.push('The network rules refused other hosts too.');
+  if (refused.length > MOST_REFUSALS) refusals.push('The network settings refused other hosts too.');
   return [...(recreatedAs ? [RECREATED[recreatedAs]] : []), ...new Set(refusals)];
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"sandkeeper/agent/proc"
 	"sandkeeper/agent/shell"
+	"sandkeeper/agent/walls"
 	"sandkeeper/agent/wire"
 )
 
@@ -46,6 +47,7 @@ func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) 
 		ending.HasSurvivors = !process.Family().End(proc.Grace)
 	}
 	finishOutput()
+	walls.TellRefusals(call)
 	return ending, nil
 }
 

@@ -3,6 +3,7 @@ package commands
 import (
 	"sandkeeper/agent/proc"
 	"sandkeeper/agent/shell"
+	"sandkeeper/agent/walls"
 	"sandkeeper/agent/wire"
 )
 
@@ -74,6 +75,7 @@ func (holder *Holder) Run(call *wire.Call, request RunRequest) (any, error) {
 		ending.Saving = command.Save(request.Request, ending.Cwd)
 	}
 	finishOutput()
+	walls.TellRefusals(call)
 	ending.Cwd = ending.Cwd[:min(len(ending.Cwd), maxToldPathBytes)]
 	ending.Limits, ending.Full = proc.Own().Hits().Since(hitsBefore), fullFolders(request.HasDiskQuota)
 	command.finish()

@@ -12,6 +12,7 @@ import (
 	"sandkeeper/agent/server"
 	"sandkeeper/agent/snapshots"
 	"sandkeeper/agent/sys"
+	"sandkeeper/agent/walls"
 	"sandkeeper/agent/wire"
 )
 
@@ -20,6 +21,7 @@ func handlers() wire.Handlers {
 	return wire.Handlers{
 		"scan":    wire.Handle(func(_ *wire.Call, request seeds.ScanRequest) (any, error) { return seeds.Scan(request), nil }),
 		"seed":    wire.Handle(seed),
+		"fence":   wire.Handle(func(_ *wire.Call, plan walls.Plan) (any, error) { return nil, walls.Raise(plan) }),
 		"scrub":   wire.Handle(scrub),
 		"capture": wire.Handle(snapshots.Capture),
 		"stage":   wire.Handle(snapshots.Stage),

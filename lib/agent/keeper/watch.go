@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"sandkeeper/agent/places"
+	"sandkeeper/agent/walls"
 )
 
 // A holder looks for these descriptors of the keeper's if a command has deleted the FIFO.
@@ -56,6 +57,7 @@ func Open(settings Settings) (*Watch, error) {
 		return nil, err
 	}
 	_, _ = openAs(places.Run, folderDescriptor)
+	walls.LendLog()
 	_ = syscall.SetNonblock(fifo, false)
 	watch.holders = bufio.NewReader(os.NewFile(uintptr(fifo), fifoPath()))
 	return watch, os.Rename(draft, fifoPath())

@@ -16,6 +16,11 @@ const partingTime = time.Second
 type news struct {
 	Event string `json:"event"`
 	ID    int    `json:"id,omitempty"`
+	// Host and Port are where a client that knows of no proxy wants to go.
+	Host string `json:"host,omitempty"`
+	Port uint16 `json:"port,omitempty"`
+	// Problem is why names are not served.
+	Problem string `json:"problem,omitempty"`
 }
 
 // carry joins a call to a connection until the host stops the call. That resets the connection, unless the input was

@@ -20,6 +20,7 @@ type Holder struct {
 	mutex     sync.Mutex
 	unclaimed map[int]client
 	lastID    int
+	names     *nameServer
 }
 
 // NewHolder has no connection yet.
@@ -32,6 +33,8 @@ type Request struct {
 	Port uint16 `json:"port"`
 	// Address is for Connect, which otherwise tries 127.0.0.1 and then ::1.
 	Address string `json:"address"`
+	// ServesNames is for Listen: the port is the proxy's, and is to get the clients that know of none too.
+	ServesNames bool `json:"servesNames"`
 }
 
 func loopback4() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }

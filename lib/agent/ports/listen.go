@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"sandkeeper/agent/walls"
 	"sandkeeper/agent/wire"
 )
 
@@ -26,21 +27,39 @@ func (holder *Holder) Listen(call *wire.Call, request Request) (any, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	opened := news{Event: "opened"}
+	if request.ServesNames {
+		if err := holder.serveNames(call); err != nil {
+			opened.Problem = err.Error()
+		}
+	}
+	_ = call.Note(opened)
+	holder.offerEach(call, call, listener)
+	return nil, nil
+}
+
+// offerEach closes the listener once the context is done.
+func (holder *Holder) offerEach(ctx context.Context, call *wire.Call, listener *socket) {
 	defer listener.close()
-	context.AfterFunc(call, func() { listener.giveUpIn(0) })
-	_ = call.Note(news{Event: "opened"})
-	for call.Err() == nil {
+	context.AfterFunc(ctx, func() { listener.giveUpIn(0) })
+	for ctx.Err() == nil {
 		if peer, err := listener.accept(); err == nil {
 			holder.offer(call, peer)
-		} else if call.Err() == nil {
+		} else if ctx.Err() == nil {
 			time.Sleep(retryTime)
 		}
 	}
-	return nil, nil
 }
 
 // offer keeps a client for Accept. It is reset if the listener ends first, or the host never comes for it.
 func (holder *Holder) offer(call *wire.Call, peer *socket) {
+	accepted := news{Event: "accepted"}
+	if place := peer.destination(); walls.Named.Contains(place.Addr()) {
+		if accepted.Host, accepted.Port = nameAt(place.Addr()), place.Port(); accepted.Host == "" {
+			peer.close()
+			return
+		}
+	}
 	select {
 	case holder.accepted <- struct{}{}:
 	case <-call.Done():
@@ -59,7 +78,8 @@ func (holder *Holder) offer(call *wire.Call, peer *socket) {
 			<-holder.accepted
 		}
 	})
-	_ = call.Note(news{Event: "accepted", ID: id})
+	accepted.ID = id
+	_ = call.Note(accepted)
 }
 
 type client struct {

@@ -2,6 +2,7 @@ package ports
 
 import (
 	"context"
+	"encoding/binary"
 	"io"
 	"net/netip"
 	"os"
@@ -18,7 +19,7 @@ const (
 	backlog     = 1024
 )
 
-// socket is a TCP socket that never needs a thread, which those of package net may.
+// socket is one that never needs a thread, which those of package net may.
 type socket struct {
 	file *os.File
 	raw  syscall.RawConn
@@ -42,13 +43,13 @@ func newSocket(open func() (int, error)) (made *socket, err error) {
 }
 
 // openSocket gives a socket that `begin` has connected or bound.
-func openSocket(place netip.AddrPort, begin func(int, syscall.Sockaddr) error) (*socket, error) {
+func openSocket(place netip.AddrPort, kind int, begin func(int, syscall.Sockaddr) error) (*socket, error) {
 	family, address := syscall.AF_INET6, syscall.Sockaddr(&syscall.SockaddrInet6{Port: int(place.Port()), Addr: place.Addr().As16()})
 	if place.Addr().Is4() {
 		family, address = syscall.AF_INET, &syscall.SockaddrInet4{Port: int(place.Port()), Addr: place.Addr().As4()}
 	}
 	return newSocket(func() (int, error) {
-		fd, err := syscall.Socket(family, syscall.SOCK_STREAM|socketFlags, 0)
+		fd, err := syscall.Socket(family, kind|socketFlags, 0)
 		if err == nil {
 			if err = begin(fd, address); err != nil {
 				_ = syscall.Close(fd)
@@ -65,7 +66,7 @@ func tune(fd int) {
 }
 
 func dial(ctx context.Context, place netip.AddrPort) (*socket, error) {
-	peer, err := openSocket(place, func(fd int, address syscall.Sockaddr) error {
+	peer, err := openSocket(place, syscall.SOCK_STREAM, func(fd int, address syscall.Sockaddr) error {
 		tune(fd)
 		if err := syscall.Connect(fd, address); err != syscall.EINPROGRESS {
 			return err
@@ -105,7 +106,7 @@ func (s *socket) checkConnected() error {
 }
 
 func listen(place netip.AddrPort) (*socket, error) {
-	return openSocket(place, func(fd int, address syscall.Sockaddr) error {
+	return openSocket(place, syscall.SOCK_STREAM, func(fd int, address syscall.Sockaddr) error {
 		_ = syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
 		if err := syscall.Bind(fd, address); err != nil {
 			return err
@@ -128,6 +129,37 @@ func (s *socket) accept() (peer *socket, err error) {
 		return nil, failure
 	}
 	return peer, err
+}
+
+// destination is where the client of an accepted connection sent it, before any redirection.
+func (s *socket) destination() (place netip.AddrPort) {
+	const originalDestination = 80
+	sys.Briefly(func() {
+		// That type has the size of a sockaddr_in.
+		if found, err := syscall.GetsockoptIPv6Mreq(s.fd, syscall.IPPROTO_IP, originalDestination); err == nil {
+			place = netip.AddrPortFrom(netip.AddrFrom4([4]byte(found.Multiaddr[4:])), binary.BigEndian.Uint16(found.Multiaddr[2:]))
+		} else if own, err := syscall.Getsockname(s.fd); err == nil {
+			if own, ok := own.(*syscall.SockaddrInet4); ok {
+				place = netip.AddrPortFrom(netip.AddrFrom4(own.Addr), uint16(own.Port))
+			}
+		}
+	})
+	return place
+}
+
+// receive waits for a datagram.
+func (s *socket) receive(packet []byte) (length int, from syscall.Sockaddr, err error) {
+	err = s.raw.Read(func(uintptr) bool {
+		var failure error
+		sys.Briefly(func() { length, from, failure = syscall.Recvfrom(s.fd, packet, 0) })
+		return failure == nil
+	})
+	return length, from, err
+}
+
+// sendTo drops a datagram for which there is no room.
+func (s *socket) sendTo(packet []byte, to syscall.Sockaddr) {
+	_ = s.raw.Control(func(uintptr) { sys.Briefly(func() { _ = syscall.Sendto(s.fd, packet, 0, to) }) })
 }
 
 // transfer makes one read or write, which doesn't wait.

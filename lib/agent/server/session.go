@@ -15,6 +15,7 @@ import (
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/sys"
+	"sandkeeper/agent/walls"
 	"sandkeeper/agent/wire"
 )
 
@@ -54,6 +55,8 @@ func (s *session) handlers() wire.Handlers {
 		"port.listen":  wire.Handle(s.ports.Listen),
 		"port.accept":  wire.Handle(s.ports.Accept),
 		"port.probe":   wire.Handle(ports.Probe),
+		"port.answer":  wire.Handle(s.ports.Answer),
+		"refusals":     wire.Handle(walls.Watch),
 
 		"file.stat":     files.Stat,
 		"file.list":     files.List,

@@ -38,6 +38,9 @@ func (call *Call) Note(message any) error {
 	return call.link.send(kindNote, call.id, bytes)
 }
 
+// IsBeside says whether the two calls came over one connection.
+func (call *Call) IsBeside(other *Call) bool { return call.link == other.link }
+
 // Afterwards has the task run once the result is on its way. Only the handler's own goroutine may ask for that.
 func (call *Call) Afterwards(task func()) { call.afterwards = append(call.afterwards, task) }
 

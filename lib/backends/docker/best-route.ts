@@ -37,6 +37,7 @@ export function bestRoute(client: Client): Route {
     describe: (id, signal, options) => via(signal, (route) => route.describe(id, signal, options)),
     list: (labels, signal) => via(signal, (route) => route.list(labels, signal)),
     exec: (...args) => via(NEVER, (route) => route.exec(...args)),
+    execPrivileged: (...args) => via(NEVER, (route) => route.execPrivileged(...args)),
     start: (verb, id, timeoutMs, signal) => via(signal, (route) => route.start(verb, id, timeoutMs, signal)),
     rename: (container, name, signal) => via(signal, (route) => route.rename(container, name, signal)),
     remove: async (containers, force, signal) =>

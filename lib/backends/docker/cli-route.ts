@@ -1,4 +1,4 @@
-import type { Command } from '../../host/command.js';
+import type { ExecStream } from '../../contract/backend.js';
 import { openStream } from '../../host/subprocess.js';
 import { parseJson } from '../../util/json.js';
 import type { Client } from './client.js';
@@ -10,9 +10,17 @@ import { remove } from './remove.js';
 import { rename } from './rename.js';
 import type { Route } from './route.js';
 
-function execCommand(client: Client, flags: readonly string[], container: string, script: string): Command {
+function exec(
+  client: Client,
+  flags: readonly string[],
+  container: string,
+  command: readonly string[],
+): Promise<ExecStream> {
   // A command may have deleted the image's directory, and exec fails without it.
-  return client.command(['exec', '--interactive', '--workdir=/', ...flags, container, '/bin/sh', '-c', script]);
+  // Podman watches stdin for its detach keys even without a terminal, and data may hold them.
+  return openStream(
+    client.command(['exec', '--interactive', '--workdir=/', '--detach-keys=', ...flags, container, ...command]),
+  );
 }
 
 export function cliRoute(client: Client): Route {
@@ -26,9 +34,9 @@ export function cliRoute(client: Client): Route {
       return Array.isArray(printed) ? printed[0] : undefined;
     },
     list: (labels, signal) => list(client, labels, signal),
-    // Podman watches stdin for its detach keys even without a terminal, and data may hold them.
     exec: async (container, script, asRoot) =>
-      openStream(execCommand(client, ['--detach-keys=', ...(asRoot ? ['--user=0:0'] : [])], container, script)),
+      exec(client, asRoot ? ['--user=0:0'] : [], container, ['/bin/sh', '-c', script]),
+    execPrivileged: async (container, command) => exec(client, ['--user=0:0', '--privileged'], container, command),
     async start(verb, id, timeoutMs, signal) {
       const result = await client.call([verb, id], signal, { timeoutMs });
       return result.exitCode === 0 ? undefined : complaintOf(result);

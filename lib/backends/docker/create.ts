@@ -19,14 +19,18 @@ import { handOver } from './environment.js';
 import { linesOf, list } from './inspect.js';
 import type { Launch } from './launch.js';
 import { labelsFor } from './limit-args.js';
-import { fitEgress } from './network.js';
+import { fitNetwork } from './network.js';
 import { isOtherPlatform, lacksPlatform } from './platform.js';
 import { remove } from './remove.js';
 import { runArgs } from './run-args.js';
+import { gated, mayRaise, raiseFirst } from './walls/gate.js';
 
 const CREATE_MS = 120_000;
+const LONG_CLAIM_SECONDS = 60;
 /** How long a create that was cut short waits for its own cleanup. */
 const CLEANUP_MS = 1500;
+
+type Made = Container | 'conflict' | 'no-image' | 'no-fence';
 
 async function launchOnce(
   { client, creating }: Engine,
@@ -71,11 +75,7 @@ async function freeStaleName(client: Client, name: string, signal: AbortSignal):
   }
 }
 
-export async function create(
-  engine: Engine,
-  request: CreateRequest,
-  signal: AbortSignal,
-): Promise<Container | 'conflict' | 'no-image'> {
+export async function create(engine: Engine, request: CreateRequest, signal: AbortSignal): Promise<Made> {
   const { client, route, settings } = engine;
   const [image, facts] = await Promise.all([route.inspectImage(request.spec.image, signal), route.facts(signal)]);
   if (!image || (facts.isPodman && isOtherPlatform(image.platform, settings.extraArgs))) return 'no-image';
@@ -83,7 +83,8 @@ export async function create(
   const agentFolder = engine.isElsewhere ? undefined : request.agentFolder;
   const asked: Launch = { request: { ...request, agentFolder }, settings, facts, image };
   refuseTooFewPids(asked);
-  const launch: Launch = { ...asked, request: fitEgress(asked) };
+  if (request.spec.network === 'public' && !(await mayRaise(asked))) return 'no-fence';
+  const launch: Launch = { ...asked, request: fitNetwork(asked) };
   try {
     const storage = await planStorage(engine, launch, signal);
     const seeding = await seed(engine, launch, storage, signal);
@@ -111,20 +112,44 @@ async function refusal(client: Client, launch: Launch, result: Finished, signal:
   );
 }
 
+/** After an abort, the caller sees to what is left. */
+async function wallInOrRemove(engine: Engine, launch: Launch, made: Container, signal: AbortSignal): Promise<boolean> {
+  let isWalled = false;
+  try {
+    isWalled = await raiseFirst(engine, launch, made, signal);
+    return isWalled;
+  } finally {
+    if (!isWalled && !signal.aborted) await engine.route.remove([made], true, signal);
+  }
+}
+
 async function start(
   engine: Engine,
   first: Launch,
   storage: Storage,
   startup: Startup,
   signal: AbortSignal,
-): Promise<Container | 'conflict' | 'no-image'> {
+): Promise<Made> {
   const { client } = engine;
   const { request, facts } = first;
   for (let launch = first; ; ) {
-    const result = await launchOnce(engine, launch, storage, startup, signal);
+    const startedAt = performance.now();
+    const result = await launchOnce(engine, launch, storage, gated(launch, startup), signal);
     const id = /^[0-9a-f]{64}$/m.exec(result.stdout)?.[0];
     if (result.exitCode === 0 && id) {
-      return { id, name: request.name, state: 'running', labels: labelsFor(launch), changedAt: Date.now() };
+      const made: Container = {
+        id,
+        name: request.name,
+        state: 'running',
+        labels: labelsFor(launch),
+        changedAt: Date.now(),
+      };
+      if (await wallInOrRemove(engine, launch, made, signal)) return made;
+      // On a swamped machine the gate may have given up first.
+      const { claimSeconds } = launch.request;
+      if (claimSeconds >= LONG_CLAIM_SECONDS || performance.now() - startedAt < claimSeconds * 1000) return 'no-fence';
+      launch = { ...launch, request: { ...launch.request, claimSeconds: LONG_CLAIM_SECONDS } };
+      continue;
     }
     if (/name .*is already in use/i.test(result.stderr)) {
       if (facts.isPodman) await freeStaleName(client, request.name, signal);
@@ -138,6 +163,7 @@ async function start(
     if (agentFolder && result.stderr.includes(basename(agentFolder))) {
       // A remote engine, or one that sees other folders than we do. The agent is then sent through an exec.
       engine.isElsewhere = existsSync(agentFolder);
+      if (request.spec.network === 'public') return 'no-fence';
       launch = { ...launch, request: { ...launch.request, agentFolder: undefined } };
       continue;
     }

@@ -20,6 +20,8 @@ import { removeLeftoverVolumes, removeSync } from './remove.js';
 import { resize } from './resize.js';
 import { resume } from './resume.js';
 import { copierOf } from './snapshots/index.js';
+import { restore } from './walls/raise.js';
+import { retrofit } from './walls/retrofit.js';
 
 /** Docker; or Podman, where that is what is installed. */
 export function docker(options?: DockerOptions): Backend {
@@ -51,9 +53,10 @@ export function createBackend(
       resume: true,
       execAsRoot: true,
       mountsAgent: true,
+      hasChosenNetwork: choosesNetwork(extra),
       honours: [
         ...(['network', 'user', 'mounts', 'egress', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb', 'tmpMb'] as const),
-        ...(choosesNetwork(extra) ? [] : (['networkRules'] as const)),
+        ...(choosesNetwork(extra) ? [] : (['networkRules', 'publicNetwork'] as const)),
       ],
     },
     settings: { extraArgs, snapCompat, pathMap: Object.entries(pathMap).sort() },
@@ -61,6 +64,10 @@ export function createBackend(
     list: (labels, signal) => route.list(labels, signal),
     find: (container, signal) => route.find(container, signal),
     create: (request, signal) => create(engine, request, signal),
+    walls: {
+      restore: (container, door, signal) => restore(engine, container, door, signal),
+      retrofit: (container, agentFolder, signal) => retrofit(engine, container, agentFolder, signal),
+    },
     pull: (image, onProgress, signal) => pull(client, pullArgs(extra), image, onProgress, signal),
     exec: (container, script, { asRoot = false } = {}) => route.exec(container, script, asRoot),
     resume: (container, signal) => resume(route, container, signal),

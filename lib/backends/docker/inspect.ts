@@ -18,7 +18,7 @@ interface Inspected {
   Id: string;
   Name: string;
   Created?: string;
-  State?: { Status?: string; FinishedAt?: string; CgroupPath?: string };
+  State?: { Status?: string; StartedAt?: string; FinishedAt?: string; CgroupPath?: string };
   Image?: string;
   Config?: { Labels?: Labels | null; Image?: string };
   HostConfig?: ShownLimits & { Runtime?: string };
@@ -33,11 +33,14 @@ export interface Resources {
 }
 
 export const RESOURCES = Symbol('resources');
+/** When it was last started, which tells one start from the next. */
+export const START = Symbol('start');
 export const ORIGIN = Symbol('origin');
 
 /** With more of what its inspection showed, so that the engine need not be asked again. */
 export type EngineContainer = Container & {
   [RESOURCES]?: Resources;
+  [START]?: number | undefined;
   [ORIGIN]?: { imageId: string | undefined; imageName: string | undefined };
 };
 
@@ -65,6 +68,7 @@ export function toContainer(inspected: Inspected): EngineContainer {
     state: STATES[State?.Status ?? ''] ?? 'running',
     labels: Object.fromEntries(Object.entries(Config?.Labels ?? {}).filter(([, value]) => value !== UNSET)),
     changedAt: created > 0 ? Math.max(created, Date.parse(State?.FinishedAt ?? '') || 0) : undefined,
+    [START]: Date.parse(State?.StartedAt ?? '') || undefined,
     [ORIGIN]: { imageId: Image, imageName: Config?.Image },
     [RESOURCES]: {
       limits: limitsIn(HostConfig ?? {}),

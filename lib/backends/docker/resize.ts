@@ -9,6 +9,7 @@ import { type ExtraArgs, valuesOf } from './extra-args.js';
 import type { EngineFacts } from './facts.js';
 import { type EngineContainer, RESOURCES, type Resources } from './inspect.js';
 import { ALL_MEMORY } from './shown-limits.js';
+import { isGvisor } from './walls/shown.js';
 
 /** In `extraArgs`, these overrule our own flags. */
 const FLAGS: Readonly<Record<LimitName, readonly string[]>> = {
@@ -104,7 +105,7 @@ function isFixed(
 ): boolean {
   return (
     // gVisor's runtime has no `update`, and Podman got its own in 4.3.
-    /runsc|gvisor/i.test(runtime) ||
+    isGvisor(runtime) ||
     (facts.isPodman && /^4\.[0-2]\./.test(facts.version)) ||
     (changes.pids !== undefined && !canUpdatePids(facts)) ||
     namesIn(changes).some((name) => !facts.enforces[name]) ||

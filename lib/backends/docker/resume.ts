@@ -1,11 +1,12 @@
-import type { Container } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
+import { type EngineContainer, START } from './inspect.js';
 import type { Route } from './route.js';
 
 const RESUME_MS = 60_000;
 
-export async function resume(route: Route, container: Container, signal: AbortSignal): Promise<boolean> {
+export async function resume(route: Route, container: EngineContainer, signal: AbortSignal): Promise<boolean> {
   const verb = container.state === 'paused' ? 'unpause' : 'start';
+  if (verb === 'start') delete container[START];
   const complaint = await route.start(verb, container.id, RESUME_MS, signal);
   if (complaint === undefined) return true;
   const now = await route.find(container.id, signal);

@@ -14,6 +14,8 @@ export interface Route {
   describe(id: string, signal: AbortSignal, options?: { withSize: boolean }): Promise<unknown>;
   list(labels: Labels, signal: AbortSignal): Promise<Container[]>;
   exec(container: string, script: string, asRoot: boolean): Promise<ExecStream>;
+  /** As root, with every capability. So the program must be one that the sandbox can't change. */
+  execPrivileged(container: string, command: readonly string[]): Promise<ExecStream>;
   /** Resolves to the engine's complaint, if it refused. */
   start(verb: 'start' | 'unpause', id: string, timeoutMs: number, signal: AbortSignal): Promise<string | undefined>;
   rename(container: Container, name: string, signal: AbortSignal): Promise<'renamed' | 'conflict' | 'gone'>;

@@ -1,3 +1,4 @@
+import { choosesNetwork } from '../../backends/docker/egress-clashes.js';
 import { parseExtraArgs } from '../../backends/docker/extra-args.js';
 import { docker } from '../../backends/docker/index.js';
 import { dockerOptions as engineOptions } from '../../backends/docker/options.js';
@@ -106,10 +107,10 @@ const FORMER_IMAGE = 'nikolaik/python-nodejs:python3.11-nodejs20';
 /** So that a default which has changed replaces no container. */
 function withDefaultsMarked(sandbox: SandboxOptions, home: HermesHome): SandboxOptions {
   const unsaid = Object.entries(DEFAULTED).filter(([, key]) => home.sources[`terminal.${key}`] === 'default');
-  const former = unsaid.map(([name]) => [name, name === 'image' ? [FORMER_IMAGE] : []]);
+  const former = unsaid.map(([name]): [string, unknown[]] => [name, name === 'image' ? [FORMER_IMAGE] : []]);
   // So that a key whose network was closed stays so until the configuration opens it.
   if (NETWORK_KEYS.every((key) => (home.sources[`terminal.${key}`] ?? 'default') === 'default'))
-    former.push(['network', []]);
+    former.push(['network', [true]]);
   // 0.1.0 made such a container persistent, and replacing it would lose its files.
   if (sandbox.workspace === 'memory' && outlivesProcess(home)) former.push(['lifetime', ['persistent']]);
   return former.length > 0 ? markDefaults(sandbox, 'hermes', Object.fromEntries(former)) : sandbox;
@@ -130,7 +131,8 @@ export async function dockerOptions(home: HermesHome, stateDir?: string): Promis
     ...lifecycleOptions(home),
     ...limits(home),
     ...(await workspaceOptions(home, parseExtraArgs(extraArgs).mounts, stateDir)),
-    network,
+    // Arguments that name a network leave the choice to that.
+    network: network && (choosesNetwork(parseExtraArgs(extraArgs)) || 'public'),
     env: egress ? { HERMES_EGRESS_PROXY: '1', ...env } : env,
     forwardEnv: variableNames(home, 'docker_forward_env'),
     ...(terminal.get('docker_run_as_host_user', flag) && { user: 'host' }),

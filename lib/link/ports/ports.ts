@@ -1,11 +1,13 @@
 import type { Duplex } from 'node:stream';
 import { SandboxError } from '../../contract/errors.js';
+import type { Endpoint } from '../../policy/network-rules.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
 import { deferred, withDeadline } from '../../util/timing.js';
 import type { Line } from '../line.js';
 import { Unreachable } from '../not-begun.js';
+import { endpointIn } from '../refusal-watch.js';
 import type { Call, Listener } from '../wire/call.js';
-import { AgentFailure, ConnectionLost, countIn, type Reply } from '../wire/reply.js';
+import { AgentFailure, ConnectionLost, countIn, type Reply, textIn } from '../wire/reply.js';
 import { PortSocket, wayClosed } from './socket.js';
 
 /** Connections that the host opens, and that the sandbox does. The agent keeps to the second by itself. */
@@ -15,6 +17,7 @@ const MAX_ACCEPTED = 256;
 const MAX_CALLS = 2 * (MAX_OPENED + MAX_ACCEPTED);
 /** What the connections share. So a few have wide windows, and hundreds hold little memory. */
 const SHARED_WINDOW_BYTES = 8 * 1024 * 1024;
+const MAX_ANSWERING = 256;
 const ANSWER_MS = 60_000;
 
 /** A port of the sandbox that we serve. It lasts as long as the connection to the agent. */
@@ -22,6 +25,16 @@ export interface Served {
   readonly isOpen: boolean;
   /** Never rejects. */
   readonly ended: Promise<unknown>;
+}
+
+/** `target` is where a client that knows of no proxy wants to go. */
+export type Accept = (socket: Duplex, target?: Endpoint) => void;
+
+/** What the agent asks of the host, as the sandbox's name server. */
+export interface Names {
+  /** With none, there is no such name. */
+  portsOf(name: string): number[];
+  warn(problem: string): void;
 }
 
 const tooMany = (): SandboxError =>
@@ -48,6 +61,7 @@ export class PortLink {
   readonly #sockets = { 'port.connect': new Set<Duplex>(), 'port.accept': new Set<Duplex>() };
   readonly #served = new Map<number, Promise<Served | undefined>>();
   #calls = 0;
+  #answering = 0;
 
   constructor(line: Line) {
     this.#line = line;
@@ -74,24 +88,27 @@ export class PortLink {
   }
 
   /** Binds 127.0.0.1, unless we have that port already. Undefined if another has it. */
-  listen(port: number, onConnection: (socket: Duplex) => void): Promise<Served | undefined> {
-    const bind = (): Promise<Served | undefined> => this.#bind(port, onConnection);
+  listen(port: number, accept: Accept, names?: Names): Promise<Served | undefined> {
+    const bind = (): Promise<Served | undefined> => this.#bind(port, accept, names);
     const served = this.#served.get(port)?.then((last) => (last?.isOpen ? last : bind()), bind) ?? bind();
     this.#served.set(port, served);
     return served;
   }
 
-  async #bind(port: number, onConnection: (socket: Duplex) => void): Promise<Served | undefined> {
+  async #bind(port: number, accept: Accept, names: Names | undefined): Promise<Served | undefined> {
     const opened = deferred();
-    const note = ({ event, id }: Reply): void => {
+    const note = (said: Reply): void => {
+      const { event, id, problem } = said;
+      if (event === 'opened' && problem) names?.warn(`its name server could not start: ${textIn(problem, 200)}`);
       if (event === 'opened') return void opened.resolve();
+      if (event === 'lookup') return void (names && this.#answer(countIn(id), endpointIn(said)?.host, names));
       // One read may bring the ends of all connections, and as many new ones.
       if (this.#sockets['port.accept'].size >= 2 * MAX_ACCEPTED || this.#calls >= MAX_CALLS) throw tooMany();
       this.#open('port.accept', { id: countIn(id) })
-        .then(onConnection)
+        .then((socket) => accept(socket, endpointIn(said)))
         .catch(() => {});
     };
-    const call = await this.#line.begin('port.listen', { port }, { note }, NEVER);
+    const call = await this.#line.begin('port.listen', { port, servesNames: names !== undefined }, { note }, NEVER);
     try {
       await inTime(Promise.race([opened.promise, call.result]));
     } catch (error) {
@@ -107,6 +124,17 @@ export class PortLink {
         return isOpen && !call.isOver;
       },
     };
+  }
+
+  /** Past the limit a lookup gets no answer, and its resolver asks again. */
+  #answer(id: number, name: string | undefined, names: Names): void {
+    if (this.#answering >= MAX_ANSWERING) return;
+    this.#answering++;
+    this.#line
+      .ask('port.answer', { id, ports: name ? names.portsOf(name) : [] }, NEVER)
+      .then(({ portInUse }) => portInUse && names.warn(`a server of its own has port ${countIn(portInUse)}`))
+      .catch(() => {})
+      .finally(() => this.#answering--);
   }
 
   async #open(name: 'port.connect' | 'port.accept', request: object): Promise<Duplex> {

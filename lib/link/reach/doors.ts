@@ -1,5 +1,5 @@
 import { existsSync, rmSync } from 'node:fs';
-import { chmod, link, mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { chmod, link, mkdir, readdir, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Container } from '../../contract/backend.js';
 import { codeOf } from '../../contract/errors.js';
@@ -9,6 +9,11 @@ import type { Way } from './reach.js';
 
 /** A younger door may be that of a create which is still under way. */
 const UNCLAIMED_MS = 120_000;
+
+/** The agent that the door was first given, under a name that a container's stored command can rely on. */
+export const GATE_FILE = 'gate';
+/** The `resolv.conf` of a container behind the host's proxy. */
+export const NAME_SERVER_FILE = 'resolv.conf';
 
 export const creationOf = ({ labels }: Pick<Container, 'labels'>): string => labels[LABEL.creation] ?? '';
 
@@ -41,9 +46,14 @@ export class Doors {
   }
 
   /** One that another version has made is given what this one needs. */
+  async find(container: Container): Promise<string | undefined> {
+    const door = this.#pathOf(creationOf(container));
+    return existsSync(door) ? this.#whole(door) : undefined;
+  }
+
   async of(container: Container): Promise<Pick<Way, 'door' | 'isStarting'>> {
-    const [door, isStarting] = [this.#pathOf(creationOf(container)), this.#starting.delete(creationOf(container))];
-    return { door: existsSync(door) ? await this.#whole(door) : undefined, isStarting };
+    const isStarting = this.#starting.delete(creationOf(container));
+    return { door: await this.find(container), isStarting };
   }
 
   async remove(creation: string): Promise<void> {
@@ -86,8 +96,12 @@ export class Doors {
   async #furnish(door: string): Promise<void> {
     const agent = await placeAgent(this.#folder);
     await mkdir(door, { recursive: true });
-    await Promise.all([chmod(door, 0o755), dropOtherAgents(this.#folder)]);
-    await link(agent, join(door, AGENT_FILE)).catch((error) => codeOf(error) === 'EEXIST' || Promise.reject(error));
+    const place = (name: string): Promise<unknown> =>
+      link(agent, join(door, name)).catch((error) => codeOf(error) === 'EEXIST' || Promise.reject(error));
+    const nameServer = join(door, NAME_SERVER_FILE);
+    const nameOwnServer = writeFile(nameServer, 'nameserver 127.0.0.1\n').then(() => chmod(nameServer, 0o644));
+    await Promise.all([chmod(door, 0o755), dropOtherAgents(this.#folder), place(GATE_FILE), nameOwnServer]);
+    await place(AGENT_FILE);
     await dropOtherAgents(door);
   }
 }

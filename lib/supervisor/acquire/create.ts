@@ -125,7 +125,7 @@ async function requestFor(
     unwanted: want.endPull,
     onPullProgress: (reason) => emit({ type: 'pull', key, image: spec.image, phase: 'progress', reason }),
   });
-  return image ? { ...request, spec: { ...spec, image } } : request;
+  return image ? { ...request, spec: { ...request.spec, image } } : request;
 }
 
 /** The container that has the name decides what the key remembers, and not a create that failed. */

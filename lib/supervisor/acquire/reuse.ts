@@ -9,7 +9,7 @@ import { recordOf } from '../../policy/retention.js';
 import type { Connector } from '../connect/connect.js';
 import { specConflict } from '../connect/errors.js';
 import type { Acquisition } from '../settings/acquisition.js';
-import { differences } from '../settings/compare.js';
+import { differences, needsRetrofit } from '../settings/compare.js';
 import { applyLimits, restoreLimits } from '../settings/limits.js';
 import { refuseToGuess, register } from '../settings/record.js';
 import type { Access } from '../settings/want.js';
@@ -42,12 +42,14 @@ export async function reuse(
   const defect = defectOf(context, container, entry);
   const isCompared = want.settings === 'compare' && !isRolledBack && !defect;
   const { fingerprint, gitFault } = isCompared ? await acquisition.checkHost() : {};
-  const changed = fingerprint ? differences(context, config, fingerprint, container) : [];
+  const changed = fingerprint ? differences(context, config, fingerprint, container, recordOf(entry)?.remembered) : [];
   const desired = { mayCreate: want.ifAbsent === 'create', onChange: onChangeFor(want, container) };
   const observed: Observed = {
     ...{ state: container.state === 'running' ? 'running' : 'down', isOvertaken: isRolledBack, defect, changed },
     ...(!isCompared && { limits: [] }),
   };
+  if (needsRetrofit(config, container)) observed.walls = 'unseen';
+  if (container.state === 'running') await context.containers.restoreWalls(container, signal);
   const wake = async (): Promise<void> => {
     observed.state = (await wakeUp(acquisition, container, entry, signal)) ? 'running' : 'dead';
   };
@@ -67,6 +69,9 @@ export async function reuse(
         break;
       case 'wake':
         await wake();
+        break;
+      case 'retrofit-walls':
+        observed.walls = (await context.containers.retrofitWalls(container, signal)) ? 'right' : 'missing';
         break;
       case 'resize':
         observed.limits = await applyLimits(acquisition, container, changed, signal);
@@ -135,6 +140,7 @@ async function wakeUp(
   if (!wasPaused && workspaceOf(container) === 'memory') history.restarted(entry.id, container.id);
   emit({ type: 'resumed', key, container: container.name, reason: wasPaused ? 'it was paused' : 'it was asleep' });
   container.state = 'running';
+  await context.containers.restoreWalls(container, signal);
   if (!wasPaused) await restoreLimits(acquisition, container, signal);
   return true;
 }

@@ -1,4 +1,4 @@
-import type { Container } from '../../contract/backend.js';
+import type { Container, ExecStream } from '../../contract/backend.js';
 import { Commands } from '../../link/command.js';
 import { FileLink } from '../../link/files/files.js';
 import { Jobs } from '../../link/jobs.js';
@@ -6,10 +6,12 @@ import { Line, type LineOptions } from '../../link/line.js';
 import { Looks } from '../../link/looks.js';
 import { PortLink } from '../../link/ports/ports.js';
 import { startProcess } from '../../link/process.js';
+import { RefusalWatch } from '../../link/refusal-watch.js';
 import type { Request } from '../../link/request.js';
 import { FORMAT } from '../../policy/format.js';
 import { LABEL } from '../../policy/identity.js';
 import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
+import { hasKind } from '../../policy/network-kind.js';
 import type { Context } from '../shared/context.js';
 import { type Link, type LinkOpener, type LinkUser, OPEN_LINK } from '../shared/link.js';
 import { prepareContainer } from './prepare.js';
@@ -21,9 +23,22 @@ export function signatureOf(creation: string, format = String(FORMAT)): string {
 
 const signatureIn = ({ labels }: Container): string => signatureOf(labels[LABEL.creation] ?? '', labels[LABEL.format]);
 
-export async function wayInto({ backend, containers }: Context, container: Container): Promise<LineOptions> {
-  const exec: LineOptions['exec'] = (script) => backend.exec(container.name, script);
-  return { exec, container: signatureIn(container), ...(await containers.doors?.of(container)) };
+/** An exec runs the sandbox's own shell, so a container that has been restarted behind our back gets its fence first. */
+async function execWithinWalls(
+  { backend, containers, signal }: Context,
+  name: string,
+  needsFence: boolean,
+  script: string,
+): Promise<ExecStream> {
+  const now = needsFence && backend.walls ? await containers.find(name, signal) : undefined;
+  if (now?.state === 'running') await containers.restoreWalls(now, signal);
+  return backend.exec(name, script);
+}
+
+export async function wayInto(context: Context, container: Container): Promise<LineOptions> {
+  const exec: LineOptions['exec'] = (script) =>
+    execWithinWalls(context, container.name, hasKind(container, 'fenced'), script);
+  return { exec, container: signatureIn(container), ...(await context.containers.doors?.of(container)) };
 }
 
 /** Opens a link to a container. Given only a name, it takes whichever container has it. A spare has no key. */
@@ -47,13 +62,14 @@ export async function connect(
   };
   const line = new Line({
     ...(typeof target === 'string' ? { container: signatureOf('') } : await wayInto(context, target)),
-    exec: (script) => backend.exec(name, script),
+    exec: (script) => execWithinWalls(context, name, typeof target === 'string' || hasKind(target, 'fenced'), script),
     grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
     onStall,
     warn: (reason) => emit({ type: 'warning', key, reason }),
   });
   const greeting = await line.connect(signal);
   const commands = new Commands(line, pids);
+  const refusalWatch = new RefusalWatch(line);
   const execAsRoot = (script: string) => backend.exec(name, script, { asRoot: true });
   let variables: Request['env'];
   const withOurs = (request: Request): Request => ({ ...request, env: { ...variables, ...request.env } });
@@ -82,6 +98,7 @@ export async function connect(
     setVariables(ours) {
       variables = ours;
     },
+    watchRefusals: (listener, signal) => refusalWatch.ensure(listener, signal),
     run: (run) => commands.run({ ...run, request: withOurs(run.request) }),
     startProcess: (request, ...args) => startProcess(line, withOurs(request), ...args),
     ping: () => line.ping(),

@@ -5,6 +5,7 @@ import { invalid } from '../../options/schema.js';
 import { encode, fingerprintLabels } from '../../policy/fingerprint.js';
 import { LABEL } from '../../policy/identity.js';
 import { watchOf } from '../../policy/lifecycle.js';
+import { kindFor } from '../../policy/network-kind.js';
 import type { RequestWithNotes } from '../../state/image-notes.js';
 import type { HostCheck } from '../settings/host-check.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
@@ -20,12 +21,14 @@ export interface Particulars extends Pick<CreateRequest, 'name' | 'labels' | 'da
 
 export function createRequest(
   { backend, settings, owner }: Context,
-  { spec, env, variableHashes }: SandboxConfig,
+  { spec, env, variableHashes, network, openings }: SandboxConfig,
   { fingerprint, mounts, gitFault }: HostCheck,
   { creation, waitsLong, labels, ...particulars }: Particulars,
 ): RequestWithNotes {
   if (gitFault) throw invalid(gitFault);
   const isOwned = spec.lifetime !== 'persistent';
+  const { isProxied } = network;
+  const watch = watchOf(spec, waitsLong, backend.capabilities.reconnectMs);
   return {
     ...particulars,
     labels: {
@@ -36,14 +39,17 @@ export function createRequest(
       ...(particulars.data?.place && { [LABEL.place]: particulars.data.place }),
       [LABEL.lifetime]: spec.lifetime,
       [LABEL.creation]: creation,
+      [LABEL.network]: kindFor({ spec, isProxied }),
       ...fingerprintLabels(fingerprint),
       ...(Object.keys(variableHashes).length > 0 && { [LABEL.variables]: encode(variableHashes) }),
     },
-    spec,
+    spec: { ...spec, allowPrivate: openings },
+    isProxied,
     env: { ...env, _SANDKEEPER_CONTAINER: signatureOf(creation) },
     mounts,
     imageNotes: join(settings.stateDir, 'images'),
-    keeper: keeperProgram(watchOf(spec, waitsLong, backend.capabilities.reconnectMs)),
+    keeper: keeperProgram(watch),
+    claimSeconds: watch.claim,
     removeOnExit: isOwned,
   };
 }

@@ -19,7 +19,7 @@ async function tryHost(
 ): Promise<Diagnosis> {
   try {
     return await withSignals([closing], async (signal) => {
-      const router = new Router(rules, variablesOf(settings.hostEnv));
+      const router = new Router({ reach: rules, egress: settings.sandbox.egress }, variablesOf(settings.hostEnv));
       const route = await router.find({ host, port, isSecure: port !== 80 }, signal);
       (await dial(route, 'bytes', signal)).destroy();
       const way = route.proxy ? ` through the proxy at ${route.proxy.host}` : '';
@@ -31,7 +31,10 @@ async function tryHost(
   }
 }
 
-export async function checkRules(context: Context, given: Rules | boolean | undefined): Promise<Diagnosis[]> {
+export async function checkRules(
+  context: Context,
+  given: Rules | 'public' | boolean | undefined,
+): Promise<Diagnosis[]> {
   const { name, capabilities } = context.backend;
   const detail = `${name} ${enforcesRules(capabilities) ? 'can' : "can't"} enforce them`;
   try {

@@ -73,10 +73,10 @@ async function serves(hold: Hold, held: Held, acquisition: Acquisition, begin: B
   const { container, link } = held;
   // What depends on the host's files is looked at once for each hold.
   const changed = held.isCompared
-    ? differences(context, config, config.fingerprint, container).filter(
+    ? differences(context, config, config.fingerprint, container, held.memory.remembered).filter(
         (name) => name !== OPTIONAL_MOUNTS && name !== CERTIFICATE,
       )
-    : differences(context, config, (await acquisition.checkHost()).fingerprint, container);
+    : differences(context, config, (await acquisition.checkHost()).fingerprint, container, held.memory.remembered);
   if (changed.length > 0 && !held.isCompared && hold.lifetime === 'persistent' && !want.isBusy()) {
     await hold.letGo(held, 'it was only being looked at, and has other settings');
     return false;

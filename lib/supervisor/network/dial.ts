@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
 import net, { type Socket } from 'node:net';
 import { addAbortSignal, type Duplex } from 'node:stream';
 import tls from 'node:tls';
@@ -12,6 +13,9 @@ import type { Route } from './router.js';
 
 /** How long an address gets when the name has another. */
 const ATTEMPT_MS = 5000;
+
+/** For `http` and `http2` we speak TLS to a secure server ourselves. */
+type Kind = 'bytes' | 'http' | 'http2';
 
 async function ready<T extends Socket>(socket: T, event: string, signal: AbortSignal): Promise<T> {
   socket.unref().on('error', () => {});
@@ -28,8 +32,8 @@ const open = ({ host, port }: Endpoint, signal: AbortSignal): Promise<Socket> =>
   ready(net.connect({ host, port }), 'connect', signal);
 
 /** The certificate is verified whatever NODE_TLS_REJECT_UNAUTHORIZED says. */
-function secure(socket: Socket, host: string, signal: AbortSignal): Promise<Socket> {
-  const options = { socket, host, ...(!isAddress(host) && { servername: host }), rejectUnauthorized: true };
+function secure(socket: Socket, host: string, signal: AbortSignal, more?: tls.ConnectionOptions): Promise<Socket> {
+  const options = { socket, host, ...(!isAddress(host) && { servername: host }), ...more, rejectUnauthorized: true };
   return ready(tls.connect(options), 'secureConnect', signal);
 }
 
@@ -49,19 +53,19 @@ async function openProxy(proxy: URL, signal: AbortSignal): Promise<Socket> {
   return isSecure ? secure(socket, hostOf(proxy), signal) : socket;
 }
 
-async function openRoute(route: Route, signal: AbortSignal): Promise<Socket> {
+async function openRoute(route: Route, kind: Kind, signal: AbortSignal): Promise<Socket> {
   const { proxy, addresses, port, isSecure } = route;
   if (!proxy) return openAny(addresses, port, signal);
   const socket = await openProxy(proxy, signal).catch((error) => {
     throw signal.aborted ? error : new HostFault(502, "the host's own proxy could not be reached");
   });
-  if (!isSecure) return socket;
+  if (!isSecure && kind === 'http') return socket;
   return tunnel(proxy.href, new URL(`https://${formatRule(route)}`), signal, socket).catch(() => {
     throw new Refusal(502, `the host's own proxy would not connect to ${formatRule(route)}`);
   });
 }
 
-async function turnBack(route: Route, connect: () => Promise<Duplex>, kind: 'bytes' | 'http'): Promise<Duplex> {
+async function turnBack(route: Route, connect: () => Promise<Duplex>, kind: Kind): Promise<Duplex> {
   const which = `${formatRule(route)} is the sandbox's own`;
   if (kind === 'http' && route.isSecure) throw new Refusal(400, `${which}, so TLS to it needs a CONNECT`);
   return connect().catch((error) => {
@@ -71,13 +75,14 @@ async function turnBack(route: Route, connect: () => Promise<Duplex>, kind: 'byt
 }
 
 /** A connection that ends with the signal. For plain HTTP through the host's proxy, it is one to that proxy. */
-export function dial(route: Route, kind: 'bytes' | 'http', signal: AbortSignal): Promise<Duplex> {
+export function dial(route: Route, kind: Kind, signal: AbortSignal): Promise<Duplex> {
   return step(route, signal, async (deadline) => {
     if (route.turnBack) return addAbortSignal(signal, await turnBack(route, route.turnBack, kind));
-    const socket = await openRoute(route, deadline);
-    return addAbortSignal(
-      signal,
-      kind === 'http' && route.isSecure ? await secure(socket, route.host, deadline) : socket,
-    );
+    const socket = await openRoute(route, kind, deadline);
+    if (kind === 'bytes' || !route.isSecure) return addAbortSignal(signal, socket);
+    // The proxy of `egress` answers in the server's name, with a certificate of its own.
+    const ca = route.caCertPath && [...tls.rootCertificates, await readFile(route.caCertPath, 'utf8')];
+    const more = { ...(ca && { ca }), ...(kind === 'http2' && { ALPNProtocols: ['h2'] }) };
+    return addAbortSignal(signal, await secure(socket, route.host, deadline, more));
   });
 }

@@ -27,6 +27,9 @@ export interface Outbound {
 
 const defaultPort = (isSecure: boolean): number => (isSecure ? 443 : 80);
 
+export const hostHeaderOf = (route: Route): string =>
+  route.port === defaultPort(route.isSecure) ? bracketed(route.host) : formatRule(route);
+
 export const hasBody = ({ headers }: IncomingMessage): boolean =>
   'transfer-encoding' in headers || Number(headers['content-length']) > 0;
 
@@ -58,7 +61,7 @@ export function targetOf({ url = '' }: IncomingMessage, boundTo: Origin | undefi
 }
 
 /** What the host's function throws may hold the secret, so none of it is kept. */
-async function secretOf(credential: CredentialRule, signal: AbortSignal): Promise<string> {
+export async function secretOf(credential: CredentialRule, signal: AbortSignal): Promise<string> {
   const reading = unlessAborted(Promise.resolve().then(credential.read), signal);
   const value = await within(LIMITS.stepMs, reading).catch(() => {});
   if (isHeaderValue(value)) return value;
@@ -75,7 +78,7 @@ export async function outboundFor(
 ): Promise<Outbound> {
   const hasCredential = credentials.length > 0;
   if (hasCredential && incoming.method === 'TRACE') throw new Refusal(405, 'TRACE would echo a credential');
-  const host = route.port === defaultPort(route.isSecure) ? bracketed(route.host) : formatRule(route);
+  const host = hostHeaderOf(route);
   const proxy = route.isSecure ? undefined : route.proxy;
   const ours = new Map([['Host', host], ...Object.entries(proxy ? authorizationFor(proxy) : {})]);
   for (const credential of credentials)

@@ -1,17 +1,18 @@
-import type { Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { messageOf } from '../../contract/errors.js';
 import { lazyImport } from '../../host/lazy-import.js';
 import { Unreachable } from '../../link/not-begun.js';
-import type { Served } from '../../link/ports/ports.js';
-import { canonicalHost, type Rules } from '../../policy/network-rules.js';
+import type { Accept, Names, Served } from '../../link/ports/ports.js';
+import { canonicalHost } from '../../policy/network-rules.js';
 import { PROXY_PORT, proxyVariables } from '../../policy/network-variables.js';
+import { type ProxyPolicy, rulesOf } from '../../policy/proxy-policy.js';
 import { unlessAborted } from '../../util/abort.js';
 import { after } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
 import type { Held } from '../shared/held.js';
 import type { Link } from '../shared/link.js';
 import type { Authority } from './authority.js';
+import { EventRate } from './limits.js';
 import { NetworkProxy } from './proxy.js';
 import { refusalsOf } from './refusals.js';
 import { type Inside, variablesOf } from './router.js';
@@ -24,7 +25,8 @@ const loadAuthority = lazyImport('@peculiar/asn1-x509', () => import('./authorit
 /**
  * One holder's way out of one container.
  *
- * The container's variables name PROXY_PORT, which the first holder serves. Any other serves a port of its own, for its
+ * The container's variables name PROXY_PORT, which the first holder serves, as it does the clients that know of no proxy.
+ * Any other serves a port of its own, for its
  * own commands, so that they follow its rules and lose nothing when the first leaves; and then it takes PROXY_PORT over.
  */
 export class Gateway {
@@ -32,7 +34,12 @@ export class Gateway {
   readonly #proxy: NetworkProxy;
   readonly #warn: (reason: string) => void;
   readonly #makeAuthority: () => Promise<Authority>;
-  readonly #accept = (socket: Duplex): void => this.#proxy.accept(socket);
+  readonly #accept: Accept = (socket, target) => this.#proxy.accept(socket, target);
+  readonly #names: Names = {
+    portsOf: (name) => this.#proxy.portsOf(name),
+    warn: (problem) =>
+      this.#warnOnce(`Only clients that use the proxy's variables can reach the network, since ${problem}.`),
+  };
   readonly #inside: Inside = {
     hostname: undefined,
     connect: (port, address) => this.#link.ports.connect(port, address),
@@ -42,18 +49,17 @@ export class Gateway {
   /** The port that our commands are told of. */
   #served: Served | undefined;
   #cancelTakeover = (): void => {};
-  #lastProblem: string | undefined;
+  readonly #problems = new EventRate();
 
-  constructor({ emit, store, settings }: Context, key: string, { link, container }: Held, rules: Rules) {
+  constructor({ emit, store, settings }: Context, key: string, { link, container }: Held, policy: ProxyPolicy) {
     this.#link = link;
     this.#warn = (reason) => emit({ type: 'warning', key, reason });
     this.#makeAuthority = async () => new (await loadAuthority()).Authority(store.identity().salt, container.id);
-    this.#proxy = new NetworkProxy(rules, {
+    this.#proxy = new NetworkProxy(policy, {
       authority: () => this.#getAuthority(),
       variable: variablesOf(settings.hostEnv),
       inside: this.#inside,
-      onDenied: (target, reason) => emit({ type: 'denied', key, ...target, reason }),
-      onEachDenial: ({ host, port }, reason) => refusalsOf(link).add({ host, port, reason }),
+      onDenied: (refusal) => refusalsOf(link).add(refusal, () => emit({ type: 'denied', key, ...refusal })),
       warn: this.#warn,
     });
   }
@@ -62,25 +68,26 @@ export class Gateway {
     return this.#proxy.isCarrying;
   }
 
-  setRules(rules: Rules): void {
-    this.#proxy.setRules(rules);
+  setPolicy(policy: ProxyPolicy): void {
+    this.#proxy.setPolicy(policy);
   }
 
   /** A failure here must not keep a call from the sandbox: it goes on with no network. */
   async open(signal: AbortSignal): Promise<void> {
     try {
-      if (this.#proxy.rules.credentials.length > 0 && !this.#isTrusted) await this.#installTrust(signal);
+      if (rulesOf(this.#proxy.policy).credentials.length > 0 && !this.#isTrusted) await this.#installTrust(signal);
       await unlessAborted(this.#ensureListening(), signal);
       this.#inside.hostname ??= await this.#readHostname(signal);
-      this.#lastProblem = undefined;
     } catch (error) {
       signal.throwIfAborted();
       // The call is about to find that out, and to get a new link.
       if (error instanceof Unreachable && !(await unlessAborted(this.#link.isReachable(), signal))) return;
-      const problem = messageOf(error);
-      if (problem !== this.#lastProblem) this.#warn(`The sandbox has no network until its next command. ${problem}`);
-      this.#lastProblem = problem;
+      this.#warnOnce(`The sandbox has no network until its next command. ${messageOf(error)}`);
     }
+  }
+
+  #warnOnce(problem: string): void {
+    if (this.#problems.admits(problem)) this.#warn(problem);
   }
 
   #getAuthority(): Promise<Authority> {
@@ -132,7 +139,7 @@ export class Gateway {
   }
 
   async #serve(port: number): Promise<boolean> {
-    const served = await this.#link.ports.listen(port, this.#accept);
+    const served = await this.#link.ports.listen(port, this.#accept, port === PROXY_PORT ? this.#names : undefined);
     if (!served || served === this.#served) return served !== undefined;
     this.#served = served;
     this.#link.setVariables(port === PROXY_PORT ? {} : proxyVariables(port));

@@ -4,6 +4,9 @@ export const LIMITS = {
   connections: 250,
   /** Requests that one connection has sent and that are not yet answered. */
   pipelined: 32,
+  /** For each connection in HTTP/2. */
+  http2Streams: 100,
+  http2SessionMb: 4,
   headerBytes: 64 * 1024,
   requestsPerSecond: 500,
   requestsAtOnce: 2000,

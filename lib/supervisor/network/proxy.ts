@@ -1,9 +1,9 @@
 import { createServer, type IncomingMessage, type Server } from 'node:http';
-import { type Duplex, finished } from 'node:stream';
-import tls from 'node:tls';
+import type { Duplex } from 'node:stream';
+import type { Refusal as Refused } from '../../contract/results.js';
 import { credentialsFor } from '../../policy/network-decision.js';
-import { type CredentialRule, type Endpoint, parseEndpoint, type Rules } from '../../policy/network-rules.js';
-import { contained } from '../../util/contain.js';
+import { type CredentialRule, type Endpoint, parseEndpoint } from '../../policy/network-rules.js';
+import { type ProxyPolicy, portsOf, refusalOf, rulesOf } from '../../policy/proxy-policy.js';
 import type { Authority } from './authority.js';
 import { Client } from './client.js';
 import { dial } from './dial.js';
@@ -17,20 +17,18 @@ import {
   targetOf,
   withoutUpgrade,
 } from './exchange.js';
+import { intercept } from './intercept.js';
 import { EventRate, LIMITS, RequestRate } from './limits.js';
 import { asRefusal, Denial, HostFault, Refusal } from './refusal.js';
 import { type Inside, type Origin, type Route, Router, type Variable } from './router.js';
 
-const TLS_HANDSHAKE = 0x16;
 const ESTABLISHED = 'HTTP/1.1 200 Connection established\r\n\r\n';
 
 export interface ProxyHost {
   authority(): Promise<Authority>;
   variable: Variable;
   inside: Inside;
-  onDenied(target: Endpoint, reason: string): void;
-  /** The same, however often it comes. */
-  onEachDenial?(target: Endpoint, reason: string): void;
+  onDenied(refused: Refused): void;
   warn(reason: string): void;
 }
 
@@ -49,9 +47,9 @@ export class NetworkProxy {
   readonly #requests = new RequestRate();
   readonly #events = new EventRate();
 
-  constructor(rules: Rules, host: ProxyHost) {
+  constructor(policy: ProxyPolicy, host: ProxyHost) {
     this.#host = host;
-    this.#router = new Router(rules, host.variable, host.inside);
+    this.#router = new Router(policy, host.variable, host.inside);
     const strict = { maxHeaderSize: LIMITS.headerBytes, insecureHTTPParser: false, requireHostHeader: false };
     // Past a count, Node would drop headers, the length of the body among them. The timers are each Client's.
     const settings = { maxHeadersCount: 0, keepAliveTimeout: 0, httpAllowHalfOpen: true };
@@ -74,8 +72,8 @@ export class NetworkProxy {
       .on('clientError', (error: NodeJS.ErrnoException, socket) => this.#onBadInput(socket, error.code));
   }
 
-  get rules(): Rules {
-    return this.#router.rules;
+  get policy(): ProxyPolicy {
+    return this.#router.policy;
   }
 
   /** A request or a tunnel is under way to a server outside the sandbox. */
@@ -84,14 +82,24 @@ export class NetworkProxy {
   }
 
   /** What the new rules refuse is cut off at once. */
-  setRules(rules: Rules): void {
-    if (rules === this.rules) return;
-    this.#router.rules = rules;
+  setPolicy(policy: ProxyPolicy): void {
+    if (policy === this.policy) return;
+    this.#router.policy = policy;
     for (const { route, destroy } of this.#clients) if (route && !this.#router.allows(route)) destroy();
   }
 
-  accept(socket: Duplex): void {
+  /** For the sandbox's resolver. The host looks nothing up until a client connects. */
+  portsOf(host: string): number[] {
+    const ports = portsOf(this.policy, host);
+    const reason = ports.length > 0 ? undefined : refusalOf(this.policy, [], { host, port: 443 });
+    if (reason) this.#host.onDenied({ host, port: 0, reason: reason.replace(':443', '') });
+    return ports;
+  }
+
+  /** With a `target`, the client takes us for that server, and speaks no HTTP to us. */
+  accept(socket: Duplex, target?: Endpoint): void {
     if (this.#clients.size >= LIMITS.connections) {
+      if (target) return void socket.destroy(new Error('There are too many connections.'));
       const { bytes } = new Refusal(503, `the sandbox has ${LIMITS.connections} connections open, which is the most`);
       socket.on('error', () => {}).end(bytes, () => socket.destroy());
       socket.resume();
@@ -100,7 +108,9 @@ export class NetworkProxy {
     const client = new Client(socket);
     this.#clients.add(client);
     client.signal.addEventListener('abort', () => this.#clients.delete(client));
-    this.#readRequests(client, socket);
+    this.#clientOf.set(socket, client);
+    if (target) this.#answer(socket, () => this.#carry(client, target, socket, ''), client.destroy);
+    else this.#readRequests(client, socket);
   }
 
   /** Ends all that is under way. It still takes new connections. */
@@ -124,8 +134,7 @@ export class NetworkProxy {
       // An earlier answer has closed the connection.
       if (!socket.writable) return;
       try {
-        if (!this.#requests.admits())
-          throw new Refusal(429, `the sandbox makes over ${LIMITS.requestsPerSecond} requests a second`);
+        this.#admit();
         await task(client);
       } catch (error) {
         client.signal.throwIfAborted();
@@ -146,8 +155,7 @@ export class NetworkProxy {
   }
 
   #report(error: unknown): void {
-    if (error instanceof Denial) this.#host.onEachDenial?.(error.target, error.message);
-    if (error instanceof Denial && this.#events.admits(error.message)) this.#host.onDenied(error.target, error.message);
+    if (error instanceof Denial) this.#host.onDenied({ ...error.target, reason: error.message });
     if (error instanceof HostFault && this.#events.admits(error.message))
       this.#host.warn(`A request of the sandbox failed: ${error.message}.`);
   }
@@ -159,7 +167,7 @@ export class NetworkProxy {
   }
 
   #credentialsFor(route: Route): CredentialRule[] {
-    return route.turnBack ? [] : credentialsFor(this.rules, route, route.addresses);
+    return route.turnBack ? [] : credentialsFor(rulesOf(this.policy), route, route.addresses);
   }
 
   async #routeTo(client: Client, origin: Origin): Promise<Route> {
@@ -181,40 +189,41 @@ export class NetworkProxy {
   async #tunnel(client: Client, authority: string, socket: Duplex): Promise<void> {
     const target = parseEndpoint(authority);
     if (!target || client.boundTo) throw new Refusal(400, 'CONNECT takes a host and a port, and only once');
-    const route = await this.#routeTo(client, { ...target, isSecure: true });
-    if (this.#credentialsFor(route).length === 0) {
+    return this.#carry(client, target, socket, ESTABLISHED);
+  }
+
+  /** `greeting` tells the client that it has its way. */
+  async #carry(client: Client, target: Endpoint, socket: Duplex, greeting: string): Promise<void> {
+    // A proxy further on may refuse to tunnel plain HTTP, and that of `egress` has a port for it.
+    const isPlain = target.port === 80 && greeting === '';
+    const route = await this.#routeTo(client, { ...target, isSecure: !isPlain });
+    const credentials = this.#credentialsFor({ ...route, isSecure: true });
+    if (credentials.length === 0 && !(isPlain && route.proxy)) {
       const server = await dial(route, 'bytes', client.signal);
-      socket.write(ESTABLISHED);
+      if (greeting) socket.write(greeting);
       return client.splice(socket, server);
     }
-    const identity = (await this.#host.authority()).identityOf(route.host);
-    socket.write(ESTABLISHED);
-    const keepOpen = finished(socket, { writable: false }, () => socket.end());
-    socket.once('data', (first: Buffer) => {
-      keepOpen();
-      socket.pause().unshift(first);
-      // Node's fetch tunnels plain HTTP too.
-      client.boundTo = { ...target, isSecure: first[0] === TLS_HANDSHAKE };
-      contained(() => this.#intercept(client, socket, identity))();
+    const identity = credentials.length > 0 ? (await this.#host.authority()).identityOf(route.host) : undefined;
+    if (greeting) socket.write(greeting);
+    intercept(client, socket, target, identity, {
+      http1: (inner) => this.#readRequests(client, inner),
+      http2: (inner) => this.#answer(socket, () => this.#relayHttp2(client, inner), client.destroy),
     });
   }
 
-  /** The certificate is for the host that the tunnel leads to, whichever the handshake names. */
-  #intercept(client: Client, socket: Duplex, identity: tls.SecureContextOptions): void {
-    if (!client.boundTo?.isSecure) {
-      this.#readRequests(client, socket);
-      socket.resume();
-      return;
-    }
-    tls
-      .createServer({ ...identity, ALPNProtocols: ['http/1.1', 'http/1.0'] })
-      .on('tlsClientError', client.destroy)
-      .on('secureConnection', (inner) => {
-        inner.allowHalfOpen = true;
-        inner.disableRenegotiation();
-        client.own(inner);
-        this.#readRequests(client, inner);
-      })
-      .emit('connection', socket);
+  async #relayHttp2(client: Client, inner: Duplex): Promise<void> {
+    if (!client.boundTo) return;
+    const route = await this.#routeTo(client, client.boundTo);
+    const { relayHttp2 } = await import('./http2.js');
+    return relayHttp2(client, inner, route, {
+      credentials: () => this.#credentialsFor(route),
+      admit: () => this.#admit(),
+      report: (error) => this.#report(error),
+    });
+  }
+
+  #admit(): void {
+    if (!this.#requests.admits())
+      throw new Refusal(429, `the sandbox makes over ${LIMITS.requestsPerSecond} requests a second`);
   }
 }

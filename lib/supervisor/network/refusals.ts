@@ -1,18 +1,22 @@
 import type { Refusal } from '../../contract/results.js';
 import { formatRule } from '../../policy/network-rules.js';
 import type { Link } from '../shared/link.js';
+import { EventRate } from './limits.js';
 
 /** The sandbox chooses how many hosts to try. */
 const MOST_TOLD = 20;
 
 type Seen = Map<string, Refusal>;
 
-/** What the rules have refused over one link, for the results that tell of it. */
+/** What has been refused over one link, for the results that tell of it. */
 class Refusals {
   readonly #untold: Seen = new Map();
   readonly #watchers = new Set<Seen>();
+  readonly #events = new EventRate();
 
-  add(refusal: Refusal): void {
+  /** `announce` is not called for one that has just been announced, nor for too many at once. */
+  add(refusal: Refusal, announce: (refusal: Refusal) => void): void {
+    if (this.#events.admits(refusal.reason)) announce(refusal);
     for (const seen of [this.#untold, ...this.#watchers])
       if (seen.size < MOST_TOLD) seen.set(formatRule(refusal), refusal);
   }

@@ -1,9 +1,11 @@
 import type { Duplex } from 'node:stream';
+import type { Egress } from '../../contract/spec.js';
+import { ownRanges } from '../../host/own-ranges.js';
 import { proxyFor } from '../../host/proxy.js';
 import { HOST_ALIAS } from '../../policy/egress.js';
-import { decide } from '../../policy/network-decision.js';
-import { covers, type Endpoint, formatRule, type Rules } from '../../policy/network-rules.js';
+import { bracketed, covers, type Endpoint, formatRule } from '../../policy/network-rules.js';
 import { ownPlaceOf } from '../../policy/own-addresses.js';
+import { type ProxyPolicy, refusalOf, rulesOf } from '../../policy/proxy-policy.js';
 import { Denial, HostFault, step } from './refusal.js';
 import { Resolver } from './resolver.js';
 
@@ -16,8 +18,10 @@ export interface Origin extends Endpoint {
 export interface Route extends Origin {
   /** Each has been checked. Empty if only the host's proxy can resolve the name. */
   addresses: readonly string[];
-  /** The host's own. */
+  /** That of `egress`, or else the host's own. */
   proxy: URL | undefined;
+  /** That of `egress`. */
+  caCertPath?: string | undefined;
   /** Set if the server is the sandbox's own. Nothing then leaves the sandbox, so no rule or credential applies. */
   turnBack?: () => Promise<Duplex>;
 }
@@ -47,16 +51,23 @@ function hostProxyFor(origin: Origin, variable: Variable): URL | undefined {
   throw new HostFault(502, `the host's ${name} is not an http:// or https:// URL`);
 }
 
+/** Egress takes everything. Its URL may name the host as a sandbox would. */
+function egressProxyFor({ isSecure }: Origin, { proxyUrl, httpProxyUrl, hostAddress = 'localhost' }: Egress): URL {
+  const url = new URL(isSecure ? proxyUrl : httpProxyUrl);
+  if (url.hostname === HOST_ALIAS) url.hostname = bracketed(hostAddress);
+  return url;
+}
+
 /** Applies one sandbox's rules. A name that they refuse is never looked up, so not even DNS carries anything out. */
 export class Router {
-  rules: Rules;
+  policy: ProxyPolicy;
   readonly #resolver = new Resolver();
   readonly #variable: Variable;
   readonly #inside: Inside | undefined;
 
-  constructor(rules: Rules, variable: Variable, inside?: Inside) {
+  constructor(policy: ProxyPolicy, variable: Variable, inside?: Inside) {
     this.#inside = inside;
-    this.rules = rules;
+    this.policy = policy;
     this.#variable = variable;
   }
 
@@ -68,22 +79,23 @@ export class Router {
       return { ...origin, addresses: [], proxy: undefined, turnBack };
     }
     this.#require(origin);
-    const proxy = hostProxyFor(origin, this.#variable);
+    const { egress } = this.policy;
+    const proxy = egress ? egressProxyFor(origin, egress) : hostProxyFor(origin, this.#variable);
     const found = await step(origin, signal, () => this.#resolver.addressesOf(origin.host)).catch((error) => {
       if (proxy && error.status === 502) return [];
       throw error;
     });
     // The rules may have changed meanwhile.
     this.#require(origin);
-    const addresses = found.filter((address) => decide(this.rules, origin, address).isAllowed);
+    const addresses = found.filter((address) => !this.#refusalOf(origin, address));
     // A proxy is given the name, and may take any of its addresses.
     if (proxy || addresses.length === 0) for (const address of found) this.#require(origin, address);
-    return { ...origin, addresses, proxy };
+    return { ...origin, addresses, proxy, caCertPath: egress?.caCertPath };
   }
 
   allows(route: Route): boolean {
     if (route.turnBack) return true;
-    return [undefined, ...route.addresses].every((address) => decide(this.rules, route, address).isAllowed);
+    return [undefined, ...route.addresses].every((address) => !this.#refusalOf(route, address));
   }
 
   dropLookups(): void {
@@ -92,12 +104,16 @@ export class Router {
 
   /** A rule that has the very name or address means the host's, since the sandbox's own needs none. */
   #isNamed(origin: Origin): boolean {
-    const { allow, credentials } = this.rules;
+    const { allow, credentials } = rulesOf(this.policy);
     return [...allow, ...credentials].some((rule) => rule.host === origin.host && covers(rule, origin));
   }
 
   #require(origin: Origin, address?: string): void {
-    const { isAllowed, reason } = decide(this.rules, origin, address);
-    if (!isAllowed) throw new Denial(origin, reason);
+    const reason = this.#refusalOf(origin, address);
+    if (reason) throw new Denial(origin, reason);
+  }
+
+  #refusalOf(origin: Origin, address: string | undefined): string | undefined {
+    return refusalOf(this.policy, this.policy.reach === 'public' ? ownRanges() : [], origin, address);
   }
 }

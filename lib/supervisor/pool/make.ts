@@ -26,7 +26,7 @@ export async function makeSpare(
   closing: AbortSignal,
   onCreated: (container: Container) => void,
 ): Promise<Spare> {
-  const { backend, store, settings, signal, creators, pulls } = context;
+  const { store, settings, signal, creators, pulls } = context;
   const { spec } = config;
   const { scope } = store.identity();
   let container: Container | undefined;
@@ -42,7 +42,7 @@ export async function makeSpare(
       data: spec.workspace === 'disk' ? data : undefined,
       ...{ creation: id.creation, waitsLong: true, unwanted: closing, onPullProgress() {} },
     });
-    const create = (): ReturnType<typeof backend.create> =>
+    const create = (): Promise<Container | 'conflict' | 'no-image'> =>
       whenAdmitted(creators, closing, () => context.containers.create(request, signal));
     let made = spec.pull === 'always' ? 'no-image' : await create();
     if (made === 'no-image' && spec.pull !== 'never') made = await pulls.wait(NO_KEY, spec, closing).then(create);

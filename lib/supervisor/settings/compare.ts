@@ -1,12 +1,17 @@
 // How a container stands to the settings that a caller has for it.
 import type { Container } from '../../contract/backend.js';
+import type { Remembered } from '../../contract/settings.js';
 import { withEgress, withoutSecrets } from '../../policy/egress.js';
 import { changedSettings, type Fingerprint, fixedSettings, hashesOf, hashSettings } from '../../policy/fingerprint.js';
+import { hasKind, predatesWalls } from '../../policy/network-kind.js';
 import { formatRule } from '../../policy/network-rules.js';
 import { differInVariables, hasValue, variablesOf } from '../../policy/variables.js';
 import type { Context } from '../shared/context.js';
 import type { SandboxConfig } from './sandbox-config.js';
 import { RULES_UNKNOWN } from './unrecorded.js';
+
+const NO_FENCE =
+  "The engine can't fence this sandbox, so it reaches the public internet through this process: by TCP only, and only while it is held. For the engine's own network, with no walls, set network to true.";
 
 /** Whether the container has this egress, but was made by a caller that lacked its secrets. */
 function hasBareEgress({ store }: Context, { spec, fingerprint }: SandboxConfig, { labels }: Container): boolean {
@@ -15,29 +20,48 @@ function hasBareEgress({ store }: Context, { spec, fingerprint }: SandboxConfig,
   return hashSettings(store.identity().salt, bare).egress === hashesOf(labels, fingerprint).egress;
 }
 
+/** One with egress goes on reaching its proxy directly. */
+export const needsRetrofit = ({ network }: SandboxConfig, container: Container): boolean =>
+  predatesWalls(container) && network.reach === 'public';
+
+function differsInNetwork(config: SandboxConfig, container: Container, recorded: Remembered | undefined): boolean {
+  const { reach } = config.network;
+  // Such a container is open or fenced as its key's record says. Until there is one, it can be either.
+  if (predatesWalls(container) && (reach === 'public' || reach === true))
+    return (
+      recorded !== undefined &&
+      !config.heritage.leaves('network') &&
+      (recorded.settings.network === true) !== (reach === true)
+    );
+  if (!changedSettings(config.fingerprint, container.labels).includes('network')) return false;
+  // Whatever the record says of the container, a caller that expects a closed network never gets a laxer one.
+  const mayBeLaxer = predatesWalls(container) || hasKind(container, 'open') || hasKind(container, 'fenced');
+  return mayBeLaxer || !config.heritage.leaves('network');
+}
+
 /** The settings for which the container won't do as it is. */
 export function differences(
   context: Context,
   config: SandboxConfig,
   fingerprint: Fingerprint,
   container: Container,
+  recorded: Remembered | undefined,
 ): string[] {
   const { leaves, lacking, addsToRecord } = config.heritage;
   const variables = variablesOf(container.labels);
   const counts = (name: string): boolean => {
-    // Whatever the record says of the container, a caller that expects a closed network never gets an open one.
-    if (name === 'network' && !hashesOf(container.labels, fingerprint).network) return true;
-    if (leaves(name)) return false;
+    if (name === 'network' || leaves(name)) return false;
     if (name === 'egress') return !hasBareEgress(context, config, container);
     if (name !== 'env') return true;
     return variables ? differInVariables(config.variableHashes, variables, addsToRecord) : lacking.env.length === 0;
   };
-  return changedSettings(fingerprint, container.labels).filter(counts);
+  const network = differsInNetwork(config, container, recorded) ? ['network'] : [];
+  return [...network, ...changedSettings(fingerprint, container.labels).filter(counts)];
 }
 
 /** The caller's values that the container was made without. They go with each command. */
 export function suppliedTo(context: Context, config: SandboxConfig, container: Container): Record<string, string> {
-  const { env, egress } = config.spec;
+  const [env, egress] = [config.spec.env, config.steering];
   const variables = variablesOf(container.labels);
   const isMissing = (name: string): boolean =>
     variables ? !hasValue(variables, name) : config.heritage.lacking.env.length > 0;
@@ -75,6 +99,7 @@ export function shortfalls(context: Context, config: SandboxConfig, container: C
         : 'a key does not remember the value. Give it with --credential';
       return `Requests to ${formatRule(rule)} go without their ${header} header: ${why}.`;
     }),
+    ...(hasKind(container, 'proxied') && config.network.fixed === 'public' ? [NO_FENCE] : []),
     ...(unknown.includes('network') || unknown.includes(RULES_UNKNOWN)
       ? [
           "An older sandkeeper did not store this key's network settings, so it gets no network from here. Give --network, --allow or the option `network`.",

@@ -1,17 +1,19 @@
 import { SandboxError } from '../../contract/errors.js';
 import type { Remembered } from '../../contract/settings.js';
-import type { Spec } from '../../contract/spec.js';
+import type { Egress, Spec } from '../../contract/spec.js';
 import { forwardedNames, forwardedValues, withheldNames } from '../../options/forwarding.js';
 import { type Lacking, toKeySettings } from '../../options/key-settings.js';
 import { DEFAULT_SPEC, defaultsOf, type GivenSpec } from '../../options/sandbox.js';
-import { invalid } from '../../options/schema.js';
 import { dropsBundledCa, guardedVariables, variableClashes, withEgress, withNodeOptions } from '../../policy/egress.js';
 import { type Default, type Fingerprint, fingerprintOf, type Hashes, hashSettings } from '../../policy/fingerprint.js';
-import { enforcesRules, unhonoured } from '../../policy/isolation.js';
+import { unhonoured } from '../../policy/isolation.js';
 import { type CredentialRule, denialGaps, type Rules } from '../../policy/network-rules.js';
-import { proxyOverrides, withProxy } from '../../policy/network-variables.js';
+import { OWN_PROXY, proxyOverrides, withProxy } from '../../policy/network-variables.js';
+import type { ProxyPolicy } from '../../policy/proxy-policy.js';
+import { parseOpening, proxiesIn } from '../../policy/public-network.js';
 import { variableHashes } from '../../policy/variables.js';
 import type { Context } from '../shared/context.js';
+import { chooseNetwork, type NetworkChoice } from './network-choice.js';
 
 const BUNDLED_CA_WARNING =
   "--use-bundled-ca was taken out of NODE_OPTIONS: with it, Node would not trust the proxy's certificate.";
@@ -45,13 +47,14 @@ function withValues(rules: Rules, hostEnv: Readonly<Record<string, unknown>>): R
 export class SandboxConfig {
   readonly spec: Spec;
   /** Apart from the spec, which backends see. */
-  readonly rules: Rules | undefined;
+  readonly network: NetworkChoice;
   readonly given: GivenSpec;
   readonly heritage: Heritage;
   readonly forwardedNames: string[];
   readonly #context: Context;
   readonly #backendWarnings: string[];
   #fingerprint: Fingerprint | undefined;
+  #proxyPolicy: ProxyPolicy | undefined;
 
   constructor(context: Context, given: GivenSpec, heritage = NO_HERITAGE) {
     const { backend } = context;
@@ -59,20 +62,12 @@ export class SandboxConfig {
     this.given = given;
     this.heritage = heritage;
     const { network, ...others } = given;
-    const forBackend = { ...others, ...(network !== undefined && { network: network === true }) };
-    this.spec = { ...DEFAULT_SPEC, ...forBackend };
-    this.rules = typeof network === 'object' ? withValues(network, context.settings.hostEnv) : undefined;
-    if (this.rules && this.spec.egress)
-      throw invalid('egress and network rules each bring a proxy of their own. Drop one of the two.');
-    if (this.rules && !enforcesRules(backend.capabilities)) {
-      throw new SandboxError(
-        'UNSUPPORTED',
-        `The ${backend.name} backend can't enforce network rules: it does not promise a container with no network of its own. Use docker() or podman(), with no --network or --pod in extraArgs.`,
-      );
-    }
-    if (this.spec.egress && !this.spec.network)
-      throw invalid('egress needs a network to reach its proxy. Drop one of the two.');
-    this.#backendWarnings = backend.checkSpec?.(this.spec, forBackend) ?? [];
+    const isSaid = !('network' in this.#defaults);
+    const asked = typeof network === 'object' ? withValues(network, context.settings.hostEnv) : network;
+    this.network = chooseNetwork(backend, isSaid || asked !== 'public' ? asked : undefined, given.egress);
+    const forBackend = { ...others, ...(network !== undefined && { network: this.network.forBackend }) };
+    this.spec = { ...DEFAULT_SPEC, ...others, network: this.network.forBackend };
+    this.#backendWarnings = [...this.network.warnings, ...(backend.checkSpec?.(this.spec, forBackend) ?? [])];
     const refused = unhonoured(backend.capabilities, forBackend);
     if (refused.length > 0) {
       throw new SandboxError(
@@ -83,9 +78,32 @@ export class SandboxConfig {
     this.forwardedNames = forwardedNames(this.spec);
   }
 
+  get rules(): Rules | undefined {
+    return typeof this.network.reach === 'object' ? this.network.reach : undefined;
+  }
+
+  /** The exceptions to `'public'`, with the proxies that the sandbox is told of. */
+  get openings(): string[] {
+    const forwarded = forwardedValues(this.forwardedNames, this.#context.settings.hostEnv);
+    const told = [this.network.isProxied ? this.spec.env : this.env, forwarded];
+    return [...new Set([...this.spec.allowPrivate, ...told.flatMap(proxiesIn)])];
+  }
+
+  /** For a container whose way out is the host's proxy. */
+  get proxyPolicy(): ProxyPolicy | undefined {
+    const { reach } = this.network;
+    if (reach === false) return undefined;
+    this.#proxyPolicy ??= {
+      reach,
+      open: this.openings.flatMap((text) => parseOpening(text) ?? []),
+      egress: this.spec.egress,
+    };
+    return this.#proxyPolicy;
+  }
+
   get fingerprint(): Fingerprint {
     const { store, backend } = this.#context;
-    const fixed = this.rules ? { ...this.spec, network: 'rules' as const } : this.spec;
+    const fixed = { ...this.spec, network: this.network.fixed };
     this.#fingerprint ??= fingerprintOf(store.identity().salt, fixed, this.#defaults, backend.settings);
     return this.#fingerprint;
   }
@@ -123,8 +141,15 @@ export class SandboxConfig {
 
   /** The container's variables. */
   get env(): Variables {
-    if (this.rules) return withProxy(this.spec.env);
-    return this.spec.egress ? withEgress(this.spec.egress, this.spec.env) : this.spec.env;
+    const egress = this.steering;
+    if (egress) return withEgress(egress, this.spec.env);
+    return this.network.isProxied ? withProxy(this.spec.env) : this.spec.env;
+  }
+
+  /** Egress as the sandbox sees it. Behind the host's proxy, that stands in for the other, and keeps its password. */
+  get steering(): Egress | undefined {
+    const { egress } = this.spec;
+    return egress && this.network.isProxied ? { ...egress, proxyUrl: OWN_PROXY, httpProxyUrl: OWN_PROXY } : egress;
   }
 
   /** Said each time a process attaches. */
@@ -137,14 +162,16 @@ export class SandboxConfig {
       ...this.#backendWarnings,
       ...withheld,
       ...(this.rules ? denialGaps(this.rules) : []),
-      ...(this.rules ? proxyOverrides([...Object.keys(this.spec.env), ...this.forwardedNames]) : []),
+      ...(this.rules && !this.spec.egress
+        ? proxyOverrides([...Object.keys(this.spec.env), ...this.forwardedNames])
+        : []),
       ...(this.spec.egress && dropsBundledCa(this.spec.env) ? [BUNDLED_CA_WARNING] : []),
     ];
   }
 
   /** The ways in which the settings themselves undo egress. */
   get egressClashes(): string[] {
-    const { egress, env } = this.spec;
+    const [egress, env] = [this.steering, this.spec.env];
     if (!egress) return [];
     const unknownValues = Object.fromEntries(this.forwardedNames.map((name) => [name, undefined]));
     return [
@@ -169,7 +196,7 @@ export class SandboxConfig {
   /** The variables of one command, read afresh so that a rotated token takes effect at once. */
   variablesFor(env: Variables, warn: Warn): { env: Variables; forwarded: Variables } {
     const forwarded = forwardedValues(this.forwardedNames, this.#context.settings.hostEnv);
-    const { egress } = this.spec;
+    const egress = this.steering;
     if (!egress) return { env, forwarded };
     this.judgeEgress(
       [...(egress.enforce ? this.egressClashes : []), ...variableClashes(egress, "the command's env", env)],

@@ -32,8 +32,9 @@ function loaderOf(own: GivenSpec, name: string, value: unknown): string | undefi
 
 function hashesTo(salt: string, guess: object, actual: Hashes): boolean {
   try {
-    const { network, ...others } = sandboxOptions(guess, 'container');
-    const hashes = hashSettings(salt, fixedSettings({ ...DEFAULT_SPEC, ...others, network: network === true }));
+    const { network = 'public', ...others } = sandboxOptions(guess, 'container');
+    const spec = { ...DEFAULT_SPEC, ...others, network: typeof network === 'object' ? false : network };
+    const hashes = hashSettings(salt, fixedSettings(spec));
     return Object.keys(guess).every((name) => hashes[name] === actual[name]);
   } catch {
     return false;
@@ -55,7 +56,7 @@ export async function shownByContainer(
   const labelled = LABEL.defaults in labels ? decode(labels[LABEL.defaults]) : undefined;
   const wasDefault = (name: string): boolean =>
     labelled
-      ? labelled[name] === 'sandkeeper'
+      ? labelled[name] === 'sandkeeper' || (name === 'allowPrivate' && !actual[name])
       : [byDefault.hashes[name], ...(byDefault.defaults[name]?.former ?? [])].includes(actual[name]);
   const fits = (guess: object): boolean => hashesTo(salt, guess, actual);
   const sources: Readonly<Record<string, unknown>>[] = [
@@ -63,6 +64,7 @@ export async function shownByContainer(
     { image: recordOf(entry)?.image, lifetime: lifetimeOf(container), workspace: workspaceOf(container) },
     { entrypoint: 'image', network: false, pids: 0 },
     { ...DEFAULT_SPEC },
+    { network: true },
   ];
 
   const fixed = Object.keys(fixedSettings(DEFAULT_SPEC));
@@ -73,6 +75,8 @@ export async function shownByContainer(
       .find((guess) => guess && fits(guess));
     const chosen = found ? sandboxOptions(found, 'container') : undefined;
     const chooser = labelled ? labelled[name] : loaderOf(own, name, chosen?.[name as keyof SandboxOptions]);
+    // So that today's default, which is safer, reaches it.
+    if (chosen?.network === true && chooser) continue;
     if (chosen && chooser) choosers[name] = chooser;
     Object.assign(given, chosen ?? (name === 'network' && { network: false }));
     if (!chosen) unknown.push(name === 'network' ? RULES_UNKNOWN : name);

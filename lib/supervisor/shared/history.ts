@@ -1,6 +1,6 @@
 import QuickLRU from 'quick-lru';
 import type { ExecResult } from '../../contract/results.js';
-import type { Rules } from '../../policy/network-rules.js';
+import type { ProxyPolicy } from '../../policy/proxy-policy.js';
 
 type News = ExecResult['recreatedAs'];
 
@@ -11,7 +11,7 @@ const MAX_KEYS = 10_000;
 export class History {
   readonly #seen = new QuickLRU<string, { container: string; untold: News }>({ maxSize: MAX_KEYS });
   readonly #killedJobs = new QuickLRU<string, true>({ maxSize: MAX_KEYS });
-  readonly #rules = new QuickLRU<string, Rules>({ maxSize: MAX_KEYS });
+  readonly #policies = new QuickLRU<string, ProxyPolicy>({ maxSize: MAX_KEYS });
 
   /** `replacesAnother`: the store knew of an earlier container that nobody asked to remove. */
   attached(id: string, container: string, origin: 'new' | 'snapshot', replacesAnother: boolean): void {
@@ -49,12 +49,12 @@ export class History {
     return this.#killedJobs.has(jobId);
   }
 
-  rulesGiven(id: string, rules: Rules): void {
-    this.#rules.set(id, rules);
+  policyGiven(id: string, policy: ProxyPolicy): void {
+    this.#policies.set(id, policy);
   }
 
-  latestRules(id: string): Rules | undefined {
-    return this.#rules.get(id);
+  latestPolicy(id: string): ProxyPolicy | undefined {
+    return this.#policies.get(id);
   }
 
   removedOnRequest(id: string): void {

@@ -8,6 +8,7 @@ import type { GraceSeconds } from '../../link/line.js';
 import type { Looks } from '../../link/looks.js';
 import type { PortLink } from '../../link/ports/ports.js';
 import type { Request } from '../../link/request.js';
+import type { Endpoint } from '../../policy/network-rules.js';
 
 /** Certificates in PEM. */
 export interface Trust {
@@ -40,6 +41,8 @@ export interface Link {
   installTrust(trust: Trust, signal: AbortSignal): Promise<void>;
   /** For the commands and processes that begin from now on, but not for jobs, which outlive the link. */
   setVariables(variables: Readonly<Record<string, string>>): void;
+  /** Tells of what the fence refuses, before the result of the command that met it. Call it again to renew a watch that has broken. */
+  watchRefusals(listener: (target: Endpoint) => void, signal: AbortSignal): Promise<void>;
 
   run(run: Run): Promise<Ending>;
   startProcess(request: Request, pty: TerminalSize | undefined, signal: AbortSignal): Promise<SandboxProcess>;

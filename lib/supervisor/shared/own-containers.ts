@@ -1,7 +1,10 @@
 import type { Backend, Container, CreateRequest, Labels } from '../../contract/backend.js';
+import { SandboxError } from '../../contract/errors.js';
 import type { SpareBinding, Store } from '../../contract/store.js';
 import { creationOf, Doors } from '../../link/reach/doors.js';
 import { inEachFormat, isImpostor, keyId, LABEL, workspaceOf } from '../../policy/identity.js';
+import { enforcesRules } from '../../policy/isolation.js';
+import { behindProxy, hasKind } from '../../policy/network-kind.js';
 import { labelledFor, spareIdOf } from '../../policy/spares.js';
 
 /**
@@ -41,12 +44,18 @@ export class OwnContainers {
     return found && this.#relabelled([found])[0];
   }
 
-  async create(request: CreateRequest, signal: AbortSignal): ReturnType<Backend['create']> {
+  async create(request: CreateRequest, signal: AbortSignal): Promise<Container | 'conflict' | 'no-image'> {
     const agentFolder = await this.doors?.make(creationOf(request), request.removeOnExit);
-    let made: Container | 'conflict' | 'no-image' | undefined;
+    let made: Awaited<ReturnType<Backend['create']>> | undefined;
     try {
       made = await this.#backend.create({ ...request, agentFolder }, signal);
-      return made;
+      if (made === 'no-fence' && enforcesRules(this.#backend.capabilities))
+        made = await this.#backend.create({ ...behindProxy(request), agentFolder }, signal);
+      if (made !== 'no-fence') return made;
+      throw new SandboxError(
+        'UNSUPPORTED',
+        "The engine can't keep this sandbox to the public internet. Set network to true.",
+      );
     } finally {
       if (typeof made !== 'object') await this.doors?.remove(creationOf(request));
     }
@@ -61,6 +70,16 @@ export class OwnContainers {
     // It could not start without the folder that it mounts.
     await this.doors?.make(creationOf(container), false);
     return this.#backend.resume(container, signal);
+  }
+
+  /** Before anything runs in a container that may have been started anew, by whomever. */
+  async restoreWalls(container: Container, signal: AbortSignal): Promise<void> {
+    if (!hasKind(container, 'fenced') && !hasKind(container, 'proxied')) return;
+    await this.#backend.walls?.restore(container, await this.doors?.find(container), signal);
+  }
+
+  async retrofitWalls(container: Container, signal: AbortSignal): Promise<boolean> {
+    return (await this.#backend.walls?.retrofit(container, await this.doors?.forHelpers(), signal)) === true;
   }
 
   async remove(containers: readonly Container[], force: boolean, signal: AbortSignal): Promise<Map<string, string>> {

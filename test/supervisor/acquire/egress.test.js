@@ -102,8 +102,8 @@ const REFUSALS = [
   ['extraArgs sets API_KEY', () => ({ extraArgs: ['-eAPI_KEY=mine'] }), 'API_KEY'],
   ['extraArgs sets CURL_CA_BUNDLE', () => ({ extraArgs: ['--env=CURL_CA_BUNDLE=mine'] }), 'CURL_CA_BUNDLE'],
   ['extraArgs sets --env-file', ({ dir }) => ({ extraArgs: ['--env-file', join(dir, 'variables')] }), 'HTTPS_PROXY'],
-  ['extraArgs sets --network', () => ({ extraArgs: ['--network', 'none'] })],
-  ['extraArgs sets --net', () => ({ extraArgs: ['--net=none'] })],
+  ['extraArgs sets --network', () => ({ extraArgs: ['--network', 'none'], sandbox: { network: true } })],
+  ['extraArgs sets --net', () => ({ extraArgs: ['--net=none'], sandbox: { network: true } })],
 ];
 
 describe.each(engines)('on $name', (engine) => {
@@ -123,6 +123,7 @@ describe.each(engines)('on $name', (engine) => {
       `${call} https://api.test/`,
       `${call} http://api.test/`,
       `unset CURL_CA_BUNDLE SSL_CERT_FILE; ${call} --cacert /dev/null https://api.test/`,
+      `${call} --noproxy '*' https://api.test/ http://api.test/; tail -n +2 /proc/net/route`,
     ];
     const body = `for (const command of ${JSON.stringify(commands)}) say(await supervisor.sandbox('key').exec(command, { shell: false }));`;
     const host = world.start(engine.enter, [
@@ -137,8 +138,9 @@ describe.each(engines)('on $name', (engine) => {
       { stdout: 'https answered', stderr: '' },
       { stdout: 'http answered' },
       { stdout: '' },
+      { stdout: 'https answeredhttp answered' },
     ]);
-    expect(received).toEqual([`https Bearer ${REAL_KEY}`, `http Bearer ${REAL_KEY}`]);
+    expect(received).toEqual(['https', 'http', 'https', 'http'].map((scheme) => `${scheme} Bearer ${REAL_KEY}`));
     const config = storedConfig(world);
     const held = world.cli(
       'exec',
@@ -151,9 +153,10 @@ describe.each(engines)('on $name', (engine) => {
     expect(held + JSON.stringify(config)).not.toMatch(new RegExp(`${REAL_KEY}|PRIVATE KEY`));
   });
 
-  test('the sandbox gets the variables, the alias and the certificate alone, read-only', async () => {
+  test('not enforced, the sandbox gets the variables, the alias and the certificate alone, read-only', async () => {
     const world = new World(engine);
-    const { egress } = await soundEgress(world, { httpProxyUrl: 'http://localhost:9091', hostAddress: '127.0.0.2' });
+    const changes = { httpProxyUrl: 'http://localhost:9091', hostAddress: '127.0.0.2', enforce: false };
+    const { egress } = await soundEgress(world, changes);
     const box = world.box({ egress, env: { NO_PROXY: 'localhost,127.0.0.1,::1' } });
     const proxies = {
       HTTPS_PROXY: egress.proxyUrl.replace('127.0.0.1', 'host.docker.internal'),
@@ -177,10 +180,12 @@ describe.each(engines)('on $name', (engine) => {
   test("by default the alias is the gateway to the host, and the image's NODE_OPTIONS stay", async () => {
     const world = new World(engine);
     const image = imageWith(world, { changes: ['ENV NODE_OPTIONS=--no-warnings'] });
-    const box = world.box({ image, egress: (await soundEgress(world)).egress });
+    const box = world.box({ image, egress: (await soundEgress(world, { enforce: false })).egress });
     const gateway = await printed(box, "ip route | awk '/default/ { print $3 }'");
     expect(await printed(box, "awk '/host.docker.internal/ { print $1 }' /etc/hosts")).toBe(gateway);
     expect(await printed(box, 'echo $NODE_OPTIONS')).toBe('--no-warnings --use-openssl-ca');
+    const knock = async (port) => (await box.exec(`nc host.docker.internal ${port} </dev/null`)).refused;
+    expect([await knock('${HTTPS_PROXY##*:}'), await knock(1)]).toMatchObject([[], [{ host: gateway, port: 1 }]]);
   });
 
   test('--use-openssl-ca is there once, wherever NODE_OPTIONS comes from, and --use-bundled-ca goes', async () => {
@@ -277,7 +282,7 @@ describe.each(engines)('on $name', (engine) => {
       });
     const plain = world.box();
     await printed(plain, 'touch kept');
-    await conflictOver({ egress }, 'egress');
+    await conflictOver({ egress }, 'network, egress');
     await plain.release();
 
     const first = world.box({ egress });
@@ -289,6 +294,22 @@ describe.each(engines)('on $name', (engine) => {
     await first.release();
     expect(await printed(world.box({ egress: rotated }), 'echo $API_KEY *')).toBe('rotated kept');
   });
+});
+
+test('with rules too, only what they allow goes on to the proxy, with their credential and its key', async () => {
+  const world = new World(mainEngine);
+  const { received, ...proxy } = await startProxy(world);
+  const sandbox = {
+    image: imageWith(world, { programs: ['curl'] }),
+    egress: { ...proxy, proxyUrl: proxy.proxyUrl.replace('//', '//name:proxy-password@'), tokens: { API_KEY: STAND_IN } },
+    network: { credentials: [{ host: 'api.test', header: 'authorization', value: `Token ${STAND_IN}` }] },
+  };
+  const command = 'curl -sS https://api.test/ https://other.test/; env | grep -c proxy-password';
+  const source = world.hostSource(`say(await supervisor.sandbox('key').exec('${command}'))`, { sandbox });
+  const host = world.start(mainEngine.enter, [process.execPath, '--input-type=module', '-e', source]);
+  expect(await host.ended, host.stderr).toMatchObject({ code: 0 });
+  expect(host.said).toMatchObject([{ stdout: 'https answered0\n', refused: [{ host: 'other.test' }] }]);
+  expect(received).toEqual([`https Token ${REAL_KEY}`]);
 });
 
 test("under egress the sandbox's own addresses are its own", async () => {

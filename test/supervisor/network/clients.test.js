@@ -143,13 +143,13 @@ describe('through network rules', () => {
     expect([secure.seen.at(-1).headers.host, other.seen]).toEqual([secure.host, []]);
   });
 
-  test('a refusal is a 403 and an event, and without the variables nothing is reached', async () => {
+  test('a refusal is a 403 and an event, and without the variables no more is reached', async () => {
     const refused = await box.exec(`curl -sS ${other.url}/; curl -sS http://other.test/`);
     expect(refused).toMatchObject({ stderr: /403/, stdout: /other.test:80 is not in network.allow/ });
     expect(world.eventsOf('denied').at(-1)).toMatchObject({ key: 'key', host: 'other.test', port: 80 });
     const port = plain.host.split(':')[1];
     plain.seen.length = 0;
-    const direct = `unset {http,https}_proxy {HTTP,HTTPS}_PROXY; for host in plain.test 127.0.0.1 host.docker.internal; do
+    const direct = `unset {http,https}_proxy {HTTP,HTTPS}_PROXY; for host in other.test 127.0.0.1 host.docker.internal; do
       curl -s $host:${port}; echo $?; done; ls /sys/class/net; tail -n +2 /proc/net/route`;
     expect([await printed(box, direct, { shell: false }), plain.seen]).toEqual(['6\n7\n6\nlo', []]);
   });

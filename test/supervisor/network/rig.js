@@ -7,6 +7,7 @@ import { network } from '../../../dist/options/network.js';
 import { Authority } from '../../../dist/supervisor/network/authority.js';
 import { LIMITS } from '../../../dist/supervisor/network/limits.js';
 import { NetworkProxy } from '../../../dist/supervisor/network/proxy.js';
+import { refusalsOf } from '../../../dist/supervisor/network/refusals.js';
 
 export const authority = new Authority('tests', 'container');
 
@@ -72,24 +73,25 @@ export class Rig {
   warnings = [];
 
   constructor(rules, variables = {}) {
-    this.proxy = new NetworkProxy(network(rules, 'network'), {
+    const refusals = refusalsOf(this);
+    this.proxy = new NetworkProxy({ reach: network(rules, 'network') }, {
       authority: async () => authority,
       variable: (name) => variables[name],
       inside: { connect: () => Promise.reject(new Error('Nothing listens.')) },
-      onDenied: (target) => this.denied.push(target),
+      onDenied: (refusal) => refusals.add(refusal, ({ host, port }) => this.denied.push({ host, port })),
       warn: (reason) => this.warnings.push(reason),
     });
     onTestFinished(() => this.proxy.hangUp());
   }
 
   setRules(rules) {
-    this.proxy.setRules(network(rules, 'network'));
+    this.proxy.setPolicy({ reach: network(rules, 'network') });
   }
 
-  open() {
+  open(target) {
     const [ours, theirs] = [new End(), new End()];
     [ours.peer, theirs.peer] = [theirs, ours];
-    this.proxy.accept(theirs);
+    this.proxy.accept(theirs, target);
     return ours;
   }
 

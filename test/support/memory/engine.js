@@ -6,7 +6,7 @@ import { MemoryLink } from './link.js';
 import { copier } from './snapshots.js';
 import { MemoryStore, SharedState } from './store.js';
 
-const HONOURED = ['network', 'user', 'mounts', 'egress', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb'];
+const HONOURED = ['network', 'publicNetwork', 'user', 'mounts', 'egress', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb'];
 
 const matches = (container, labels) =>
   Object.entries(labels).every(([name, value]) => container.labels[name] === value);

@@ -18,6 +18,12 @@ const DESCRIPTORS_LEFT = 2 * DESCRIPTORS_LEFT_BY_STREAMS;
  */
 const DETACH_KEYS = Array(8).fill('ctrl-\\,ctrl-^,ctrl-],ctrl-_').join(',');
 
+interface Process {
+  Cmd: readonly string[];
+  User?: string;
+  Privileged?: boolean;
+}
+
 const refusal = (answer: Answer): Error => new Error(`Error response from daemon: ${complaintIn(answer)}`);
 
 async function start(api: EngineApi, stream: SocketStream, first: Socket, path: string, body: object): Promise<void> {
@@ -36,19 +42,18 @@ async function start(api: EngineApi, stream: SocketStream, first: Socket, path: 
 }
 
 /** Waits for no answer of the engine's: the caller has the deadline, and needs the stream in order to give up. */
-export async function exec(api: EngineApi, container: string, script: string, asRoot: boolean): Promise<ExecStream> {
+export async function exec(api: EngineApi, container: string, process: Process): Promise<ExecStream> {
   requireDescriptors(DESCRIPTORS_LEFT + 1);
   const socket = await connect(api.socket);
   const stream = new SocketStream();
   const body = {
-    Cmd: ['/bin/sh', '-c', script],
+    ...process,
     AttachStdin: true,
     AttachStdout: true,
     AttachStderr: true,
     DetachKeys: DETACH_KEYS,
     // A command may have deleted the image's directory, and exec fails without it.
     WorkingDir: '/',
-    ...(asRoot && { User: '0:0' }),
   };
   start(api, stream, socket, `${containerPath(container)}/exec`, body).catch((error) => stream.end(messageOf(error)));
   return stream;

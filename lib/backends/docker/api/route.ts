@@ -30,7 +30,9 @@ export function apiRoute(client: Client, api: EngineApi): Route {
       return (await api.call({ method: 'GET', path }, signal)).json;
     },
     list: (labels, signal) => list(api, labels, signal),
-    exec: (container, script, asRoot) => exec(api, container, script, asRoot),
+    exec: (container, script, asRoot) =>
+      exec(api, container, { Cmd: ['/bin/sh', '-c', script], ...(asRoot && { User: '0:0' }) }),
+    execPrivileged: (container, command) => exec(api, container, { Cmd: command, User: '0:0', Privileged: true }),
     start: async (verb, id, timeoutMs, signal) =>
       (await api.call({ method: 'POST', path: `${containerPath(id)}/${verb}` }, signal, timeoutMs)).complaint,
     rename: (container, name, signal) => rename(api, container, name, signal),

@@ -49,6 +49,8 @@ export interface HelperSetting extends Pick<Launch, 'settings' | 'facts' | 'imag
 /** One call of the agent, which runs as root. */
 export interface HelperTask {
   name?: string;
+  /** Default: none. */
+  network?: string;
   args: readonly string[];
   call: string;
   request: object;
@@ -94,7 +96,7 @@ function helperArgs(setting: HelperSetting, name: string, args: readonly string[
   const { flags, words } = settings.extraArgs;
   return [
     ...['container', 'run', '--rm', '--interactive', '--pull=never', '--no-healthcheck', '--log-driver=none'],
-    ...['--network=none', '--user=0:0', '--workdir=/', '--entrypoint=/bin/sh', '--cap-drop=ALL'],
+    ...['--user=0:0', '--workdir=/', '--entrypoint=/bin/sh', '--cap-drop=ALL'],
     ...['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID'].map((capability) => `--cap-add=${capability}`),
     ...confinementArgs(setting),
     ...limitArgs({ ...DEFAULT_SPEC, memoryMb }, facts),
@@ -118,13 +120,15 @@ async function hangUp(stream: ExecStream): Promise<void> {
 async function attempt(
   { client, route }: Engine,
   setting: HelperSetting,
-  { name = newName(), args, call, request, input, listener, timeoutMs }: HelperTask,
+  { name = newName(), network = 'none', args, call, request, input, listener, timeoutMs }: HelperTask,
   signal: AbortSignal,
 ): Promise<Helper> {
   signal.throwIfAborted();
   // For a client that injects no proxies.
   const handover = handOver({}, setting.facts.isPodman, client.choice);
-  const stream = await openStream(client.command(helperArgs(setting, name, args), handover.env)).catch((error) => {
+  const stream = await openStream(
+    client.command(helperArgs(setting, name, [`--network=${network}`, ...args]), handover.env),
+  ).catch((error) => {
     handover.dispose();
     throw error;
   });

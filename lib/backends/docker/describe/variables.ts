@@ -1,8 +1,7 @@
 import type { EgressOptions } from '../../../contract/spec.js';
-import { HOST_ALIAS } from '../../../policy/egress.js';
+import { HOST_ALIAS, PODMAN_ALIAS } from '../../../policy/egress.js';
 import { mapsWith, subsetsOf } from '../../../policy/guesses.js';
 import { withProxy } from '../../../policy/network-variables.js';
-import { PODMAN_ALIAS } from '../network.js';
 import type { Shown } from './shown.js';
 
 type Entry = [name: string, value: string];
