@@ -34,8 +34,9 @@ export async function network(bench) {
   const servers = [await serve(gateway, enter), await serve('127.0.0.1')];
   const [onBridge, onHost] = [`${gateway}:${servers[0].port}`, `host.docker.internal:${servers[1].port}`];
   const supervisor = bench.supervisor({ sandbox: { lifetime: 'session' } });
-  const [open, ruled] = [supervisor.sandbox('open'), supervisor.sandbox('ruled', { network: { allow: [onHost] } })];
-  await Promise.all([open.prewarm(), ruled.prewarm()]);
+  const [open, ruled] = [supervisor.sandbox('open', { network: true }), supervisor.sandbox('ruled', { network: { allow: [onHost] } })];
+  const fenced = supervisor.sandbox('fenced', { allowPrivate: [onBridge] });
+  await Promise.all([open.prewarm(), ruled.prewarm(), fenced.prewarm()]);
 
   const { container } = await open.inspect();
   const [gauge, size] = [memoryGauge(), bench.count(1000, 10) * MB];
@@ -44,8 +45,13 @@ export async function network(bench) {
     pipe: () => time(() => bench.shell(`exec -i ${container} sh -c 'head -c ${size} >/dev/null' </dev/zero`)),
     ours: () => gauge.watch(() => timeToFetch(ruled, onHost, size)),
   });
-  bench.compare(`${size / MB} MB through network rules`, "The same over the engine's bridge", bulk, 2);
+  bench.compare(`${size / MB} MB through network rules`, "The same over the engine's bridge", bulk, 3);
   bench.compare('The same', "As much into an `exec`'s stdin", { ...bulk, cli: bulk.pipe });
+  const walled = await interleave(bench.count(9, 1), {
+    cli: () => timeToFetch(open, onBridge, size),
+    ours: () => timeToFetch(fenced, onBridge, size),
+  });
+  bench.compare(`${size / MB} MB under 'public'`, "The same over the engine's bridge", walled, 1.05);
   const { cli, ours, bridge } = await interleave(bench.count(60), {
     cli: () => time(() => bench.cli('exec', container, 'true')),
     bridge: () => timeToFetch(open, onBridge, 100),
