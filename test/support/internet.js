@@ -71,5 +71,5 @@ export async function connectInternet(enter) {
 /** Shell code for bash that prints those of these addresses which answer. */
 export const reaching = (addresses, protocol = 'tcp', port = PORT) =>
   `for address in ${addresses.join(' ')}; do
-    (exec 3<>/dev/${protocol}/$address/${port} && echo >&3 && read -r -t 20 -n 5 said <&3 && [ "$said" = hello ] && echo $address) 2>/dev/null
+    (exec 3<>/dev/${protocol}/$address/${port} && echo >&3 && [ "$(timeout 20 head -c 5 <&3)" = hello ] && echo $address) 2>/dev/null
   done; true`;

@@ -26,7 +26,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
       resume: false,
       execAsRoot: false,
       reconnectMs,
-      honours: ['network', 'user', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb', 'tmpMb'],
+      honours: ['network', 'publicNetwork', 'user', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb', 'tmpMb'],
     },
     settings: {
       runtimeClassName,

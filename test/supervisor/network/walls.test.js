@@ -77,8 +77,8 @@ describe('on a Docker with IPv6 and a private resolver', () => {
     };
     engine = startEngine(mainEngine.id, { containerdStore: false, prepare });
   });
-  useInternet(() => engine);
   afterAll(() => engine && stopEngine(engine));
+  useInternet(() => engine);
 
   test('the internet is reached by TCP and UDP; the host, the LAN and other sandboxes are not, in either version', async () => {
     const world = new World(engine);
@@ -126,8 +126,9 @@ describe('on a Docker with IPv6 and a private resolver', () => {
 
   test('it holds for a spare, a job with no holder, a restart behind our back, and a restart of the engine', async () => {
     const world = new World(engine);
-    const box = world.supervisor({ pool: { size: 1 } }).sandbox('key');
-    await expect.poll(() => world.containers()).toHaveLength(1);
+    const supervisor = world.supervisor({ pool: { size: 1 } });
+    await supervisor.warm();
+    const box = supervisor.sandbox('key');
     await box.spawn(`until [ -e go ]; do sleep 0.05; done; { ${reaching(EVERYWHERE)}; } >draft; mv draft reached`);
     expect(world.eventsOf('created')[0].reason).toMatch('spare');
     const { container } = await box.inspect();
