@@ -34,7 +34,10 @@ export async function network(bench) {
   const servers = [await serve(gateway, enter), await serve('127.0.0.1')];
   const [onBridge, onHost] = [`${gateway}:${servers[0].port}`, `host.docker.internal:${servers[1].port}`];
   const supervisor = bench.supervisor({ sandbox: { lifetime: 'session' } });
-  const [open, ruled] = [supervisor.sandbox('open', { network: true }), supervisor.sandbox('ruled', { network: { allow: [onHost] } })];
+  const [open, ruled] = [
+    supervisor.sandbox('open', { network: true }),
+    supervisor.sandbox('ruled', { network: { allow: [onHost] } }),
+  ];
   const fenced = supervisor.sandbox('fenced', { allowPrivate: [onBridge] });
   await Promise.all([open.prewarm(), ruled.prewarm(), fenced.prewarm()]);
 

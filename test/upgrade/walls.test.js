@@ -30,17 +30,20 @@ test.each([
   ['0.1.0', 'docker'],
   ['0.2.0', 'docker'],
   ['0.2.0', 'podman'],
-])('a container of %s on %s gets the walls at its next use and after a sleep, and keeps all that it has', async (version, id) => {
-  const { world, knock, container } = await leftBy(version, engineNamed(id));
-  const before = container().id;
-  const box = world.box({}, { retention: { sleepMs: 0 } });
-  expect(await printed(box, `cat file /usr/bin/tool; ${knock}`)).toBe('work\ninstalled');
-  expect(await failureOf(world.box({ network: true }).exec('true'))).toMatchObject({ code: 'SPEC_CONFLICT' });
-  await box.release();
-  await expect.poll(() => container().state, { interval: 500 }).toBe('exited');
-  expect(await printed(box, `cat /usr/bin/tool; ${knock}`)).toBe('installed');
-  expect(container().id).toBe(before);
-});
+])(
+  'a container of %s on %s gets the walls at its next use and after a sleep, and keeps all that it has',
+  async (version, id) => {
+    const { world, knock, container } = await leftBy(version, engineNamed(id));
+    const before = container().id;
+    const box = world.box({}, { retention: { sleepMs: 0 } });
+    expect(await printed(box, `cat file /usr/bin/tool; ${knock}`)).toBe('work\ninstalled');
+    expect(await failureOf(world.box({ network: true }).exec('true'))).toMatchObject({ code: 'SPEC_CONFLICT' });
+    await box.release();
+    await expect.poll(() => container().state, { interval: 500 }).toBe('exited');
+    expect(await printed(box, `cat /usr/bin/tool; ${knock}`)).toBe('installed');
+    expect(container().id).toBe(before);
+  },
+);
 
 test.each([
   ['said so all along', { network: true }],

@@ -15,11 +15,12 @@ export function describeMounts({ mounts = [] }: KeySettings): string[] {
   });
 }
 
-export function describeNetwork({ network }: KeySettings): string[] {
+export function describeNetwork({ network, allowPrivate = [] }: KeySettings): string[] {
   if (network === false) return ['The sandbox has no network.'];
-  if (typeof network !== 'object') return [];
-  const list = (hosts: string[]): string =>
+  const list = (hosts: readonly string[]): string =>
     hosts.slice(0, MOST_HOSTS).join(', ') + (hosts.length > MOST_HOSTS ? ' and others' : '');
+  if (typeof network !== 'object')
+    return allowPrivate.length > 0 ? [`Of private addresses, the sandbox may reach ${list(allowPrivate)}.`] : [];
   const denied = network.deny.length > 0 ? `, and deny ${list(network.deny)}` : '';
   return [`The network rules allow ${list(network.allow) || 'no host'}${denied}.`];
 }

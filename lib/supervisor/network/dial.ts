@@ -4,6 +4,7 @@ import net, { type Socket } from 'node:net';
 import { addAbortSignal, type Duplex } from 'node:stream';
 import tls from 'node:tls';
 import { codeOf } from '../../contract/errors.js';
+import { addressesOf } from '../../host/own-ranges.js';
 import { hostOf, tunnel } from '../../host/proxy.js';
 import { type Endpoint, formatRule, isAddress } from '../../policy/network-rules.js';
 import { unlessAborted } from '../../util/abort.js';
@@ -49,7 +50,7 @@ async function openAny(addresses: readonly string[], port: number, signal: Abort
 
 async function openProxy(proxy: URL, signal: AbortSignal): Promise<Socket> {
   const isSecure = proxy.protocol === 'https:';
-  const socket = await open({ host: hostOf(proxy), port: Number(proxy.port) || (isSecure ? 443 : 80) }, signal);
+  const socket = await openAny(addressesOf(proxy), Number(proxy.port) || (isSecure ? 443 : 80), signal);
   return isSecure ? secure(socket, hostOf(proxy), signal) : socket;
 }
 

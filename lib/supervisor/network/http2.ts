@@ -49,7 +49,9 @@ function pass(from: http2.Http2Stream, to: http2.Http2Stream, client: Client): v
     contained(() => to.sendTrailers(trailers)),
   );
   from.on('data', client.noteTraffic).pipe(to, { end: false });
-  from.once('end', () => from.aborted || from.rstCode || to.end());
+  // One with no data may have ended while its credential was being read.
+  if (from.readableEnded) to.end();
+  else from.once('end', () => from.rstCode || to.end());
 }
 
 function relay(

@@ -1,9 +1,8 @@
 import type { Duplex } from 'node:stream';
-import type { Egress } from '../../contract/spec.js';
 import { ownRanges } from '../../host/own-ranges.js';
 import { proxyFor } from '../../host/proxy.js';
 import { HOST_ALIAS } from '../../policy/egress.js';
-import { bracketed, covers, type Endpoint, formatRule } from '../../policy/network-rules.js';
+import { covers, type Endpoint, formatRule } from '../../policy/network-rules.js';
 import { ownPlaceOf } from '../../policy/own-addresses.js';
 import { type ProxyPolicy, refusalOf, rulesOf } from '../../policy/proxy-policy.js';
 import { Denial, HostFault, step } from './refusal.js';
@@ -51,13 +50,6 @@ function hostProxyFor(origin: Origin, variable: Variable): URL | undefined {
   throw new HostFault(502, `the host's ${name} is not an http:// or https:// URL`);
 }
 
-/** Egress takes everything. Its URL may name the host as a sandbox would. */
-function egressProxyFor({ isSecure }: Origin, { proxyUrl, httpProxyUrl, hostAddress = 'localhost' }: Egress): URL {
-  const url = new URL(isSecure ? proxyUrl : httpProxyUrl);
-  if (url.hostname === HOST_ALIAS) url.hostname = bracketed(hostAddress);
-  return url;
-}
-
 /** Applies one sandbox's rules. A name that they refuse is never looked up, so not even DNS carries anything out. */
 export class Router {
   policy: ProxyPolicy;
@@ -80,7 +72,9 @@ export class Router {
     }
     this.#require(origin);
     const { egress } = this.policy;
-    const proxy = egress ? egressProxyFor(origin, egress) : hostProxyFor(origin, this.#variable);
+    const proxy = egress
+      ? new URL(origin.isSecure ? egress.proxyUrl : egress.httpProxyUrl)
+      : hostProxyFor(origin, this.#variable);
     const found = await step(origin, signal, () => this.#resolver.addressesOf(origin.host)).catch((error) => {
       if (proxy && error.status === 502) return [];
       throw error;

@@ -3,6 +3,7 @@ import type { Container } from '../../contract/backend.js';
 import type { Remembered } from '../../contract/settings.js';
 import { withEgress, withoutSecrets } from '../../policy/egress.js';
 import { changedSettings, type Fingerprint, fixedSettings, hashesOf, hashSettings } from '../../policy/fingerprint.js';
+import { fences } from '../../policy/isolation.js';
 import { hasKind, predatesWalls } from '../../policy/network-kind.js';
 import { formatRule } from '../../policy/network-rules.js';
 import { differInVariables, hasValue, variablesOf } from '../../policy/variables.js';
@@ -24,10 +25,15 @@ function hasBareEgress({ store }: Context, { spec, fingerprint }: SandboxConfig,
 export const needsRetrofit = ({ network }: SandboxConfig, container: Container): boolean =>
   predatesWalls(container) && network.reach === 'public';
 
-function differsInNetwork(config: SandboxConfig, container: Container, recorded: Remembered | undefined): boolean {
+function differsInNetwork(
+  { backend }: Context,
+  config: SandboxConfig,
+  container: Container,
+  recorded: Remembered | undefined,
+): boolean {
   const { reach } = config.network;
   // Such a container is open or fenced as its key's record says. Until there is one, it can be either.
-  if (predatesWalls(container) && (reach === 'public' || reach === true))
+  if (predatesWalls(container) && fences(backend.capabilities) && (reach === 'public' || reach === true))
     return (
       recorded !== undefined &&
       !config.heritage.leaves('network') &&
@@ -55,7 +61,7 @@ export function differences(
     if (name !== 'env') return true;
     return variables ? differInVariables(config.variableHashes, variables, addsToRecord) : lacking.env.length === 0;
   };
-  const network = differsInNetwork(config, container, recorded) ? ['network'] : [];
+  const network = differsInNetwork(context, config, container, recorded) ? ['network'] : [];
   return [...network, ...changedSettings(fingerprint, container.labels).filter(counts)];
 }
 
@@ -102,7 +108,7 @@ export function shortfalls(context: Context, config: SandboxConfig, container: C
     ...(hasKind(container, 'proxied') && config.network.fixed === 'public' ? [NO_FENCE] : []),
     ...(unknown.includes('network') || unknown.includes(RULES_UNKNOWN)
       ? [
-          "An older sandkeeper did not store this key's network settings, so it gets no network from here. Give --network, --allow or the option `network`.",
+          "An older sandkeeper did not store this key's network settings, so it gets no network from here. Give --public-network, --allow or the option `network`.",
         ]
       : []),
   ];

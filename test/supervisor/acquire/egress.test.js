@@ -301,7 +301,11 @@ test('with rules too, only what they allow goes on to the proxy, with their cred
   const { received, ...proxy } = await startProxy(world);
   const sandbox = {
     image: imageWith(world, { programs: ['curl'] }),
-    egress: { ...proxy, proxyUrl: proxy.proxyUrl.replace('//', '//name:proxy-password@'), tokens: { API_KEY: STAND_IN } },
+    egress: {
+      ...proxy,
+      proxyUrl: proxy.proxyUrl.replace('//', '//name:proxy-password@'),
+      tokens: { API_KEY: STAND_IN },
+    },
     network: { credentials: [{ host: 'api.test', header: 'authorization', value: `Token ${STAND_IN}` }] },
   };
   const command = 'curl -sS https://api.test/ https://other.test/; env | grep -c proxy-password';

@@ -34,7 +34,10 @@ describe('with no settings of its own', () => {
     const git = (...args) => execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@localhost', ...args]);
     git('init', '-q', repository);
     git('-C', repository, 'commit', '-q', '--allow-empty', '-m', 'over ssh');
-    const hostKey = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({ type: 'pkcs1', format: 'pem' });
+    const hostKey = generateKeyPairSync('rsa', { modulusLength: 2048 }).privateKey.export({
+      type: 'pkcs1',
+      format: 'pem',
+    });
     const uploadPack = (accept) => {
       const [channel, child] = [accept(), spawn('git', ['upload-pack', repository])];
       channel.pipe(child.stdin);
@@ -53,20 +56,29 @@ describe('with no settings of its own', () => {
   test("Node's fetch gets a page, with a credential that it never sees", async () => {
     const { url, host, seen } = await site('https://api.test');
     const box = under({ credentials: [{ host, header: 'authorization', value: 'secret' }] });
-    expect(await printed(box, `${NO_VARIABLES}; node -e 'fetch("${url}").then((it) => it.text()).then(console.log)'`, { shell: false })).toBe('hello');
+    expect(
+      await printed(box, `${NO_VARIABLES}; node -e 'fetch("${url}").then((it) => it.text()).then(console.log)'`, {
+        shell: false,
+      }),
+    ).toBe('hello');
     expect(seen[0].headers.authorization).toBe('secret');
   });
 
   test('Yarn 4 installs a package', async () => {
     const folder = join(world.dir, 'served');
     mkdirSync(folder);
-    writeFiles(folder, { 'package/package.json': '{"name":"hello","version":"1.0.0"}', 'package/index.js': 'console.log("from yarn")' });
+    writeFiles(folder, {
+      'package/package.json': '{"name":"hello","version":"1.0.0"}',
+      'package/index.js': 'console.log("from yarn")',
+    });
     execFileSync('tar', ['-czf', 'hello.tgz', 'package'], { cwd: folder });
     const answer = (request, response) => {
       if (request.url.endsWith('.tgz')) return response.end(readFileSync(join(folder, 'hello.tgz')));
       const version = { name: 'hello', version: '1.0.0', dist: { tarball: `${url}/hello/-/hello-1.0.0.tgz` } };
       const time = { '1.0.0': '2020-01-01T00:00:00Z' };
-      response.end(JSON.stringify({ name: 'hello', 'dist-tags': { latest: '1.0.0' }, versions: { '1.0.0': version }, time }));
+      response.end(
+        JSON.stringify({ name: 'hello', 'dist-tags': { latest: '1.0.0' }, versions: { '1.0.0': version }, time }),
+      );
     };
     const { url, host } = await site('https://registry.test', { answer });
     const box = under({ credentials: [{ host, header: 'authorization', value: 'secret' }] });
@@ -92,7 +104,9 @@ describe('with no settings of its own', () => {
     server.addService({ say: { ...asBytes, requestStream: true, responseStream: true } }, { say });
     const { key, cert } = serversAuthority.identityOf('grpc.test');
     const pair = { private_key: Buffer.from(key), cert_chain: Buffer.from(cert) };
-    const security = isSecure ? grpc.ServerCredentials.createSsl(null, [pair]) : grpc.ServerCredentials.createInsecure();
+    const security = isSecure
+      ? grpc.ServerCredentials.createSsl(null, [pair])
+      : grpc.ServerCredentials.createInsecure();
     const host = `grpc.test:${await promisify(server.bindAsync).call(server, '127.0.0.1:0', security)}`;
     const client = `const grpc = require('@grpc/grpc-js');
       const client = new grpc.Client('${host}', grpc.credentials.${isSecure ? 'createSsl' : 'createInsecure'}());
@@ -125,27 +139,42 @@ describe('with no settings of its own', () => {
 async function startRedis({ dir }) {
   const path = join(dir, 'redis.sock');
   // Debian's package of tools has the server too, under another name.
-  const redis = spawn('redis-check-rdb', ['--port', '0', '--unixsocket', path, '--save', ''], { argv0: 'redis-server', cwd: dir });
+  const redis = spawn('redis-check-rdb', ['--port', '0', '--unixsocket', path, '--save', ''], {
+    argv0: 'redis-server',
+    cwd: dir,
+  });
   onTestFinished(() => void redis.kill('SIGKILL'));
   await new Promise((resolve) => redis.stdout.on('data', (text) => /ready to accept/i.test(text) && resolve()));
   return listen(createServer((socket) => socket.pipe(connect(path).on('error', () => {})).pipe(socket)));
 }
 
-test.each(allEngines)("on $id, redis-cli reaches its server, though one of the sandbox's own has the same port", async (engine) => {
-  const world = new World(engine);
-  const port = await startRedis(world);
-  const sandbox = { image: imageWith(world, { programs: ['redis-cli'] }), user: '1234:1234', network: { allow: [`db.test:${port}`] } };
-  const box = world.box(sandbox, { hostEnv: NO_HOST_PROXY });
-  await box.spawn(`nc -ll -p ${port} -e echo mine`);
-  await box.ports.wait(port);
-  expect(await printed(box, `redis-cli -h db.test -p ${port} incr count; nc 127.0.0.1 ${port} </dev/null`)).toBe('1\nmine');
-});
+test.each(allEngines)(
+  "on $id, redis-cli reaches its server, though one of the sandbox's own has the same port",
+  async (engine) => {
+    const world = new World(engine);
+    const port = await startRedis(world);
+    const sandbox = {
+      image: imageWith(world, { programs: ['redis-cli'] }),
+      user: '1234:1234',
+      network: { allow: [`db.test:${port}`] },
+    };
+    const box = world.box(sandbox, { hostEnv: NO_HOST_PROXY });
+    await box.spawn(`nc -ll -p ${port} -e echo mine`);
+    await box.ports.wait(port);
+    expect(await printed(box, `redis-cli -h db.test -p ${port} incr count; nc 127.0.0.1 ${port} </dev/null`)).toBe(
+      '1\nmine',
+    );
+  },
+);
 
 test("where connections can't be redirected, the agent listens for them, and a port in use is no wrong server", async () => {
   const world = new World(mainEngine);
   const [free, taken] = [await startRedis(world), 7999];
   const binary = world.faultyBinary('[ "$1 $6" = "exec --privileged" ] && exit 1');
-  const sandbox = { image: imageWith(world, { programs: ['redis-cli'] }), network: { allow: [`db.test:${free}`, `other.test:${taken}`] } };
+  const sandbox = {
+    image: imageWith(world, { programs: ['redis-cli'] }),
+    network: { allow: [`db.test:${free}`, `other.test:${taken}`] },
+  };
   const box = world.box(sandbox, { hostEnv: NO_HOST_PROXY, backend: world.backend({ binary }) });
   expect(await printed(box, `redis-cli -h db.test -p ${free} ping`)).toBe('PONG');
   await box.spawn(`nc -ll -p ${taken} -e echo mine`);

@@ -74,13 +74,16 @@ export class Rig {
 
   constructor(rules, variables = {}) {
     const refusals = refusalsOf(this);
-    this.proxy = new NetworkProxy({ reach: network(rules, 'network') }, {
-      authority: async () => authority,
-      variable: (name) => variables[name],
-      inside: { connect: () => Promise.reject(new Error('Nothing listens.')) },
-      onDenied: (refusal) => refusals.add(refusal, ({ host, port }) => this.denied.push({ host, port })),
-      warn: (reason) => this.warnings.push(reason),
-    });
+    this.proxy = new NetworkProxy(
+      { reach: network(rules, 'network') },
+      {
+        authority: async () => authority,
+        variable: (name) => variables[name],
+        inside: { connect: () => Promise.reject(new Error('Nothing listens.')) },
+        onDenied: (refusal) => refusals.add(refusal, ({ host, port }) => this.denied.push({ host, port })),
+        warn: (reason) => this.warnings.push(reason),
+      },
+    );
     onTestFinished(() => this.proxy.hangUp());
   }
 
