@@ -49,11 +49,21 @@ test('printing the settings shows no credential', () => {
   expect(inspect(network(withCredential(), 'network'), { depth: null })).toMatch(/^(?!.*hunter2).*api\.example/s);
 });
 
-test('rules and egress exclude each other', () => {
-  const egress = { proxyUrl: 'http://127.0.0.1:1', caCertPath: '/ca.pem' };
-  expect(errorOf({ network: {}, egress })).toMatchObject({
+test('rules and egress go together', () => {
+  expect(errorOf({ network: {}, egress: { proxyUrl: 'http://127.0.0.1:1', caCertPath: '/ca.pem' } })).toBeUndefined();
+});
+
+test.each([
+  ['https://token@mirror.corp', /"https:..…@mirror.corp".*no scheme or wildcard/],
+  ['*.corp', /no scheme or wildcard/],
+  ...['10/8', '10.0.0.0/33', 'mirror.corp/24', '10.0.0.1:0', 'a b', ''].map((entry) => [
+    entry,
+    /an address or a range/,
+  ]),
+])('allowPrivate refuses %j', (entry, words) => {
+  expect(errorOf({ allowPrivate: [entry] })).toMatchObject({
     code: 'INVALID_OPTION',
-    message: expect.stringContaining('egress and'),
+    message: expect.stringMatching(words),
   });
 });
 

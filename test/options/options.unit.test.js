@@ -73,8 +73,8 @@ describe('an unknown option is an error that suggests the nearest', () => {
 describe('a bad value is an error that names the option and what it takes', () => {
   test.each([
     [{ image: '--privileged' }, /image must be an image reference/],
-    [{ network: 'false' }, /network must be true or false, or rules .* but got "false"/],
-    [{ network: null }, /network must be true or false, or rules .* but got null/],
+    [{ network: 'false' }, /network must be "public", true or false, or rules .* but got "false"/],
+    [{ network: null }, /network must be "public", true or false, or rules .* but got null/],
     [{ memoryMb: '512m' }, /memoryMb must be a whole number/],
     [{ memoryMb: 2 }, /memoryMb must be 0 for no limit, or 6 MiB or more.* For 2 GiB, write 2048/],
     [{ diskMb: -1 }, /diskMb must be a whole number/],

@@ -21,7 +21,7 @@ import {
 declare function ask<T>(verb: string, body: unknown, signal?: AbortSignal): Promise<T>;
 declare function askSync(verb: string, body: unknown, timeoutMs: number): boolean;
 
-const honours: IsolatingOption[] = ['network', 'memoryMb'];
+const honours: IsolatingOption[] = ['network', 'publicNetwork', 'memoryMb'];
 
 export class HostedBackend implements Backend {
   readonly name = 'hosted';

@@ -34,10 +34,17 @@ test('a backend must say what it honours', () => {
 });
 
 test("a backend's list is all that it gets", () => {
-  const capabilities = { isolation: true, honours: ['pids'] };
+  const capabilities = { isolation: true, honours: ['pids', 'publicNetwork'] };
   expect(refusalOf(capabilities, { pids: 64, user: '7:7', mounts: ['/a:/b'], egress })).toMatch(
     /honours mounts, user, egress\./,
   );
+});
+
+test('a backend that isolates, and has no way to the default network, is never silently open', () => {
+  expect(refusalOf({ isolation: true }, {})).toMatch(/^UNSUPPORTED .*public internet.*network to true/);
+  expect(refusalOf({ isolation: false }, { network: 'public' })).toMatch(/^UNSUPPORTED/);
+  for (const way of ['publicNetwork', 'networkRules'])
+    expect(refusalOf({ isolation: true, honours: [way] }, {})).toBeUndefined();
 });
 
 test('whatever a backend cannot do is UNSUPPORTED', () => {

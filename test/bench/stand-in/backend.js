@@ -25,5 +25,5 @@ export async function startStandIn(bench) {
     engine.disconnect();
     return ended;
   };
-  return { backend: { ...real, create }, pid: engine.pid, stop };
+  return { backend: { ...real, create, walls: undefined }, pid: engine.pid, stop };
 }

@@ -29,7 +29,7 @@ const SAMPLE_OPTIONS = {
   sandbox: {
     ...{ image: 'localhost/agent:1', entrypoint: 'image', lifetime: 'session', workspace: 'disk', user: 'host' },
     ...{ cwd: '/workspace/app', timeoutMs: 12_000, cpus: 1.5, memoryMb: 2048, diskMb: 10_240, shmMb: 256 },
-    network: true,
+    network: 'public',
     mounts: [bind('/srv/café data', '/data', true), bind('cache', '/cache')],
     env: { HOME: '/workspace', PORT: '8080' },
     forwardEnv: ['GITHUB_TOKEN'],
@@ -49,7 +49,7 @@ describe('the mapping', () => {
     expect(structuredClone(loaded.options.sandbox)).toEqual({
       image: 'nousresearch/hermes-sandbox:desktop',
       ...{ entrypoint: 'image', lifetime: 'persistent', workspace: 'disk', cwd: '/root', timeoutMs: 180_000 },
-      ...{ cpus: 1, memoryMb: 5120, diskMb: 51_200, shmMb: 1024, network: true },
+      ...{ cpus: 1, memoryMb: 5120, diskMb: 51_200, shmMb: 1024, network: 'public' },
       ...{ mounts: [], env: {}, forwardEnv: [], passthroughEnv: [] },
     });
     expect(loaded.warnings).toEqual([expect.stringContaining('has no config.yaml and no .env')]);
@@ -306,7 +306,7 @@ describe('files as people save them', () => {
     const { home, options, warnings } = await load({
       'config.yaml': terminal('docker_network: false', 'timeout: 1') + terminal('timeout: 2'),
     });
-    expect(options.sandbox).toMatchObject({ network: true, timeoutMs: 2000 });
+    expect(options.sandbox).toMatchObject({ network: 'public', timeoutMs: 2000 });
     expect(warnings).toEqual([
       `terminal is written at ${home}/config.yaml:1 and again at ${home}/config.yaml:4. Only the later counts, so these are not applied: docker_network.`,
     ]);

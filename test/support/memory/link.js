@@ -134,6 +134,8 @@ export class MemoryLink {
     return { jobs: running.map(({ id }) => id), commands: others.reduce((sum, link) => sum + link.commands, 0) };
   }
 
+  async watchRefusals() {}
+
   async ping() {
     return this.isConnected;
   }
