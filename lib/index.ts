@@ -11,6 +11,7 @@ export type * from './contract/files.js';
 export type * from './contract/network.js';
 export type * from './contract/ports.js';
 export type * from './contract/processes.js';
+export type * from './contract/project.js';
 export type {
   CloseReport,
   DestroyReport,

@@ -43,9 +43,10 @@ function parse(path: string, text: string): unknown {
 }
 
 /** A relative path means the same wherever the command is run. */
-function withPathsFrom(folder: string, { mounts, egress, ...others }: SandboxOptions): SandboxOptions {
+function withPathsFrom(folder: string, { mounts, egress, project, ...others }: SandboxOptions): SandboxOptions {
   return {
     ...others,
+    ...(project && { project: resolveHostPath(project, folder) }),
     ...(mounts && { mounts: mounts.map((mount) => mountFrom(folder, mount)) }),
     ...(egress && { egress: { ...egress, caCertPath: resolveHostPath(egress.caCertPath, folder) } }),
   };

@@ -13,7 +13,7 @@ import {
 } from '../index.js';
 import { resolveHostPath } from '../options/mounts.js';
 import { invalid } from '../options/schema.js';
-import { printWarning, showProgress } from './output/print.js';
+import { printNote, printWarning, showProgress } from './output/print.js';
 import { retentionFrom } from './retention.js';
 
 const BACKENDS = ['docker', 'podman', 'kubernetes', 'local'] as const;
@@ -105,7 +105,8 @@ export async function loadOptions(flags: CommonFlags, forBackend?: object): Prom
 function showEvent(event: SandboxEvent): void {
   if (event.type === 'warning') printWarning(event.reason);
   else if (event.type === 'denied') printWarning(`${event.reason}.`);
-  else if (event.type === 'pull' && event.phase !== 'done') showProgress(event.reason);
+  else if (event.type === 'build') printNote(event.reason);
+  else if ((event.type === 'pull' || event.type === 'setup') && event.phase !== 'done') showProgress(event.reason);
   else showProgress();
 }
 

@@ -6,6 +6,7 @@ import { DEFAULT_SPEC, sandboxFields } from '../options/sandbox.js';
 import { invalid } from '../options/schema.js';
 import { formatDuration } from '../util/durations.js';
 import { parseDuration } from './duration-flag.js';
+import { buildFlag, serviceFlag } from './project-flags.js';
 import { addRuleOptions, credentialFrom, type RuleFlags } from './rule-flags.js';
 
 export interface SettingFlags extends RuleFlags {
@@ -32,14 +33,18 @@ function decimal(text: string): number {
 const more = (text: string, earlier: string[] = []): string[] => [...earlier, text];
 
 type Setting = Exclude<keyof SandboxOptions, 'network' | 'egress' | 'timeoutMs'>;
-type Flag = [flag: string, help: string, parse?: (text: string, earlier?: string[]) => unknown];
+type Flag = [flag: string, help: string, parse?: (text: string, earlier: never) => unknown];
 
 const FLAGS: Readonly<Record<Setting, Flag>> = {
   image: ['--image <image>', 'the image to use; an unused container of another is replaced'],
+  project: ['--project <folder>', 'start /workspace as a private copy of this folder'],
+  build: ['--build <dockerfile>', 'build the image from this file of the project, or from "devcontainer"', buildFlag],
+  setup: ['--setup <command>', 'run this once, before the first command'],
+  services: ['--service <name[:port]=command>', 'keep this running; may be repeated', serviceFlag],
   allowPrivate: [
     '--allow-private <hosts>',
     'private places to reach besides the internet, such as mirror.corp,10.1.0.0/16; may be repeated',
-    (text, earlier = []) => [...earlier, ...text.split(',').map((entry) => entry.trim())],
+    (text, earlier: string[] = []) => [...earlier, ...text.split(',').map((entry) => entry.trim())],
   ],
   mounts: ['--mount <source:target[:ro]>', 'show a folder of this machine in the sandbox; may be repeated', more],
   env: ['--env <name[=value]>', "a variable for the sandbox; without a value, it has this shell's", more],
@@ -136,6 +141,7 @@ export function withFlags(base: SandboxOptions, flags: SettingFlags): SandboxOpt
     if (given === undefined) continue;
     if (setting === 'env')
       settings.env = { ...base.env, ...pairs(name, given as string[], (variable) => process.env[variable]) };
+    else if (setting === 'services') settings.services = { ...base.services, ...(given as object) };
     else if (setting === 'labels') settings.labels = { ...base.labels, ...pairs(name, given as string[], () => '') };
     else
       settings[setting] = Array.isArray(given)
@@ -143,6 +149,8 @@ export function withFlags(base: SandboxOptions, flags: SettingFlags): SandboxOpt
         : given;
     sandboxFields[setting](settings[setting], name);
   }
+  if (values.build && !values.image) delete settings.image;
+  if (values.image && !values.build) delete settings.build;
   const network = networkFrom(flags, base.network);
   return { ...settings, ...(network !== undefined && { network }) };
 }

@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { finished } from 'node:stream/promises';
-import type { Sandbox } from '../contract/api.js';
+import type { Sandbox, SpawnOptions } from '../contract/api.js';
 import type { ProcessExit, TerminalSize } from '../contract/processes.js';
 import { onAbort, unlessAborted } from '../util/abort.js';
 
@@ -22,11 +22,17 @@ function enterRawMode(): () => void {
   return () => void process.stdin.setRawMode(false);
 }
 
-/** Joins this process's terminal to an interactive shell in the sandbox, until that ends or the signal kills it. */
-export async function runShell(box: Sandbox, signal: AbortSignal): Promise<ProcessExit> {
+/** Joins this process's terminal to a command, or else an interactive shell, until that ends or the signal kills it. */
+export async function runInTerminal(
+  box: Sandbox,
+  signal: AbortSignal,
+  command = INTERACTIVE_SHELL,
+  options: SpawnOptions = {},
+): Promise<ProcessExit> {
   const { stdin, stdout } = process;
   const { TERM } = process.env;
-  const shell = await box.start(INTERACTIVE_SHELL, {
+  const shell = await box.start(command, {
+    ...options,
     pty: size(),
     env: TERM ? { TERM } : {},
     keepBackground: true,

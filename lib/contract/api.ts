@@ -5,6 +5,7 @@ import type { Files } from './files.js';
 import type { NetworkRules } from './network.js';
 import type { Ports } from './ports.js';
 import type { SandboxProcess, TerminalSize } from './processes.js';
+import type { Project } from './project.js';
 import type {
   CloseReport,
   DestroyReport,
@@ -102,6 +103,7 @@ export interface Sandbox {
   readonly key: string;
   readonly files: Files;
   readonly ports: Ports;
+  readonly project: Project;
   exec(command: string, options?: ExecOptions): Promise<ExecResult>;
   /** Starts a process to talk to, such as a REPL or a language server. */
   start(command: string, options?: StartOptions): Promise<SandboxProcess>;

@@ -137,6 +137,20 @@ export interface BackendSpares {
   watchForDeath(): DeathWatch;
 }
 
+export interface BuildRequest extends Pick<Spec, 'image' | 'pull'> {
+  /** This and `context` are paths of this machine, which last only for the call. */
+  dockerfile: string;
+  context: string;
+  args: Readonly<Record<string, string>>;
+}
+
+export interface BackendBuilder {
+  /** Undefined if there is no such image. */
+  idOf(image: string, signal: AbortSignal): Promise<string | undefined>;
+  /** The signal is this call's only deadline. */
+  build(request: BuildRequest, onProgress: (line: string) => void, signal: AbortSignal): Promise<void>;
+}
+
 export interface CopyJob {
   scope: string;
   spec: Spec;
@@ -192,6 +206,8 @@ export interface Backend {
   readonly settings: Readonly<Record<string, unknown>>;
   /** The same for those that apply only to new disk data, and so replace no container. One at its default is undefined. */
   readonly dataSettings?: Readonly<Record<string, unknown>>;
+  /** It makes the option `build` possible. */
+  readonly builder?: BackendBuilder;
   /** With the store's `spares`, it makes a `pool` possible. */
   readonly spares?: BackendSpares;
   /** With the store's `snapshots`, it makes snapshots, rollbacks and forks possible. */

@@ -13,6 +13,7 @@ export type SandboxErrorCode =
   | 'UNSUPPORTED'
   | 'PORT_ERROR'
   | 'SNAPSHOT_FAILED'
+  | 'CONFLICT'
   | 'CLOSED';
 
 export type FileErrorReason =
@@ -32,10 +33,17 @@ export class SandboxError extends Error {
   readonly code: SandboxErrorCode;
   /** Every FILE_ERROR has one, and no other error. */
   declare readonly reason?: FileErrorReason;
+  /** The files that a CONFLICT is about, if it is about any. */
+  declare readonly files?: string[];
 
-  constructor(code: SandboxErrorCode, message: string, options?: { cause?: unknown; reason?: FileErrorReason }) {
+  constructor(
+    code: SandboxErrorCode,
+    message: string,
+    options?: { cause?: unknown; reason?: FileErrorReason; files?: string[] },
+  ) {
     super(message, options);
     this.code = code;
+    if (options?.files) this.files = options.files;
     if (code === 'FILE_ERROR') this.reason = options?.reason ?? reasonOf(options?.cause);
   }
 }

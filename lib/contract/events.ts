@@ -11,7 +11,8 @@ export type EventBody =
       reason: string;
     }
   | { type: 'trashed' | 'restored'; key: string; reason: string }
-  | { type: 'pull'; key: string; image: string; phase: 'start' | 'progress' | 'done'; reason: string }
+  | { type: 'pull' | 'build'; key: string; image: string; phase: 'start' | 'progress' | 'done'; reason: string }
+  | { type: 'setup'; key: string; phase: 'start' | 'progress' | 'done'; reason: string }
   | { type: 'denied'; key: string; host: string; port: number; reason: string }
   | { type: 'warning'; key?: string; reason: string }
   | ({ type: 'sweep'; key?: undefined; reason: string } & ReapReport);

@@ -1,4 +1,5 @@
 import type { NetworkRules } from './network.js';
+import type { ProjectOptions } from './project.js';
 
 export type Lifetime = 'turn' | 'session' | 'persistent';
 
@@ -30,7 +31,7 @@ export interface EgressOptions {
 }
 
 /** docs/options.md has every default. */
-export interface SandboxOptions {
+export interface SandboxOptions extends ProjectOptions {
   image?: string;
   pull?: 'missing' | 'always' | 'never';
   pullTimeoutMs?: number;
@@ -72,7 +73,9 @@ export interface Egress extends Required<Omit<EgressOptions, 'hostAddress'>> {
 }
 
 /** Sandbox options once checked, with the defaults filled in. */
-export interface Spec extends Required<Omit<SandboxOptions, 'network' | 'mounts' | 'env' | 'user' | 'egress'>> {
+export interface Spec
+  extends ProjectOptions,
+    Required<Omit<SandboxOptions, keyof ProjectOptions | 'network' | 'mounts' | 'env' | 'user' | 'egress'>> {
   /** False wherever the host's proxy is the only way out, as under rules. */
   network: 'public' | boolean;
   mounts: readonly Mount[];

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { SandboxError } from '../contract/errors.js';
 import type { JobLogs, JobStatus } from '../contract/results.js';
+import { digest } from '../policy/identity.js';
 import { Capture, withoutUnfinishedCharacter } from './capture.js';
 import type { AskOptions, Line } from './line.js';
 import { onceThereIsRoom } from './not-begun.js';
@@ -37,6 +38,16 @@ function newJobId(): string {
 
 const isJobId = (id: unknown): id is string => typeof id === 'string' && /^[a-z0-9]{15}$/.test(id);
 
+const SERVICE_PREFIX = '000serv';
+
+/** A service is a job whose id every host knows. */
+export const serviceId = (name: string, command: string): string =>
+  SERVICE_PREFIX + digest(8, 'service', name, command);
+export const isServiceId = (id: string): boolean => id.startsWith(SERVICE_PREFIX);
+
+/** `failures` are a service's failed starts in a row. */
+type ListedJob = JobSummary & JobStatus & { failures: number };
+
 function statusIn({ state, exitCode }: Reply): JobStatus {
   if (state === 'running' || state === 'killed') return { state, exitCode: null };
   return state === 'exited' ? { state, exitCode: countIn(exitCode) } : { ...LOST };
@@ -57,11 +68,22 @@ export class Jobs {
     return job;
   }
 
-  async list(signal: AbortSignal): Promise<(JobSummary & JobStatus)[]> {
-    const jobs: (JobSummary & JobStatus)[] = [];
+  /** Starts a service, unless it runs. With `restarts`, the agent starts it again whenever it ends. */
+  async serve(id: string, request: Request, restarts: boolean, signal: AbortSignal): Promise<void> {
+    const asked = { ...forAgent(request), id, title: request.command.slice(0, TITLE_LENGTH), restarts };
+    await onceThereIsRoom(ROOM_MS, signal, () => this.#ask('start a service', 'job.serve', asked, signal, {}));
+  }
+
+  async list(signal: AbortSignal): Promise<ListedJob[]> {
+    const jobs: ListedJob[] = [];
     const note = (job: Reply): void => {
       if (isJobId(job.id) && jobs.length < MAX_JOBS)
-        jobs.push({ id: job.id, command: textIn(job.title, TITLE_LENGTH), ...statusIn(job) });
+        jobs.push({
+          id: job.id,
+          command: textIn(job.title, TITLE_LENGTH),
+          ...statusIn(job),
+          failures: countIn(job.failures),
+        });
     };
     await this.#ask('list the jobs', 'job.list', {}, signal, { note, isRepeatable: true });
     return jobs;
@@ -85,7 +107,10 @@ export class Jobs {
   async endAll(signal: AbortSignal): Promise<Casualties | undefined> {
     const reply = this.#line.isConnected && (await this.#line.ask('end', {}, signal).catch(() => undefined));
     if (!reply) return undefined;
-    return { jobs: listIn(reply.jobs, MAX_JOBS).filter(isJobId), commands: countIn(reply.commands) };
+    const jobs = listIn(reply.jobs, MAX_JOBS)
+      .filter(isJobId)
+      .filter((id) => !isServiceId(id));
+    return { jobs, commands: countIn(reply.commands) };
   }
 
   async #ask(what: string, call: string, request: object, signal: AbortSignal, options: AskOptions): Promise<Reply> {

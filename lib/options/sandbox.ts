@@ -3,6 +3,7 @@ import type { Egress, SandboxOptions, Spec } from '../contract/spec.js';
 import { type Default, FORMER_DEFAULTS } from '../policy/fingerprint.js';
 import { mounts, resolveHostPath } from './mounts.js';
 import { allowPrivate, network } from './network.js';
+import { build, project, services } from './project.js';
 import {
   boolean,
   count,
@@ -127,6 +128,10 @@ export const sandboxFields = {
     labelValue,
   ),
   egress,
+  project,
+  build,
+  setup: text,
+  services,
 } satisfies Record<keyof SandboxOptions, Parser<unknown>>;
 
 /** What Docker and Compose call them. */
@@ -144,6 +149,7 @@ export type GivenSpec = ReturnType<typeof checkFields> & Marked;
 
 export const sandboxOptions: Parser<GivenSpec> = (value, path) => {
   const given = checkFields(value, path);
+  if (given.build && given.image) throw invalid(`${path} has both image and build. Keep one.`);
   const marks = (value as Marked | undefined)?.[LOADER_DEFAULTS];
   return marks ? { ...given, [LOADER_DEFAULTS]: marks } : given;
 };
@@ -177,6 +183,7 @@ export function defaultsOf(given: GivenSpec): Record<string, Default> {
 /** An override replaces a setting whole, except that `env` and `labels` are added to. */
 export function overlay(base: GivenSpec, overrides: GivenSpec): GivenSpec {
   const merged = { ...base, ...overrides };
+  if (overrides.image && !overrides.build) delete merged.build;
   for (const name of ['env', 'labels'] as const) {
     if (base[name] && overrides[name]) merged[name] = { ...base[name], ...overrides[name] };
   }

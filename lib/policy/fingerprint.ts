@@ -27,6 +27,10 @@ export interface Fingerprint {
 /** Which optional mounts were present. A change of this alone never makes a conflict. */
 export const OPTIONAL_MOUNTS = 'optionalMounts';
 export const CERTIFICATE = 'egress.caCertPath';
+/** The text that a built image came from. */
+export const RECIPE = 'build';
+/** What only a look at the host's files can tell. */
+export const HOST_FACTS: readonly string[] = [OPTIONAL_MOUNTS, CERTIFICATE, RECIPE];
 
 const UNRECORDED = { tmpMb: 512 };
 export const FORMER_DEFAULTS: Settings = { pids: 256, network: true, ...UNRECORDED };

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { docker } from '../backends/docker/index.js';
 import { createEmitter } from '../contract/events.js';
@@ -40,7 +41,7 @@ export function createContext(settings: Settings): Context {
     cleaners,
     abandonedCreates: new AbandonedCreates(containers, store, cleaners, controller.signal),
     shelf: new Shelf(),
-    pulls: new Pulls(backend, emit),
+    pulls: new Pulls(backend, emit, join(stateDir, 'builds')),
     history: new History(),
   };
 }

@@ -20,6 +20,7 @@ import { profilesInUse } from './listing/profiles.js';
 import { ensureNetwork } from './network/ensure.js';
 import { Pool } from './pool/pool.js';
 import { closeForwards } from './ports/listeners.js';
+import { claimWorkspace, ensureProject } from './project/ensure.js';
 import { Reaper } from './reaper/reaper.js';
 import { Sweep } from './reaper/sweep.js';
 import { visitorConfig } from './settings/resolve.js';
@@ -50,7 +51,8 @@ class SandboxSupervisor implements Supervisor {
     this.#reaper = new Reaper(this.#context);
     this.#pool = new Pool(this.#context, this.#config);
     this.#workers = new KeyWorkers(this.#context, {
-      beforeCall: ensureNetwork,
+      onNewData: claimWorkspace,
+      beforeCall: (...call) => ensureNetwork(...call).then(() => ensureProject(...call)),
       beforeStop: ({ context, key }) => closeForwards(context, key),
       // Background work starts once the first call has its container, so as not to compete with it.
       onProgress: () => {

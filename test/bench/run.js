@@ -15,6 +15,7 @@ import { network } from './network.js';
 import { ports } from './ports.js';
 import { processes } from './processes.js';
 import { profile } from './profile.js';
+import { projects } from './projects.js';
 import { bigSweep, sweep } from './reaper.js';
 import { held, thousand } from './scale.js';
 import { snapshots } from './snapshots.js';
@@ -37,7 +38,7 @@ const CORE = {
   profile,
 };
 /** These always run on Debian, as the default image is. */
-const WORKBENCH = { processes, files, ports, network, snapshots };
+const WORKBENCH = { processes, files, ports, network, snapshots, projects };
 const USUAL = { ...CORE, ...WORKBENCH };
 const PARTS = { ...USUAL, bigSweep };
 

@@ -15,6 +15,16 @@ export function describeMounts({ mounts = [] }: KeySettings): string[] {
   });
 }
 
+export function describeProject({ project, services = {} }: KeySettings, key: string): string[] {
+  const review = `The user reviews it with \`sandkeeper diff\` and takes it with \`sandkeeper apply\`, for the key ${JSON.stringify(key)}.`;
+  const copy = `/workspace is a private copy of the user's ${JSON.stringify(basename(project ?? ''))}, without the files that git ignores.`;
+  const running = Object.entries(services).map(([name, { port }]) => (port ? `${name} (port ${port})` : name));
+  return [
+    ...(project ? [copy, review] : []),
+    ...(running.length > 0 ? [`These services are kept running: ${running.join(', ')}.`] : []),
+  ];
+}
+
 export function describeNetwork({ network, allowPrivate = [] }: KeySettings): string[] {
   if (network === false) return ['The sandbox has no network.'];
   const list = (hosts: readonly string[]): string =>

@@ -3,7 +3,7 @@ import type { Sandbox } from '../../index.js';
 import { fields, text, timeout } from '../../options/schema.js';
 import { contained } from '../../util/contain.js';
 import { within } from '../../util/timing.js';
-import { describeMounts, describeNetwork, settingsOf } from '../common/surroundings.js';
+import { describeMounts, describeNetwork, describeProject, settingsOf } from '../common/surroundings.js';
 import { Connection } from './connection.js';
 import { addExecTool } from './exec-tool.js';
 import { addFileTools } from './file-tools.js';
@@ -47,7 +47,12 @@ export class SandboxServer extends McpServer {
   /** Many clients never show a server's instructions to the model, but all show it the tools. */
   override async connect(transport: Transport): Promise<void> {
     const settings = (await within(SETTINGS_WITHIN_MS, settingsOf(this.#box))) ?? {};
-    const sentences = [this.#execDescription, ...describeMounts(settings), ...describeNetwork(settings)];
+    const sentences = [
+      this.#execDescription,
+      ...describeProject(settings, this.#box.key),
+      ...describeMounts(settings),
+      ...describeNetwork(settings),
+    ];
     this.#exec.update({ description: sentences.join(' ') });
     await super.connect(transport);
   }

@@ -26,10 +26,12 @@ type StartRequest struct {
 }
 
 // Start returns once the job has begun.
-func Start(call *wire.Call, request StartRequest) (any, error) {
+func Start(call *wire.Call, request StartRequest) (any, error) { return nil, launch(call, request) }
+
+func launch(ctx context.Context, request StartRequest) error {
 	output, outputEnd, err := sys.PipeFrom()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	null, _ := sys.OpenFd(os.DevNull, syscall.O_RDONLY)
 	streams := shell.Streams{Input: null, Output: outputEnd, Errors: outputEnd, Others: map[int]int{spareDescriptor: output.Fd}}
@@ -37,20 +39,20 @@ func Start(call *wire.Call, request StartRequest) (any, error) {
 	_, _ = syscall.Close(null), syscall.Close(outputEnd)
 	if err != nil {
 		output.Close()
-		return nil, err
+		return err
 	}
 	defer started.Close()
 	running := &job{id: request.ID, title: request.Title, leader: started.Token, output: output}
 	if err := running.writeRecord(); err != nil {
 		output.Close()
 		sys.Remove(request.ID.path(""))
-		return nil, err
+		return err
 	}
 	running.tend(started.Child)
 	// A job that has a record begins, whatever becomes of its host.
-	_, _ = started.Begin(context.WithoutCancel(call), request.Request, false)
+	_, _ = started.Begin(context.WithoutCancel(ctx), request.Request, false)
 	dropOldRecords(request.ID)
-	return nil, nil
+	return nil
 }
 
 // List notes each job.
@@ -59,9 +61,11 @@ func List(call *wire.Call, _ struct{}) (any, error) {
 		Named
 		Status
 		Title string `json:"title"`
+		// Failures are a service's failed starts in a row.
+		Failures int `json:"failures"`
 	}
 	for _, id := range records() {
-		if err := call.Note(summary{Named{id}, id.status(), id.read("title")}); err != nil {
+		if err := call.Note(summary{Named{id}, id.status(), id.read("title"), id.failures()}); err != nil {
 			return nil, err
 		}
 	}
@@ -73,6 +77,7 @@ func StatusOf(_ *wire.Call, job Named) (any, error) { return job.ID.status(), ni
 
 // Kill gives the Status once the job and all that it started are dead.
 func Kill(_ *wire.Call, job Named) (any, error) {
+	stopRestarting(job.ID)
 	end(job.ID.mark(), []record{job.ID})
 	return job.ID.status(), nil
 }
@@ -86,6 +91,7 @@ func EndAll() []record {
 			ids = append(ids, running.id)
 		}
 	}
+	stopRestarting(ids...)
 	return end(allJobsMark(), slices.DeleteFunc(ids, func(id record) bool { return !id.isRunning() }))
 }
 

@@ -63,7 +63,7 @@ func (id record) status() Status {
 }
 
 func dropOldRecords(newest record) {
-	ended := slices.DeleteFunc(records(), func(id record) bool { return id == newest || id.isRunning() })
+	ended := slices.DeleteFunc(records(), func(id record) bool { return id == newest || id.isService() || id.isRunning() })
 	for _, id := range ended[:max(len(ended)-keptEnded, 0)] {
 		sys.Remove(id.path(""))
 	}

@@ -24,6 +24,7 @@ type job struct {
 	id     record
 	title  string
 	leader proc.Token
+	child  *proc.Child
 	output *sys.File
 	done   chan struct{}
 
@@ -83,7 +84,7 @@ func (running *job) keep(bytes []byte) {
 
 // tend keeps the log until the job's end. Without a child, which only its own agent has, the exit code is lost.
 func (running *job) tend(child *proc.Child) {
-	running.log, running.done = openLog(running.id), make(chan struct{})
+	running.child, running.log, running.done = child, openLog(running.id), make(chan struct{})
 	tended.Lock()
 	tended.byID[running.id] = running
 	tended.Unlock()

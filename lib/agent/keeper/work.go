@@ -3,6 +3,7 @@ package keeper
 import (
 	"os"
 
+	"sandkeeper/agent/jobs"
 	"sandkeeper/agent/places"
 	"sandkeeper/agent/proc"
 )
@@ -35,6 +36,7 @@ func (work *userWork) look() (isBusy, isUnsure bool) {
 	for _, process := range processes {
 		agents[process.Pid] = process.IsAgent()
 	}
+	isService := jobs.ServiceTest()
 	earlier := work.visitors
 	work.visitors = map[proc.Token]bool{}
 	for _, process := range processes {
@@ -42,9 +44,10 @@ func (work *userWork) look() (isBusy, isUnsure bool) {
 		case agents[process.Pid] || work.services[process.Token]:
 		case places.HostMark != "":
 			isBusy = isBusy || process.Started >= work.since &&
-				proc.Carries(process.Pid, "_SANDKEEPER_HOST="+places.HostMark) && proc.Carries(process.Pid, proc.CommandMark(""))
+				proc.Carries(process.Pid, "_SANDKEEPER_HOST="+places.HostMark) && proc.Carries(process.Pid, proc.CommandMark("")) &&
+				!isService(process)
 		case process.Parent == 1 || agents[process.Parent]:
-			isBusy = true
+			isBusy = isBusy || !isService(process)
 		case process.Parent == 0:
 			work.visitors[process.Token] = true
 			isBusy = isBusy || earlier[process.Token]

@@ -12,6 +12,7 @@ import (
 	"sandkeeper/agent/keeper"
 	"sandkeeper/agent/places"
 	"sandkeeper/agent/ports"
+	"sandkeeper/agent/project"
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/sys"
@@ -46,6 +47,7 @@ func (s *session) handlers() wire.Handlers {
 		"resize": wire.Handle(s.commands.Resize),
 
 		"job.start":  wire.Handle(jobs.Start),
+		"job.serve":  wire.Handle(jobs.Serve),
 		"job.list":   wire.Handle(jobs.List),
 		"job.status": wire.Handle(jobs.StatusOf),
 		"job.kill":   wire.Handle(jobs.Kill),
@@ -69,6 +71,13 @@ func (s *session) handlers() wire.Handlers {
 		"file.download": files.Download,
 		"file.watch":    files.Watch,
 		"file.bare":     wire.Handle(files.AreBare),
+
+		"file.project.lock":  project.Lock,
+		"file.project.write": project.Write,
+		"file.project.scan":  project.Scan,
+		"file.project.enter": project.Enter,
+		"file.project.read":  project.Read,
+		"file.project.list":  project.List,
 
 		"inspect":   wire.Handle(inspect),
 		"interrupt": wire.Handle(func(*wire.Call, struct{}) (any, error) { return s.commands.InterruptOthers(), nil }),

@@ -1,5 +1,6 @@
 import type { Backend } from '../../contract/backend.js';
 import { bestRoute } from './best-route.js';
+import { build } from './build.js';
 import { cliRoute } from './cli-route.js';
 import { Client } from './client.js';
 import { removeLeftoverHelpers } from './contents/helper.js';
@@ -83,6 +84,10 @@ export function createBackend(
     hasImage: async (image, signal) => (await route.inspectImage(image, signal)) !== undefined,
     diskUse: (container, signal) => diskUse(route, container, signal),
     withMovedTag: (containers, signal) => withMovedTag(route, containers, signal),
+    builder: {
+      idOf: async (image, signal) => (await route.inspectImage(image, signal))?.id,
+      build: (...args) => build(engine, ...args),
+    },
     spares: {
       rename: (container, newName, signal) => route.rename(container, newName, signal),
       watchForDeath: () => watchForDeath(client),

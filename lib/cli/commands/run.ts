@@ -1,7 +1,7 @@
 import { fstatSync, statSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import type { Command } from 'commander';
-import type { Sandbox } from '../../contract/api.js';
+import type { Sandbox, SpawnOptions } from '../../contract/api.js';
 import type { ExecResult } from '../../contract/results.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { invalid } from '../../options/schema.js';
@@ -13,7 +13,7 @@ import { printError, printJson, printWarning } from '../output/print.js';
 import { addRetentionOptions } from '../retention.js';
 import { addSandboxOptions } from '../sandbox-flags.js';
 import { OUR_FAILURE, stoppable } from '../stoppable.js';
-import { runShell } from '../terminal.js';
+import { runInTerminal } from '../terminal.js';
 import { checkDenials, optionsFor, type SandboxFlags } from '../using.js';
 
 const TIMED_OUT = 124;
@@ -26,6 +26,7 @@ interface RunFlags extends SandboxFlags {
   shell?: string;
   stdin: boolean;
   json?: boolean;
+  tty?: boolean;
 }
 
 const RECREATED = {
@@ -62,6 +63,7 @@ function standardInput(): Readable | undefined {
 async function run(key: string, words: readonly string[], flags: RunFlags): Promise<number> {
   if (words.length === 0) throw invalid('There is no command to run. Write it after "--".');
   if (flags.timeout === 0) throw invalid('--timeout must be above 0. For no limit, write "never".');
+  if (flags.tty) return runWithTerminal(key, words.map(quote).join(' '), flags);
   const options = await optionsFor(flags);
 
   return stoppable((signal) =>
@@ -83,15 +85,27 @@ async function run(key: string, words: readonly string[], flags: RunFlags): Prom
   );
 }
 
-async function shell(key: string, flags: SandboxFlags): Promise<number> {
-  if (!process.stdin.isTTY || !process.stdout.isTTY)
-    throw invalid('shell needs a terminal. To run a script, use: sandkeeper run KEY -- sh <script');
+const hasTerminal = (): boolean => process.stdin.isTTY && process.stdout.isTTY;
+
+function runWithTerminal(key: string, command: string, flags: RunFlags): Promise<number> {
+  if (flags.json || !flags.stdin || flags.timeout !== undefined)
+    throw invalid('-t runs until the program ends, on this terminal. Drop --json, --no-stdin and --timeout.');
+  if (!hasTerminal()) throw invalid('-t needs a terminal. Drop it to run the command with pipes.');
+  return inTerminal(key, flags, command, { cwd: flags.cwd, shell: flags.shell });
+}
+
+function shell(key: string, flags: SandboxFlags): Promise<number> {
+  if (!hasTerminal()) throw invalid('shell needs a terminal. To run a script, use: sandkeeper run KEY -- sh <script');
+  return inTerminal(key, flags);
+}
+
+async function inTerminal(key: string, flags: SandboxFlags, command?: string, call?: SpawnOptions): Promise<number> {
   const options = await optionsFor(flags);
   return stoppable((signal) =>
     withSupervisor(options, async (supervisor) => {
       const box = supervisor.sandbox(key);
       await checkDenials(box, flags);
-      const { exitCode } = await runShell(box, signal);
+      const { exitCode } = await runInTerminal(box, signal, command, call);
       if (exitCode === null && !signal.aborted) printError(LOST);
       return exitCode ?? OUR_FAILURE;
     }),
@@ -124,6 +138,7 @@ export function addRun(program: Command): void {
     .option('--cwd <path>', 'the directory for this command')
     .option('--shell <name>', 'whose directory and variables to use (default: "default")')
     .option('-n, --no-stdin', 'leave stdin unread')
+    .option('-t, --tty', 'give the command this terminal, and no time limit')
     .option('--json', 'print the result as JSON, with the output in it')
     .showHelpAfterError('(write the command after "--": sandkeeper run KEY -- ls -l)')
     .on('beforeHelp', () => {

@@ -7,7 +7,7 @@ const NAMED_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\
 /** Controls, line separators, halves of a pair, and the marks that reverse the direction of text. */
 const UNSAFE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
-export type Colour = 'bold' | 'dim' | 'red' | 'green' | 'yellow';
+export type Colour = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 export type Cell = string | { text: string; colour: Colour | undefined };
 
 const codePoint = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -17,9 +17,9 @@ export function printable(text: string): string {
   return text.replace(UNSAFE, (character) => NAMED_ESCAPES[character] ?? codePoint(character));
 }
 
-const isTerminal = (stream: NodeJS.WriteStream): boolean => stream.isTTY === true && process.env.TERM !== 'dumb';
+export const isTerminal = (stream: NodeJS.WriteStream): boolean => stream.isTTY === true && process.env.TERM !== 'dumb';
 
-function paint(text: string, colour: Colour | undefined, stream: NodeJS.WriteStream): string {
+export function paint(text: string, colour: Colour | undefined, stream: NodeJS.WriteStream): string {
   return colour ? picocolors.createColors(stream.isTTY === true && stream.hasColors())[colour](text) : text;
 }
 

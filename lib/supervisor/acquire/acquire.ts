@@ -13,6 +13,7 @@ import { missingImage } from '../connect/errors.js';
 import { pickSpare } from '../pool/take.js';
 import type { Acquisition, Begin } from '../settings/acquisition.js';
 import { shortfalls } from '../settings/compare.js';
+import { checkNewProject } from '../settings/project.js';
 import { recall } from '../settings/recall.js';
 import { memoryAfter, refuseToGuess } from '../settings/record.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
@@ -128,6 +129,7 @@ async function attempt(
 ): Promise<Held | Setback | undefined> {
   const { acquisition } = progress;
   const { context, want } = acquisition;
+  if (entry.record === 'missing' && want.ifAbsent === 'create') await checkNewProject(want.config.spec, signal);
   const pending = await pendingFor(acquisition, entry, signal);
   const existing = await unlessAborted(find(acquisition, progress, entry, connector, signal), signal);
   const findings = { entry, isRolledBack: !!pending, needsPull: () => needsPull(acquisition, progress, signal) };
@@ -173,14 +175,24 @@ async function find(
 }
 
 function mayPull({ context, want }: Acquisition, setbacks: Progress['setbacks']): boolean {
-  return want.config.spec.pull !== 'never' && context.backend.pull !== undefined && !setbacks.includes('needs-pull');
+  const { pull, build } = want.config.spec;
+  return (
+    (build !== undefined || (pull !== 'never' && context.backend.pull !== undefined)) &&
+    !setbacks.includes('needs-pull')
+  );
+}
+
+/** A build takes a pull's place, and itself finds out whether there is anything to do. */
+function pullsFirst({ want }: Acquisition): boolean {
+  const { pull, build } = want.config.spec;
+  return build ? !want.needsOnlyFiles : pull === 'always';
 }
 
 /** A backend that can't say whether it has the image finds out only as it creates. */
 async function needsPull(acquisition: Acquisition, { setbacks }: Progress, signal: AbortSignal): Promise<boolean> {
-  const { image, pull } = acquisition.want.config.spec;
+  const { image } = acquisition.want.config.spec;
   const canPull = mayPull(acquisition, setbacks);
-  if (pull === 'always' && canPull) return true;
+  if (pullsFirst(acquisition) && canPull) return true;
   if ((await acquisition.context.backend.hasImage?.(image, signal)) !== false) return false;
   if (!canPull) throw missingImage(image);
   return true;
@@ -194,9 +206,10 @@ async function create(
   signal: AbortSignal,
 ): Promise<Held | Setback> {
   const { context, key, want } = acquisition;
-  const { image, pull } = want.config.spec;
+  const { image } = want.config.spec;
   const canPull = mayPull(acquisition, setbacks);
-  const announceCreated = (held: Held, how = ''): Held => {
+  const announceCreated = async (held: Held, how = ''): Promise<Held> => {
+    if (!entry.data && !pending) await want.onNewData(held, want);
     const why = predecessor ? 'the last one was lost or replaced' : 'the key had no container';
     context.emit({ type: 'created', key, container: held.container.name, reason: why + how });
     return held;
@@ -207,7 +220,7 @@ async function create(
   const taken = spare && (await createFromSpare(acquisition, spare, entry, signal));
   if (typeof taken === 'object') return announceCreated(taken, ', and a spare was ready');
   if (taken === 'conflict') return nameTaken();
-  if (pull === 'always' && canPull) return { name: 'needs-pull' };
+  if (pullsFirst(acquisition) && canPull) return { name: 'needs-pull' };
 
   const circumstances = { entry, replaces, isRetry: setbacks.includes('died-young'), image: await pending?.image() };
   const made = await createSandbox(acquisition, circumstances, signal);

@@ -6,6 +6,7 @@ import { Line, type LineOptions } from '../../link/line.js';
 import { Looks } from '../../link/looks.js';
 import { PortLink } from '../../link/ports/ports.js';
 import { startProcess } from '../../link/process.js';
+import { ProjectLink } from '../../link/project.js';
 import { RefusalWatch } from '../../link/refusal-watch.js';
 import type { Request } from '../../link/request.js';
 import { FORMAT } from '../../policy/format.js';
@@ -78,6 +79,7 @@ export async function connect(
     jobs: new Jobs(line),
     looks: new Looks(line),
     ports: new PortLink(line),
+    project: new ProjectLink(line),
     get isClosed() {
       return line.isClosed;
     },

@@ -2,6 +2,7 @@ import type { ExecOptions, Job, Sandbox, SpawnOptions, StartOptions } from '../.
 import type { Files } from '../../contract/files.js';
 import type { Ports } from '../../contract/ports.js';
 import type { SandboxProcess } from '../../contract/processes.js';
+import type { Project } from '../../contract/project.js';
 import type {
   DestroyReport,
   ExecResult,
@@ -19,6 +20,7 @@ import { filesOf, readWholeFile, writeWholeFile } from '../files/calls.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import type { KeyWorker } from '../key/worker.js';
 import { portsOf } from '../ports/calls.js';
+import { projectOf } from '../project/calls.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
 import type { Access } from '../settings/want.js';
 import type { Context } from '../shared/context.js';
@@ -38,6 +40,7 @@ export class SandboxHandle implements Sandbox {
   readonly key: string;
   readonly files: Files;
   readonly ports: Ports;
+  readonly project: Project;
   readonly #reach: Reach;
   readonly #context: Context;
   readonly #access: Access;
@@ -49,6 +52,7 @@ export class SandboxHandle implements Sandbox {
     this.#reach = reach;
     this.files = filesOf(reach);
     this.ports = portsOf(reach);
+    this.project = projectOf(reach);
     this.key = key;
     this.#context = context;
     this.#access = access;

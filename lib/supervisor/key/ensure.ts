@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SandboxError } from '../../contract/errors.js';
-import { CERTIFICATE, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
+import { HOST_FACTS } from '../../policy/fingerprint.js';
 import { type Observed, plan } from '../../policy/plan.js';
 import { unlessAborted } from '../../util/abort.js';
 import { type Acquired, acquire } from '../acquire/acquire.js';
@@ -74,7 +74,7 @@ async function serves(hold: Hold, held: Held, acquisition: Acquisition, begin: B
   // What depends on the host's files is looked at once for each hold.
   const changed = held.isCompared
     ? differences(context, config, config.fingerprint, container, held.memory.remembered).filter(
-        (name) => name !== OPTIONAL_MOUNTS && name !== CERTIFICATE,
+        (name) => !HOST_FACTS.includes(name),
       )
     : differences(context, config, (await acquisition.checkHost()).fingerprint, container, held.memory.remembered);
   if (changed.length > 0 && !held.isCompared && hold.lifetime === 'persistent' && !want.isBusy()) {

@@ -231,6 +231,7 @@ export class KeyWorker {
     const want: Want = {
       ...{ ...access, signal: call.signal, endPull: call.endPull, endCreate: call.endCreate },
       takePlace: () => this.#places.take(this, access.purpose),
+      onNewData: (...args) => this.#hooks.onNewData(this.hold, ...args),
       isBusy: () => this.#lasting > 0 || this.#inFlight.isAnyAdmittedBut(call),
     };
     const held = await this.hold.change(() => ensureHeld(this.hold, want, this.#hooks)).finally(this.#hooks.onProgress);

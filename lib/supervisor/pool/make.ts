@@ -44,8 +44,9 @@ export async function makeSpare(
     });
     const create = (): Promise<Container | 'conflict' | 'no-image'> =>
       whenAdmitted(creators, closing, () => context.containers.create(request, signal));
-    let made = spec.pull === 'always' ? 'no-image' : await create();
-    if (made === 'no-image' && spec.pull !== 'never') made = await pulls.wait(NO_KEY, spec, closing).then(create);
+    let made = spec.pull === 'always' || spec.build ? 'no-image' : await create();
+    if (made === 'no-image' && (spec.pull !== 'never' || spec.build))
+      made = await pulls.wait(NO_KEY, spec, closing).then(create);
     if (typeof made === 'string') throw missingImage(spec.image);
     container = made;
     onCreated(container);

@@ -1,6 +1,6 @@
 import type { Container } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
-import { CERTIFICATE, changedSettings, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
+import { changedSettings, HOST_FACTS } from '../../policy/fingerprint.js';
 import { containerName, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import { labelledFor } from '../../policy/spares.js';
 import type { Acquisition } from '../settings/acquisition.js';
@@ -18,7 +18,7 @@ export async function pickSpare({ context, want, checkHost }: Acquisition, entry
   for (const spare of context.shelf.spares) {
     const changed = changedSettings(fingerprint, spare.container.labels);
     if (changed.length === 0 && context.shelf.take(spare)) return spare;
-    if (changed.every((name) => name === OPTIONAL_MOUNTS || name === CERTIFICATE)) context.shelf.onStale(spare);
+    if (changed.every((name) => HOST_FACTS.includes(name))) context.shelf.onStale(spare);
   }
   return undefined;
 }

@@ -3,9 +3,10 @@ import { codeOf, SandboxError } from '../../contract/errors.js';
 import type { Egress, Mount } from '../../contract/spec.js';
 import { throwIfShortage } from '../../host/shortage.js';
 import { CERTIFICATE_TARGET } from '../../policy/egress.js';
-import { CERTIFICATE, type Fingerprint, OPTIONAL_MOUNTS, withSettings } from '../../policy/fingerprint.js';
+import { CERTIFICATE, type Fingerprint, OPTIONAL_MOUNTS, RECIPE, withSettings } from '../../policy/fingerprint.js';
 import type { Context } from '../shared/context.js';
 import { gitFaultOf } from './git-mounts.js';
+import { recipeOf } from './project.js';
 import { probeProxy } from './proxy-probe.js';
 import type { SandboxConfig } from './sandbox-config.js';
 
@@ -77,6 +78,7 @@ export async function checkHost(
   const fingerprint = withSettings(config.fingerprint, context.store.identity().salt, {
     [OPTIONAL_MOUNTS]: optional.sort(),
     [CERTIFICATE]: certificate,
+    [RECIPE]: await recipeOf(config.spec),
   });
   return { mounts, fingerprint, gitFault: await gitFaultOf(mounts) };
 }

@@ -4,7 +4,7 @@ import type { Remembered } from '../../contract/settings.js';
 import { fromKeySettings, type Lacking } from '../../options/key-settings.js';
 import { UNSAID } from '../../options/network.js';
 import { defaultsOf, type GivenSpec, overlay } from '../../options/sandbox.js';
-import { CERTIFICATE, hashSettings, OPTIONAL_MOUNTS } from '../../policy/fingerprint.js';
+import { CERTIFICATE, hashSettings, OPTIONAL_MOUNTS, RECIPE } from '../../policy/fingerprint.js';
 import { keyId } from '../../policy/identity.js';
 import type { CredentialRule, Rules } from '../../policy/network-rules.js';
 import { rulesOf } from '../../policy/proxy-policy.js';
@@ -15,7 +15,11 @@ import type { Access } from './want.js';
 
 /** What a key keeps against a host that does not mention it. */
 const KEPT_UNLESS_SAID = ['image', 'network'];
-const PART_OF: Readonly<Record<string, string>> = { [OPTIONAL_MOUNTS]: 'mounts', [CERTIFICATE]: 'egress' };
+const PART_OF: Readonly<Record<string, string>> = {
+  [OPTIONAL_MOUNTS]: 'mounts',
+  [CERTIFICATE]: 'egress',
+  [RECIPE]: 'image',
+};
 
 function only<T>(map: Readonly<Record<string, T>>, isWanted: (name: string) => boolean): Record<string, T> {
   return Object.fromEntries(Object.entries(map).filter(([name]) => isWanted(name)));
@@ -43,7 +47,11 @@ function withKnownValues(rules: Rules, known: readonly CredentialRule[]): Rules 
 
 /** Nobody has said that a visitor's commands may see the host's variables, or go through a proxy of the visitor's. */
 export function visitorConfig(context: Context, own: GivenSpec, stored: GivenSpec = {}): SandboxConfig {
-  const { egress: _, ...given } = { ...own, ...stored, env: own.env ?? {}, forwardEnv: [], passthroughEnv: [] };
+  const {
+    egress: _,
+    build: __,
+    ...given
+  } = { ...own, ...stored, env: own.env ?? {}, forwardEnv: [], passthroughEnv: [] };
   return new SandboxConfig(context, { ...given, ...(typeof given.network === 'object' && { network: false }) });
 }
 
@@ -53,7 +61,7 @@ function combine(context: Context, key: string, { config, startFrom }: Access, k
 
   const addsToRecord = startFrom === 'record';
   const defaults = defaultsOf(own);
-  const isSaid = (name: string): boolean => name in own && !(name in defaults);
+  const isSaid = (name: string): boolean => (name === 'build' ? isSaid('image') : name in own && !(name in defaults));
   const isAddedTo = (name: string): boolean => addsToRecord && ['env', 'labels', 'network'].includes(name);
   // Of two defaults that a loader chose, today's wins.
   const isInherited = (name: string): boolean =>

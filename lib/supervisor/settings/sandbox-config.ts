@@ -14,6 +14,7 @@ import { parseOpening, proxiesIn } from '../../policy/public-network.js';
 import { variableHashes } from '../../policy/variables.js';
 import type { Context } from '../shared/context.js';
 import { chooseNetwork, type NetworkChoice } from './network-choice.js';
+import { checkProjectSettings, withBuiltImage } from './project.js';
 
 const BUNDLED_CA_WARNING =
   "--use-bundled-ca was taken out of NODE_OPTIONS: with it, Node would not trust the proxy's certificate.";
@@ -56,7 +57,8 @@ export class SandboxConfig {
   #fingerprint: Fingerprint | undefined;
   #proxyPolicy: ProxyPolicy | undefined;
 
-  constructor(context: Context, given: GivenSpec, heritage = NO_HERITAGE) {
+  constructor(context: Context, said: GivenSpec, heritage = NO_HERITAGE) {
+    const given = withBuiltImage(said);
     const { backend } = context;
     this.#context = context;
     this.given = given;
@@ -67,6 +69,7 @@ export class SandboxConfig {
     this.network = chooseNetwork(backend, isSaid || asked !== 'public' ? asked : undefined, given.egress);
     const forBackend = { ...others, ...(network !== undefined && { network: this.network.forBackend }) };
     this.spec = { ...DEFAULT_SPEC, ...others, network: this.network.forBackend };
+    checkProjectSettings(this.spec, backend);
     this.#backendWarnings = [...this.network.warnings, ...(backend.checkSpec?.(this.spec, forBackend) ?? [])];
     const refused = unhonoured(backend.capabilities, forBackend);
     if (refused.length > 0) {

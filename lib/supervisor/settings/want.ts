@@ -1,4 +1,5 @@
 import type { SupervisorOptions } from '../../contract/api.js';
+import type { Held } from '../shared/held.js';
 import type { SandboxConfig } from './sandbox-config.js';
 
 /** On what terms a call takes the key's container. */
@@ -15,6 +16,8 @@ export interface Access {
   ifAbsent: 'create' | 'refuse' | 'leave';
   /** A look takes no other sandbox's place under `maxSandboxes`. */
   purpose: 'use' | 'look';
+  /** It runs no command, so it waits for no setup, no service and no newer build. */
+  needsOnlyFiles?: boolean;
 }
 
 export interface Cancellation {
@@ -28,6 +31,8 @@ export interface Cancellation {
 
 export interface Want extends Access, Cancellation {
   takePlace(): Promise<void>;
+  /** Under the key's lock: a container has been made for a key that had no data. Never rejects. */
+  onNewData(held: Held, want: Want): Promise<void>;
   /** Whether another of this process's calls is running in the container. */
   isBusy(): boolean;
 }

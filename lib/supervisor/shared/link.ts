@@ -3,10 +3,11 @@ import type { SandboxProcess, TerminalSize } from '../../contract/processes.js';
 import type { Mount, Retention, Spec } from '../../contract/spec.js';
 import type { Ending, Run } from '../../link/command.js';
 import type { FileLink } from '../../link/files/files.js';
-import type { Jobs } from '../../link/jobs.js';
+import { isServiceId, type Jobs } from '../../link/jobs.js';
 import type { GraceSeconds } from '../../link/line.js';
 import type { Looks } from '../../link/looks.js';
 import type { PortLink } from '../../link/ports/ports.js';
+import type { ProjectLink } from '../../link/project.js';
 import type { Request } from '../../link/request.js';
 import type { Endpoint } from '../../policy/network-rules.js';
 
@@ -26,6 +27,7 @@ export interface Link {
   readonly jobs: Jobs;
   readonly looks: Looks;
   readonly ports: PortLink;
+  readonly project: ProjectLink;
   readonly isClosed: boolean;
   /** Whether or not it answers. */
   readonly isConnected: boolean;
@@ -79,6 +81,7 @@ export interface LinkOpener {
   [OPEN_LINK]?(name: string, signal: AbortSignal): Promise<Link>;
 }
 
+/** A service does not count. */
 export async function hasRunningJob(link: Link, signal: AbortSignal): Promise<boolean> {
-  return (await link.jobs.list(signal)).some(({ state }) => state === 'running');
+  return (await link.jobs.list(signal)).some(({ id, state }) => state === 'running' && !isServiceId(id));
 }

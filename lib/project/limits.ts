@@ -1,0 +1,52 @@
+import { SandboxError } from '../contract/errors.js';
+import { formatBytes, MEBIBYTE } from '../util/sizes.js';
+
+/** Of a project, and of what one look at the sandbox may name. */
+export const MAX_FILES = 250_000;
+export const MAX_PROJECT_BYTES = 4096 * MEBIBYTE;
+/** Of the old and new contents of all changed files, which are held in memory. */
+export const MAX_CHANGED_BYTES = 256 * MEBIBYTE;
+export const MAX_PATCH_BYTES = 64 * MEBIBYTE;
+/** Of all the paths in one listing. */
+export const MAX_NAME_BYTES = 32 * MEBIBYTE;
+
+/** Counts what is about to be taken in, and throws once it is too much. */
+export class Budget {
+  readonly #most: number;
+  readonly #complaint: string;
+  #spent = 0;
+
+  constructor(most: number, complaint: string) {
+    [this.#most, this.#complaint] = [most, complaint];
+  }
+
+  spend(amount: number): void {
+    this.#spent += amount;
+    if (this.#spent > this.#most) throw new SandboxError('LIMIT_REACHED', this.#complaint);
+  }
+}
+
+const IGNORE = 'Add what does not belong to the project to .gitignore';
+
+export const projectBudgets = (root: string): { files: Budget; bytes: Budget } => ({
+  files: new Budget(MAX_FILES, `The project ${root} is too large, with over ${MAX_FILES} files. ${IGNORE}.`),
+  bytes: new Budget(
+    MAX_PROJECT_BYTES,
+    `The project ${root} is too large, with over ${formatBytes(MAX_PROJECT_BYTES)} in its files and history. ${IGNORE}, or use a shallow clone.`,
+  ),
+});
+
+export const contentBudget = (): Budget =>
+  new Budget(
+    MAX_CHANGED_BYTES,
+    `The changed files are too large, with over ${formatBytes(MAX_CHANGED_BYTES)} in their old and new contents. ${IGNORE}, and move large files with \`sandkeeper cp\`.`,
+  );
+
+/** Every name counts as this long at least, which bounds their number too. */
+const LEAST_NAME_BYTES = MAX_NAME_BYTES / MAX_FILES;
+
+/** Returns the function to give each path that the sandbox names. */
+export function nameCounter(): (path: string) => void {
+  const budget = new Budget(MAX_NAME_BYTES, `The project's copy has too many changed files. ${IGNORE}.`);
+  return (path) => budget.spend(Math.max(path.length, Math.floor(LEAST_NAME_BYTES)));
+}

@@ -1,0 +1,11 @@
+// The paths that an apply has taken into the baseline. A branch needs them too, though they are no longer changes.
+import { MAX_FILES } from '../limits.js';
+import type { Remote } from './remote.js';
+
+export const appliedPaths = async (remote: Remote): Promise<string[]> =>
+  (await remote.stored('applied')).split('\0', MAX_FILES).filter(Boolean);
+
+export async function addApplied(remote: Remote, paths: readonly string[]): Promise<void> {
+  if (paths.length > 0)
+    await remote.store('applied', [...new Set([...(await appliedPaths(remote)), ...paths])].join('\0'));
+}
