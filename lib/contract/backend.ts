@@ -131,10 +131,14 @@ export interface BackendWalls {
 }
 
 export interface BackendSpares {
-  /** Gives a running container another name, which is how a key takes it. */
-  rename(container: Container, name: string, signal: AbortSignal): Promise<'renamed' | 'conflict' | 'gone'>;
-  /** No I/O until the first `update`. */
-  watchForDeath(): DeathWatch;
+  /**
+   * Gives a running container another name, which is how a key takes it. `container` comes with the key's labels.
+   * `aliased`: it keeps its name, but has those labels now, without `sandkeeper.spare-of` and with the new name in
+   * `sandkeeper.alias`. `find` then knows it by that name too, and `create` refuses it.
+   */
+  rename(container: Container, name: string, signal: AbortSignal): Promise<'renamed' | 'aliased' | 'conflict' | 'gone'>;
+  /** No I/O until the first `update`. Without it, a dead host's spares wait for a sweep. */
+  watchForDeath?(): DeathWatch;
 }
 
 export interface BuildRequest extends Pick<Spec, 'image' | 'pull'> {

@@ -1,7 +1,7 @@
 import type { Holder, TrashEntry } from './results.js';
 import type { Remembered } from './settings.js';
 import type { StoredSnapshot } from './snapshots.js';
-import type { Retention } from './spec.js';
+import type { Retention, Spec } from './spec.js';
 
 export interface StoreContext {
   profile: string;
@@ -99,19 +99,21 @@ export interface SpareBinding {
 
 /** Each spare's storage, and which key has taken which spare. */
 export interface StoreSpares {
-  prepare(spare: SpareId, signal: AbortSignal): Promise<DataLocation>;
-  /** The spares that have storage, or a link to a key's. */
-  list(): Promise<SpareId[]>;
+  /** Resolves to the storage of a `disk` workspace. From here on, `ownerState` must show that the maker is alive. */
+  prepare(spare: SpareId, workspace: Spec['workspace'], signal: AbortSignal): Promise<DataLocation | undefined>;
+  /** Every spare that may have a container, storage, or a link to a key's. */
+  list(signal: AbortSignal): Promise<SpareId[]>;
   /** Makes the spare's storage the key's, and links it. A running container's mounts must follow. */
-  giveData(spare: SpareId, id: string): Promise<void>;
+  giveData(spare: SpareId, id: string, signal: AbortSignal): Promise<void>;
   /** Lets a container that starts again find the key's storage where the spare's was. It may be repeated. */
-  linkData(spare: SpareId, id: string): Promise<void>;
+  linkData?(spare: SpareId, id: string): Promise<void>;
   /** Deletes the spare's own storage, or the link to a key's; never the key's data. */
   dropData(spare: SpareId, signal: AbortSignal): Promise<void>;
-  bind(binding: SpareBinding, signal: AbortSignal): Promise<void>;
-  unbind(binding: SpareBinding): Promise<void>;
+  /** This and the next two are for a backend whose `rename` can't change labels. */
+  bind?(binding: SpareBinding, signal: AbortSignal): Promise<void>;
+  unbind?(binding: SpareBinding): Promise<void>;
   /** Those whose key's id and creation pass. Synchronous, so that an exit handler can finish a stop. */
-  bindings(passes: (id: string, creation: string) => boolean): SpareBinding[];
+  bindings?(passes: (id: string, creation: string) => boolean): SpareBinding[];
 }
 
 /** Each key's snapshots, which go to the trash and back with its data. Changes are made under the key's lock. */

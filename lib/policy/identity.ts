@@ -25,6 +25,7 @@ export const LABEL = {
   unenforced: 'sandkeeper.unenforced',
   network: 'sandkeeper.network',
   maker: 'sandkeeper.spare-of',
+  alias: 'sandkeeper.alias',
   replaced: 'sandkeeper.replaced',
   helper: 'sandkeeper.helper',
 } as const;
@@ -99,9 +100,11 @@ export function isNewerFormat({ labels }: Container): boolean {
 /**
  * A stranger's container that has our labels, as one does whose image was committed from a sandbox. Its name tells:
  * that is not inherited, and ours follows from the labels. A newer format may name its containers otherwise.
+ * An alias stands for the name on an engine that can't rename, and whose containers inherit no labels.
  */
 export function isImpostor(container: Container): boolean {
-  const { name, labels } = container;
+  const { labels } = container;
+  const name = labels[LABEL.alias] ?? container.name;
   const creation = lifetimeOf(container) === 'persistent' ? undefined : labels[LABEL.creation];
   return !isNewerFormat(container) && name !== containerName(labels[LABEL.scope] ?? '', keyOf(container), creation);
 }

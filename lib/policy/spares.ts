@@ -29,9 +29,9 @@ export function spareIdOf({ labels }: Container): SpareId | undefined {
   return isSpare ? { maker, creation } : undefined;
 }
 
-/** A key takes a spare by renaming it. */
+/** A key takes a spare by renaming it, or by giving it an alias. */
 export function isUntakenSpare({ name, labels }: Container): boolean {
-  return name === spareName(labels[LABEL.scope] ?? '', labels[LABEL.creation] ?? '');
+  return !(LABEL.alias in labels) && name === spareName(labels[LABEL.scope] ?? '', labels[LABEL.creation] ?? '');
 }
 
 /** A spare as it would be had it been created for the key. Its format stays its own. */

@@ -61,8 +61,8 @@ export class FileStore implements Store {
 
   readonly spares: StoreSpares = {
     prepare: (...args) => this.#use(({ spares }) => spares.prepare(...args)),
-    list: (...args) => this.#use(({ spares }) => spares.list(...args)),
-    giveData: (...args) => this.#use(({ spares }) => spares.giveData(...args)),
+    list: () => this.#use(({ spares }) => spares.list()),
+    giveData: (spare, id) => this.#use(({ spares }) => spares.giveData(spare, id)),
     linkData: (...args) => this.#use(({ spares }) => spares.linkData(...args)),
     dropData: (...args) => this.#use(({ spares }) => spares.dropData(...args)),
     bind: (...args) => this.#use(({ spares }) => spares.bind(...args)),

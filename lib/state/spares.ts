@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { lstat, mkdir, symlink } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { codeOf } from '../contract/errors.js';
+import type { Spec } from '../contract/spec.js';
 import type { DataLocation, SpareBinding, SpareId, StoreSpares } from '../contract/store.js';
 import { keyId } from '../policy/identity.js';
 import type { DataFolders } from './data.js';
@@ -31,10 +32,12 @@ export class Spares implements StoreSpares {
     this.#bindings = join(parts.root, 'taken');
   }
 
-  async prepare(spare: SpareId, signal: AbortSignal): Promise<DataLocation> {
+  /** A spare in memory has a folder too: that is how a sweep knows that there are spares to ask the engine about. */
+  async prepare(spare: SpareId, workspace: Spec['workspace'], signal: AbortSignal): Promise<DataLocation | undefined> {
     const { data, draft } = this.#parts;
     await mkdir(this.#folders, { recursive: true, mode: 0o700 });
-    return data.prepareAt(this.#pathOf(spare), await draft(signal));
+    const location = await data.prepareAt(this.#pathOf(spare), await draft(signal));
+    return workspace === 'disk' ? location : undefined;
   }
 
   async list(): Promise<SpareId[]> {

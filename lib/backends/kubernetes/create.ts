@@ -8,10 +8,12 @@ import { companionMetadata, companionsOf, DISPOSABLE, GATE, podManifest } from '
 import type { Pod } from './objects.js';
 import { labelsOf, toContainer } from './pods.js';
 import { remove } from './remove.js';
+import { isAliasTaken } from './spares.js';
 import { awaitStart, quoted } from './startup.js';
+import { withWorkdir } from './workdir/manifest.js';
 
 function submit(cluster: Cluster, creating: Creating, request: CreateRequest, signal: AbortSignal): Promise<Pod> {
-  const manifest = podManifest(request, cluster.settings);
+  const manifest = withWorkdir(podManifest(request, cluster.settings), request);
   return withSignals([signal], (submitting, cancel) => {
     creating.set(cancel, request.labels);
     return cluster.api
@@ -51,6 +53,7 @@ export async function create(
   request: CreateRequest,
   signal: AbortSignal,
 ): Promise<Container | 'conflict'> {
+  if (await isAliasTaken(cluster, request, signal)) return 'conflict';
   request.unwanted.throwIfAborted();
   let pod: Pod | undefined;
   try {

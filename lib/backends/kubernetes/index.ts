@@ -1,13 +1,14 @@
 import type { Backend } from '../../contract/backend.js';
 import { type Creating, openCluster } from './cluster.js';
-import { create } from './create.js';
 import { describe } from './describe.js';
 import { diagnose } from './diagnose.js';
 import { DEFAULTS, type KubernetesOptions, parseOptions } from './options.js';
 import { find, list } from './pods.js';
 import { remove, removeLeftovers, removeSync } from './remove.js';
 import { resize } from './resize.js';
+import { alias } from './spares.js';
 import { ClusterStore } from './store/cluster-store.js';
+import { WorkdirKeeper } from './workdir/create.js';
 
 const NETWORK_WARNING =
   'network: false makes a NetworkPolicy, and enforcing it is up to the cluster: without a network plugin that does, the sandbox keeps its network.';
@@ -18,6 +19,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
   const { runtimeClassName, nodeSelector = {}, annotations = {}, tolerations, reconnectMs } = cluster.settings;
   const { storageClassName, storageMb } = cluster.settings;
   const creating: Creating = new Map();
+  const keeper = new WorkdirKeeper(cluster, creating);
 
   return {
     name: 'kubernetes',
@@ -39,7 +41,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     createStore: (context) => new ClusterStore(cluster, context),
     list: (labels, signal) => list(cluster, labels, signal),
     find: (name, signal) => find(cluster, name, signal),
-    create: (request, signal) => create(cluster, creating, request, signal),
+    create: (request, signal) => keeper.create(request, signal),
     exec: (pod, script) => cluster.client.exec(pod, script),
     resume: async () => false,
     resize: (container, limits, signal) => resize(cluster, container, limits, signal),
@@ -47,6 +49,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     remove: (containers, force, signal) => remove(cluster, containers, force, signal),
     removeSync: (selectors, timeoutMs) => removeSync(cluster, creating, selectors, timeoutMs),
     removeLeftovers: (labels, dryRun, signal) => removeLeftovers(cluster, labels, dryRun, signal),
+    spares: { rename: (container, name, signal) => alias(cluster, container, name, signal) },
     diagnose: (signal) => diagnose(cluster, signal),
   };
 }

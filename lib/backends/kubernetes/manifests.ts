@@ -1,7 +1,7 @@
 import type { CreateRequest, Labels } from '../../contract/backend.js';
 import type { Spec } from '../../contract/spec.js';
 import { TRUST_PROGRAM } from '../../link/reach/programs.js';
-import { LABEL } from '../../policy/identity.js';
+import { digest, LABEL } from '../../policy/identity.js';
 import { addedCapabilities, dataFolders, RUN_DIRECTORY, tmpfsMounts } from '../../policy/layout.js';
 import { type Draft, fittingLabels, KINDS, type Pod, type Resource } from './objects.js';
 import type { ClusterSettings } from './options.js';
@@ -30,7 +30,8 @@ function splitEnv({ env }: CreateRequest): Record<'open' | 'secret', [string, st
 }
 
 /** Those of an earlier pod with the same name may not have been collected yet. */
-const companionName = ({ name, labels }: CreateRequest): string => `${name}-${labels[LABEL.creation]}`;
+const companionName = ({ name, labels }: CreateRequest): string =>
+  `${name}-${labels[LABEL.creation]}-${digest(4, labels[LABEL.workdir])}`;
 
 function resourcesOf({ cpus, memoryMb, diskMb }: Spec, settings: ClusterSettings): object {
   const wanted = { ...DEFAULT_REQUESTS, ...settings.requests };

@@ -56,6 +56,7 @@ export type Resources = Partial<
 
 export interface ContainerStatus {
   name: string;
+  imageID?: string;
   state?: ContainerState;
   resources?: Resources;
 }
@@ -80,6 +81,7 @@ export interface Objects extends Record<Resource, Stored> {
       phase?: string;
       conditions?: (Explained & { type: string; status: string; observedGeneration?: number })[];
       containerStatuses?: ContainerStatus[];
+      initContainerStatuses?: ContainerStatus[];
     };
   };
   events: Stored & Explained & { type?: string };

@@ -1,5 +1,6 @@
 import type { Container, Labels } from '../../contract/backend.js';
 import { isRecord } from '../../options/schema.js';
+import { LABEL } from '../../policy/identity.js';
 import type { Cluster } from './cluster.js';
 import { ALL_LABELS, CONTAINER } from './manifests.js';
 import {
@@ -23,7 +24,12 @@ export const sandboxOf = (pod: Pod): PodContainer | undefined =>
 export const statusOf = (pod: Pod): ContainerStatus | undefined =>
   pod.status?.containerStatuses?.find(({ name }) => name === CONTAINER);
 
-export const containerStateOf = (pod: Pod): ContainerState => statusOf(pod)?.state ?? {};
+/** While the sandbox waits for an init container that is stuck or has failed, that one's state says why. */
+export function containerStateOf(pod: Pod): ContainerState {
+  const own = statusOf(pod)?.state ?? {};
+  const before = own.waiting ? (pod.status?.initContainerStatuses ?? []) : [];
+  return before.find(({ state }) => state?.waiting || state?.terminated?.exitCode)?.state ?? own;
+}
 
 export function stateOf(pod: Pod): Container['state'] {
   const { running, terminated } = containerStateOf(pod);
@@ -66,7 +72,11 @@ export async function list({ api, clock }: Cluster, labels: Labels, signal: Abor
   return matching.map((pod) => toContainer(pod, now));
 }
 
-export async function find({ api, clock }: Cluster, name: string, signal: AbortSignal): Promise<Container | undefined> {
-  const pod = await api.get('pods', name, signal);
-  return pod && toContainer(pod, await clock.now(signal));
+export async function findByAlias(cluster: Cluster, name: string, signal: AbortSignal): Promise<Container | undefined> {
+  return (await list(cluster, { [LABEL.alias]: name }, signal))[0];
+}
+
+export async function find(cluster: Cluster, name: string, signal: AbortSignal): Promise<Container | undefined> {
+  const pod = await cluster.api.get('pods', name, signal);
+  return pod ? toContainer(pod, await cluster.clock.now(signal)) : findByAlias(cluster, name, signal);
 }

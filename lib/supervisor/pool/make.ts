@@ -34,12 +34,11 @@ export async function makeSpare(
   try {
     // The key that takes it is given the warnings.
     const hostCheck = await checkHost(context, config, () => {});
-    // A spare in memory has a folder too: that is how a sweep knows that there are spares to ask the engine about.
-    const data = await store.spares?.prepare(id, signal);
+    const data = await store.spares?.prepare(id, spec.workspace, signal);
     const request = createRequest(context, config, hostCheck, {
       name: spareName(scope, id.creation),
       labels: spareLabels(scope, settings.profile, id.maker),
-      data: spec.workspace === 'disk' ? data : undefined,
+      data,
       ...{ creation: id.creation, waitsLong: true, unwanted: closing, onPullProgress() {} },
     });
     const create = (): Promise<Container | 'conflict' | 'no-image'> =>

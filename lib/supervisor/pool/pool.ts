@@ -38,7 +38,7 @@ export class Pool {
     this.#context = context;
     this.#config = config;
     if (settings.poolSize > 0 && !(backend.spares && store.spares)) {
-      const message = `The ${backend.name} backend can't keep a pool of spares. Drop \`pool\` and call prewarm() early, or use docker().`;
+      const message = `The ${backend.name} backend can't keep a pool of spares. Drop \`pool\` and call prewarm() early, or use docker() or kubernetes().`;
       throw new SandboxError('UNSUPPORTED', message);
     }
     shelf.onGone = (spare) => {
@@ -135,7 +135,7 @@ export class Pool {
     const id = { maker: owner, creation: randomBytes(8).toString('hex') };
     // Watched before it exists, so that there is no moment at which this process's death would leave it.
     this.#names.add(this.#nameOf(id.creation));
-    this.#deathWatch ??= backend.spares?.watchForDeath();
+    this.#deathWatch ??= backend.spares?.watchForDeath?.();
     let created: Container | undefined;
     try {
       await this.#deathWatch?.update([...this.#names]);

@@ -42,10 +42,12 @@ export async function giveSpare(
     key,
     lifetimeOf(container) === 'persistent' ? undefined : creation,
   );
-  await store.spares?.bind({ key, creation, name }, context.signal);
-  const outcome = (await backend.spares?.rename(container, name, signal)) ?? 'gone';
-  if (outcome !== 'renamed') return outcome;
-  if (workspaceOf(container) === 'disk') await store.spares?.giveData(spare, entry.id);
-  link.assign(user, name);
-  return labelledFor(key, { ...container, name }, settings.profile);
+  await store.spares?.bind?.({ key, creation, name }, context.signal);
+  const labelled = labelledFor(key, container, settings.profile);
+  const outcome = (await backend.spares?.rename(labelled, name, signal)) ?? 'gone';
+  if (outcome === 'conflict' || outcome === 'gone') return outcome;
+  if (workspaceOf(container) === 'disk') await store.spares?.giveData(spare, entry.id, context.signal);
+  const given = outcome === 'renamed' ? { ...labelled, name } : labelled;
+  link.assign(user, given.name);
+  return given;
 }

@@ -16,8 +16,8 @@ export async function sweepSpares(
   const { spares } = store;
   if (!spares) return [];
   const isOrphan = async ({ maker }: SpareId): Promise<boolean> => (await store.ownerState(maker, signal)) !== 'alive';
-  const folders = await spares.list();
-  const bindings = spares.bindings(() => true);
+  const folders = await spares.list(signal);
+  const bindings = spares.bindings?.(() => true) ?? [];
   if (folders.length + bindings.length === 0) return [];
   const bound = new Set(bindings.map(({ creation }) => creation));
   const doneWith: SpareId[] = [];
@@ -40,7 +40,7 @@ export async function sweepSpares(
         .map(({ labels }) => labels[LABEL.creation]),
     );
     for (const spare of doneWith) if (!left.has(spare.creation)) await spares.dropData(spare, signal);
-    for (const binding of bindings) if (!left.has(binding.creation)) await spares.unbind(binding);
+    for (const binding of bindings) if (!left.has(binding.creation)) await spares.unbind?.(binding);
   }
   return removed.map(({ name }) => ({ id: SPARE_ID, what: `the spare ${name}` }));
 }

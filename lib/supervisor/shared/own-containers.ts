@@ -66,7 +66,7 @@ export class OwnContainers {
     const [binding] = this.#bindingsOf([container]);
     // Its taker may have died between moving the storage and linking it.
     if (spare && binding && workspaceOf(container) === 'disk')
-      await this.#store.spares?.linkData(spare, keyId(binding.key));
+      await this.#store.spares?.linkData?.(spare, keyId(binding.key));
     // It could not start without the folder that it mounts.
     await this.doors?.make(creationOf(container), false);
     return this.#backend.resume(container, signal);
@@ -107,7 +107,7 @@ export class OwnContainers {
     const { spares } = this.#store;
     for (const spare of removed.flatMap((container) => spareIdOf(container) ?? []))
       await spares?.dropData(spare, signal);
-    for (const binding of this.#bindingsOf(removed)) await spares?.unbind(binding);
+    for (const binding of this.#bindingsOf(removed)) await spares?.unbind?.(binding);
   }
 
   #scoped(labels: Labels): Labels {
@@ -119,12 +119,12 @@ export class OwnContainers {
   }
 
   #takenBy(id: string): SpareBinding[] {
-    return this.#store.spares?.bindings((other) => other === id) ?? [];
+    return this.#store.spares?.bindings?.((other) => other === id) ?? [];
   }
 
   #bindingsOf(containers: readonly Container[]): SpareBinding[] {
     const creations = new Set(containers.flatMap((container) => spareIdOf(container)?.creation ?? []));
-    return (creations.size > 0 && this.#store.spares?.bindings((_, creation) => creations.has(creation))) || [];
+    return (creations.size > 0 && this.#store.spares?.bindings?.((_, creation) => creations.has(creation))) || [];
   }
 
   #relabelled(containers: readonly Container[]): Container[] {

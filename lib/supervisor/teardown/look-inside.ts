@@ -1,6 +1,6 @@
 import type { Container } from '../../contract/backend.js';
 import { lookFromOutside } from '../../link/looks.js';
-import { workspaceOf } from '../../policy/identity.js';
+import { LABEL, workspaceOf } from '../../policy/identity.js';
 import { dataFolders } from '../../policy/layout.js';
 import { withDeadline } from '../../util/timing.js';
 import { wayInto } from '../connect/connect.js';
@@ -10,8 +10,9 @@ const LOOK_MS = 5000;
 const FOLDERS = dataFolders([]).map(({ target }) => target);
 
 function showsNoFile(context: Context, container: Container): Promise<boolean> {
+  const folders = [...FOLDERS, container.labels[LABEL.workdir] ?? []].flat();
   const look = async (signal: AbortSignal): Promise<boolean> =>
-    (await lookFromOutside(await wayInto(context, container), signal, (looks) => looks.areBare(FOLDERS, signal))) ===
+    (await lookFromOutside(await wayInto(context, container), signal, (looks) => looks.areBare(folders, signal))) ===
     true;
   return withDeadline(LOOK_MS, () => new Error('The sandbox did not answer.'), context.signal, look);
 }

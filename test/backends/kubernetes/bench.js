@@ -85,6 +85,22 @@ function reportSizes(cluster) {
   report('JSON of a pod, a claim and a record', `${sizes.join(', ')} kB`);
 }
 
+/** The calls include those of a refill that has begun by then. */
+async function reportPool(options) {
+  const supervisor = createSupervisor({ ...options, profile: 'pooled', pool: { size: 1 } });
+  const costs = [];
+  try {
+    for (let index = 0; index < 5; index++) {
+      await supervisor.warm();
+      costs.push(await cost(cluster, () => runTrue(supervisor.sandbox(`pooled-${index}`))));
+    }
+  } finally {
+    await supervisor.close();
+  }
+  const [ms, calls] = [median(costs.map(({ ms }) => ms)), median(costs.map(({ calls }) => calls))];
+  report('First command, from the pool', `${ms.toFixed(0)} ms, ${calls} API calls`);
+}
+
 async function measure(cluster, supervisor) {
   const boxes = Array.from({ length: SANDBOXES }, (_, index) => supervisor.sandbox(`chat-${index}`));
   const sample = boxes.slice(0, 5);
@@ -112,9 +128,11 @@ if (!cluster.private) throw new Error('The benchmark needs the audit log of a pr
 const load = loadavg()[0].toFixed(1);
 const { kubeconfig, context, namespace, images } = cluster;
 const backend = kubernetes({ kubeconfig, context, namespace });
-const supervisor = createSupervisor({ backend, sandbox: { image: images.bash }, reaper: false, exitHooks: false });
+const options = { backend, sandbox: { image: images.bash }, reaper: false, exitHooks: false };
+const supervisor = createSupervisor(options);
 const version = asAdmin(cluster, ['get', 'nodes', '--output=jsonpath={..kubeletVersion}']);
 console.log(
   `Kubernetes ${version}, Node ${process.version}, ${cpus().length} x ${cpus()[0].model}, load ${load}. Medians.`,
 );
+await reportPool(options);
 await measure(cluster, supervisor).finally(() => supervisor.close());

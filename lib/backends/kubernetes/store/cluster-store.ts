@@ -16,6 +16,7 @@ import { Locks } from './locks.js';
 import { Owners, type Roll } from './owners.js';
 import { heldIds, keyLabel, ownerLeaseName, Presence } from './presence.js';
 import { noteOf, Records, toRecord } from './records.js';
+import { ClusterSpares } from './spares.js';
 import { sweepIfDue } from './sweep-gate.js';
 import { type Volume, Volumes } from './volumes.js';
 
@@ -25,9 +26,11 @@ const SWEEP_LOCK = 'sweep';
 /** Leases and claims in the namespace, so that replicas with no shared disk agree. docs/kubernetes.md lists them. */
 export class ClusterStore implements Store {
   readonly isOpaque = true;
+  readonly spares: ClusterSpares;
 
   readonly #cluster: Cluster;
   readonly #scope: string;
+  readonly #owner: string;
   readonly #presence: Presence;
   readonly #owners: Owners;
   readonly #locks: Locks;
@@ -37,6 +40,7 @@ export class ClusterStore implements Store {
   constructor(cluster: Cluster, { profile, owner }: StoreContext) {
     this.#cluster = cluster;
     this.#scope = digest(24, 'kubernetes', profile);
+    this.#owner = owner;
     this.#presence = new Presence(cluster, this.#scope, owner);
     this.#owners = new Owners(cluster, owner);
     this.#locks = new Locks(this.#presence, owner, async (id, signal) => {
@@ -44,6 +48,8 @@ export class ClusterStore implements Store {
     });
     this.#records = new Records(cluster, this.#scope);
     this.#volumes = new Volumes(cluster, this.#scope);
+    const parts = { presence: this.#presence, records: this.#records, volumes: this.#volumes };
+    this.spares = new ClusterSpares({ cluster, scope: this.#scope, ...parts });
   }
 
   /** The namespace sets installs apart. Replicas share no secret that could be had without asking the cluster. */
@@ -151,6 +157,7 @@ export class ClusterStore implements Store {
     const deadline = performance.now() + timeoutMs;
     try {
       this.#volumes.trashSync(resetIds, timeoutMs);
+      this.spares.dropAllSync(this.#owner, deadline - performance.now());
       this.#presence.endSync(isClean, deadline - performance.now());
     } catch {}
   }

@@ -68,6 +68,11 @@ export class Presence {
     await unlessAborted(this.#publish(), signal);
   }
 
+  /** Makes sure that there is a Lease, though it may hold nothing. */
+  async announce(signal: AbortSignal): Promise<void> {
+    if (!this.#stored) await unlessAborted(this.#publish(), signal);
+  }
+
   async drop(claim: Claim, id: string): Promise<void> {
     if (this.#claims[claim].delete(id)) await this.#publish();
   }

@@ -10,7 +10,7 @@ import { type CallOptions, isAbsence, isRefusal } from '../connection/request.js
 import { isNewer, labelOf, type Objects, ownLabels, ROLE, selectorOf } from '../objects.js';
 import { ageOf, NOTE, noteOf } from './records.js';
 
-const CLAIMS = 'persistentvolumeclaims';
+export const CLAIMS = 'persistentvolumeclaims';
 const TRASHED_AT = 'sandkeeper.trashed-at';
 const TRASHED_BY = 'sandkeeper.trashed-by';
 
@@ -53,12 +53,25 @@ export class Volumes {
   async prepare(id: string, origin: { key: unknown }, signal: AbortSignal): Promise<DataLocation> {
     const [existing] = await this.list('data', id, signal);
     if (existing) return locationOf(existing);
+    const name = `sandkeeper-${id}-${randomBytes(6).toString('hex')}`;
+    const made = await this.make(name, 'data', { labels: { [LABEL.id]: id }, note: origin }, signal, this.#fenced(id));
+    this.#unused.set(id, made.token);
+    return made;
+  }
+
+  async make(
+    name: string,
+    role: string,
+    { labels, note }: { labels: Labels; note: object },
+    signal: AbortSignal,
+    options?: CallOptions,
+  ): Promise<DataLocation> {
     const { storageClassName, storageMb } = this.#cluster.settings;
     const draft = {
       metadata: {
-        name: `sandkeeper-${id}-${randomBytes(6).toString('hex')}`,
-        labels: { ...ownLabels(this.#scope, 'data'), [LABEL.id]: id },
-        annotations: { [NOTE]: JSON.stringify(origin) },
+        name,
+        labels: { ...ownLabels(this.#scope, role), ...labels },
+        annotations: { [NOTE]: JSON.stringify(note) },
       },
       spec: {
         accessModes: ['ReadWriteOnce'],
@@ -67,9 +80,7 @@ export class Volumes {
       },
     };
     try {
-      const made = await this.#cluster.api.create(CLAIMS, draft, signal, this.#fenced(id));
-      this.#unused.set(id, made.metadata.uid);
-      return locationOf(made);
+      return locationOf(await this.#cluster.api.create(CLAIMS, draft, signal, options));
     } catch (error) {
       if (!isRefusal(error, 'Forbidden', 'Invalid')) throw error;
       throw new SandboxError(
