@@ -1,7 +1,9 @@
+import ipaddr from 'ipaddr.js';
 import type { Egress } from '../contract/spec.js';
+import { HOST_ALIAS } from './egress.js';
 import { decide } from './network-decision.js';
 import { type Endpoint, isAddress, type Rules } from './network-rules.js';
-import { type Opening, refusalUnderPublic } from './public-network.js';
+import { CLOSED_IPV4, CLOSED_IPV6, notPublic, type Opening, rangeOf } from './public-network.js';
 
 /** What the host's proxy lets one sandbox reach, and by which way. */
 export interface ProxyPolicy {
@@ -18,6 +20,28 @@ const SSH_PORT = 22;
 const MOST_PORTS = 32;
 
 export const rulesOf = ({ reach }: ProxyPolicy): Rules => (typeof reach === 'object' ? reach : NO_RULES);
+
+function isInRanges(address: string, ranges: readonly string[]): boolean {
+  const parsed = ipaddr.parse(address);
+  return ranges
+    .map((range) => ipaddr.parseCIDR(range))
+    .some((range) => range[0].kind() === parsed.kind() && parsed.match(range));
+}
+
+/** Why the host's proxy refuses this under `'public'`, if it does. `own` has this machine's addresses, as ranges. */
+function refusalUnderPublic(
+  open: readonly Opening[],
+  own: readonly string[],
+  target: Endpoint,
+  address: string | undefined,
+): string | undefined {
+  const onPort = open.filter(({ port = target.port }) => port === target.port);
+  if (onPort.some(({ host }) => host === target.host)) return undefined;
+  if (target.host === HOST_ALIAS) return notPublic(target);
+  if (!address || isInRanges(address, onPort.filter(({ bits }) => bits !== undefined).map(rangeOf))) return undefined;
+  // The proxy is on the host, so that loopback is the host's too.
+  return isInRanges(address, [...CLOSED_IPV4, ...CLOSED_IPV6, '::/96', ...own]) ? notPublic(target) : undefined;
+}
 
 /** Undefined if it is allowed. Without `resolved`, it says whether the name may even be looked up. */
 export function refusalOf(

@@ -1,6 +1,4 @@
 // What `network: 'public'` means, for the fence and the proxy alike.
-import { BlockList, isIP } from 'node:net';
-import { HOST_ALIAS } from './egress.js';
 import { canonicalHost, type Endpoint, formatRule, isAddress, parseRule, type Rule } from './network-rules.js';
 
 export const CLOSED_IPV4 = [
@@ -35,26 +33,18 @@ export interface Opening extends Rule {
 
 export function parseOpening(text: string): Opening | undefined {
   const [, before = text, digits, after = ''] = /^([^/]*)\/(\d{1,3})(\]?(?::\d+)?)$/.exec(text) ?? [];
-  const needsBrackets = isIP(before) === 6 && after !== '';
+  const needsBrackets = /^(?!\[).*:/.test(before) && after !== '';
   const rule = parseRule(needsBrackets ? `[${before}]${after}` : before + after);
   if (!rule || rule.host.startsWith('*')) return undefined;
   if (!isAddress(rule.host)) return digits ? undefined : rule;
-  const allBits = isIP(rule.host) === 4 ? 32 : 128;
+  const allBits = rule.host.includes(':') ? 128 : 32;
   const bits = Number(digits ?? allBits);
   // The URL standard would read 10/8 as 0.0.0.10/8.
-  const isSpelledOut = !digits || isIP(before.replace(/^\[|\]$/g, '')) === isIP(rule.host);
+  const isSpelledOut = !digits || allBits === 128 || before === rule.host;
   return bits <= allBits && isSpelledOut ? { ...rule, bits } : undefined;
 }
 
 export const rangeOf = ({ host, bits }: Opening): string => `${host}/${bits}`;
-
-export function isInRanges(address: string, ranges: readonly string[]): boolean {
-  const family = isIP(address) === 6 ? 'ipv6' : 'ipv4';
-  const list = new BlockList();
-  for (const [first = '', bits] of ranges.map((range) => range.split('/')))
-    if (isIP(first) === isIP(address)) list.addSubnet(first, Number(bits), family);
-  return list.check(address, family);
-}
 
 /** The places of the proxies that these variables name. */
 export function proxiesIn(variables: Readonly<Record<string, string>>): string[] {
@@ -72,18 +62,3 @@ export const notPublic = ({ host, port }: Endpoint): string => {
   const shown = formatRule({ host, port: port || undefined });
   return `${shown} is not on the public internet, so allowPrivate must name it`;
 };
-
-/** Why the host's proxy refuses this under `'public'`, if it does. `own` has this machine's addresses, as ranges. */
-export function refusalUnderPublic(
-  open: readonly Opening[],
-  own: readonly string[],
-  target: Endpoint,
-  address: string | undefined,
-): string | undefined {
-  const onPort = open.filter(({ port = target.port }) => port === target.port);
-  if (onPort.some(({ host }) => host === target.host)) return undefined;
-  if (target.host === HOST_ALIAS) return notPublic(target);
-  if (!address || isInRanges(address, onPort.filter(({ bits }) => bits !== undefined).map(rangeOf))) return undefined;
-  // The proxy is on the host, so that loopback is the host's too.
-  return isInRanges(address, [...CLOSED_IPV4, ...CLOSED_IPV6, '::/96', ...own]) ? notPublic(target) : undefined;
-}

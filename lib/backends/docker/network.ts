@@ -21,12 +21,12 @@ function needsAlias({ request: { spec }, settings }: Launch): boolean {
 
 /** The agent is the name server. Podman takes no `--dns` for a container with no network. */
 function proxiedArgs(launch: Launch): string[] {
-  const { request, settings, facts } = launch;
+  const { request, settings } = launch;
   const isMounted = [...request.mounts, ...settings.extraArgs.mounts].some(({ target }) => target === RESOLV_CONF);
   const file = request.agentFolder && !isMounted && join(request.agentFolder, NAME_SERVER_FILE);
   return [
     ...(file ? [managedMountArg(file, RESOLV_CONF, launch, true)] : []),
-    ...(facts.isPodman ? ['--sysctl=net.ipv4.ip_unprivileged_port_start=0'] : []),
+    '--sysctl=net.ipv4.ip_unprivileged_port_start=0',
   ];
 }
 

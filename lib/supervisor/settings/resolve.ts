@@ -7,7 +7,6 @@ import { defaultsOf, type GivenSpec, overlay } from '../../options/sandbox.js';
 import { CERTIFICATE, hashSettings, OPTIONAL_MOUNTS, RECIPE } from '../../policy/fingerprint.js';
 import { keyId } from '../../policy/identity.js';
 import type { CredentialRule, Rules } from '../../policy/network-rules.js';
-import { rulesOf } from '../../policy/proxy-policy.js';
 import type { Context } from '../shared/context.js';
 import { type Heritage, SandboxConfig } from './sandbox-config.js';
 import { ALL_UNKNOWN, RULES_UNKNOWN } from './unrecorded.js';
@@ -77,9 +76,9 @@ function combine(context: Context, key: string, { config, startFrom }: Access, k
   const given: GivenSpec = { ...overlay(stored.given, own), ...inherited };
   if (typeof own.network === 'object' && typeof stored.given.network === 'object' && addsToRecord)
     given.network = addRules(own.network, stored.given.network);
-  const latest = context.history.latestPolicy(keyId(key));
-  if (typeof given.network === 'object' && latest)
-    given.network = withKnownValues(given.network, rulesOf(latest).credentials);
+  const latest = context.history.latestPolicy(keyId(key))?.reach;
+  if (typeof given.network === 'object' && typeof latest === 'object')
+    given.network = withKnownValues(given.network, latest.credentials);
   if (unknown.includes('network')) given.network = false;
 
   const ownBackend = hashSettings(context.store.identity().salt, context.backend.settings);

@@ -135,41 +135,51 @@ describe('with no settings of its own', () => {
   });
 });
 
-/** A real Redis behind a port of the loopback. */
+/** Resolves to its socket. */
 async function startRedis({ dir }) {
   const path = join(dir, 'redis.sock');
   // Debian's package of tools has the server too, under another name.
-  const redis = spawn('redis-check-rdb', ['--port', '0', '--unixsocket', path, '--save', ''], {
-    argv0: 'redis-server',
-    cwd: dir,
-  });
+  const redis = spawn(
+    'redis-check-rdb',
+    ['--port', '0', '--unixsocket', path, '--unixsocketperm', '777', '--save', ''],
+    {
+      argv0: 'redis-server',
+      cwd: dir,
+    },
+  );
   onTestFinished(() => void redis.kill('SIGKILL'));
   await new Promise((resolve) => redis.stdout.on('data', (text) => /ready to accept/i.test(text) && resolve()));
-  return listen(createServer((socket) => socket.pipe(connect(path).on('error', () => {})).pipe(socket)));
+  return path;
 }
 
 test.each(allEngines)(
   "on $id, redis-cli reaches its server, though one of the sandbox's own has the same port",
   async (engine) => {
     const world = new World(engine);
-    const port = await startRedis(world);
-    const sandbox = {
-      image: imageWith(world, { programs: ['redis-cli'] }),
-      user: '1234:1234',
-      network: { allow: [`db.test:${port}`] },
-    };
-    const box = world.box(sandbox, { hostEnv: NO_HOST_PROXY });
-    await box.spawn(`nc -ll -p ${port} -e echo mine`);
+    world.giveToUser(world.dir);
+    // An ordinary user's host is in the engine's network, and so is what it is to reach.
+    const body = `const [dns, net] = await Promise.all([import('node:dns'), import('node:net')]);
+    const front = net.createServer((socket) => socket.pipe(net.connect('${await startRedis(world)}')).pipe(socket));
+    await new Promise((resolve) => front.unref().listen(0, '127.0.0.1', resolve));
+    dns.default.lookup = (name, options, done) => done(null, [{ address: '127.0.0.1', family: 4 }]);
+    const { port } = front.address();
+    const box = supervisor.sandbox('key', { network: { allow: ['db.test:' + port] } });
+    await box.spawn(\`nc -ll -p \${port} -e echo mine\`);
     await box.ports.wait(port);
-    expect(await printed(box, `redis-cli -h db.test -p ${port} incr count; nc 127.0.0.1 ${port} </dev/null`)).toBe(
-      '1\nmine',
-    );
+    return box.exec(\`redis-cli -h db.test -p \${port} incr count; nc 127.0.0.1 \${port} </dev/null\`);`;
+    const sandbox = { image: imageWith(world, { programs: ['redis-cli'] }), user: '1234:1234' };
+    expect(await world.inHost(body, { sandbox, hostEnv: NO_HOST_PROXY })).toMatchObject({
+      stdout: '1\nmine\n',
+      stderr: '',
+    });
   },
 );
 
 test("where connections can't be redirected, the agent listens for them, and a port in use is no wrong server", async () => {
   const world = new World(mainEngine);
-  const [free, taken] = [await startRedis(world), 7999];
+  const path = await startRedis(world);
+  const free = await listen(createServer((socket) => socket.pipe(connect(path).on('error', () => {})).pipe(socket)));
+  const taken = 7999;
   const binary = world.faultyBinary('[ "$1 $6" = "exec --privileged" ] && exit 1');
   const sandbox = {
     image: imageWith(world, { programs: ['redis-cli'] }),

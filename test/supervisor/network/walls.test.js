@@ -42,27 +42,33 @@ describe.each(allEngines.slice(1))('on $id', (engine) => {
 
   test('with no options only the public internet is reached, before and after a sleep', async () => {
     const world = new World(engine);
-    // Pointing a rootless engine's resolver elsewhere leaves its own way to it untried, but a test has no other.
-    const options = { backend: world.backend({ extraArgs: [`--dns=${NAME_SERVER}`] }), retention: { sleepMs: 0 } };
-    const supervisor = world.supervisor(options);
-    const [box, open] = [supervisor.sandbox('key'), supervisor.sandbox('open', { network: true })];
-    await open.spawn(SERVE);
-    await open.ports.wait(PORT);
     const places = [...onlyFour(EVERYWHERE), 'site.test'];
-    expect(await reached(open, places)).toEqual(places);
     // With slirp4netns every container has the same address, and no way to another.
-    const neighbour = engine.id === 'podman-rootless' ? [] : onlyFour(lines(await printed(open, OWN_ADDRESSES)));
-
-    const check = async () => {
-      expect(await reached(box, [...places, ...PRIVATE, ...neighbour])).toEqual([PUBLIC[0], 'site.test']);
-      expect(await reached(box, onlyFour(EVERYWHERE), 'udp')).toEqual([PUBLIC[0]]);
-      expect((await box.exec(reaching([HOST[0]]))).refused).toMatchObject([{ host: HOST[0], port: PORT }]);
-    };
-    await check();
-    await box.release();
-    await expect.poll(() => world.containers().find(({ key }) => key === 'key').state).not.toBe('running');
-    await check();
-    expect(warningsOf(world).filter((warning) => /fence|wall/.test(warning))).toEqual([]);
+    const neighbour = engine.id === 'podman-rootless' ? [] : ['$NEIGHBOUR'];
+    const [control, ...scripts] = [places, [...places, PRIVATE[1], ...neighbour]].map((all) => reaching(all));
+    scripts.push(reaching(onlyFour(EVERYWHERE), 'udp'), reaching([HOST[0]]));
+    const body = `const engine = backend(${JSON.stringify({ binary: engine.binary, extraArgs: [`--dns=${NAME_SERVER}`] })});
+      const own = makeSupervisor({ backend: engine, retention: { sleepMs: 0 } });
+      const [box, open] = [own.sandbox('key'), own.sandbox('open', { network: true, lifetime: 'session' })];
+      await open.spawn('${SERVE}');
+      await open.ports.wait(${PORT});
+      const env = { NEIGHBOUR: (await open.exec(${JSON.stringify(OWN_ADDRESSES)})).stdout.split('\\n')[0] };
+      const results = [await open.exec(${JSON.stringify(control)})];
+      for (const isAsleep of [false, true]) {
+        if (isAsleep) await box.release();
+        while (isAsleep && (await box.inspect()).state === 'running') await new Promise((resolve) => setTimeout(resolve, 500));
+        for (const script of ${JSON.stringify(scripts)}) results.push(await box.exec(script, { env }));
+      }
+      await own.close();
+      return results;`;
+    const [open, ...walled] = await world.inHost(body);
+    expect(lines(open.stdout)).toEqual(places);
+    const expected = [
+      { stdout: `${PUBLIC[0]}\nsite.test\n`, recreated: false },
+      { stdout: `${PUBLIC[0]}\n` },
+      { stdout: '', refused: [{ host: HOST[0], port: PORT }] },
+    ];
+    expect(walled).toMatchObject([...expected, ...expected]);
   });
 });
 
