@@ -45,7 +45,7 @@ func play(role, first, second string) error {
 	case "gate":
 		return walls.Gate(first, os.Args[min(3, len(os.Args)):])
 	case "fence":
-		return walls.RaiseFromInput(first == "gated")
+		return walls.RaiseFromInput()
 	case "sow":
 		return seeds.AtStart(first)
 	case "furnish":

@@ -12,6 +12,9 @@ export const NO_HOST_PROXY = Object.fromEntries(
   ['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY'].flatMap((name) => [name, name.toLowerCase()]).map((name) => [name, '']),
 );
 
+/** For `faultyBinary`: an engine on which no walls can be raised. */
+export const GRANTS_NOTHING = 'case "$*" in *--privileged* | *NET_ADMIN*) exit 1 ;; esac';
+
 /** Signs for the tests' servers. It is no sandbox's CA. */
 export const serversAuthority = new Authority('tests', 'servers');
 

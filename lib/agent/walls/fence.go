@@ -31,6 +31,8 @@ type Plan struct {
 	Closed []netip.Prefix `json:"closed"`
 	// Answers: TCP connections that come from outside are answered, as published ports need.
 	Answers bool `json:"answers"`
+	// IsGated: the container's first process waits for the fence.
+	IsGated bool `json:"isGated"`
 	// Proxy is set in place of the rest. Connections to Named go to this port of the loopback.
 	Proxy uint16 `json:"proxy"`
 }
@@ -140,8 +142,12 @@ func Raise(plan Plan) error {
 		}
 		changes = plan.fence(subnets, linesOf("/etc/resolv.conf"), linesOf("/etc/hosts"))
 	}
-	if err := commit(changes...); err != nil && !errors.Is(err, syscall.EEXIST) {
+	err := commit(changes...)
+	if err != nil && !errors.Is(err, syscall.EEXIST) {
 		return fmt.Errorf("nftables refused the rules: %w", err)
+	}
+	if plan.IsGated {
+		return openGate(err != nil)
 	}
 	return nil
 }

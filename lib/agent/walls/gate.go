@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"sandkeeper/agent/places"
 	"sandkeeper/agent/sys"
 )
 
@@ -29,8 +28,6 @@ var (
 	gateAddress   = &net.UnixAddr{Net: "unix", Name: "@sandkeeper.gate"}
 	lenderAddress = &net.UnixAddr{Net: "unix", Name: "@sandkeeper.refusals"}
 )
-
-func passedMark() string { return places.Run + "/fenced" }
 
 func send(to *net.UnixConn, fd int) error {
 	var rights []byte
@@ -74,7 +71,6 @@ func Gate(seconds string, command []string) error {
 	if err != nil {
 		return err
 	}
-	_ = os.WriteFile(passedMark(), nil, 0o444)
 	_ = syscall.Dup3(log, logDescriptor, 0)
 	program, err := exec.LookPath(command[0])
 	if err != nil {
@@ -83,14 +79,14 @@ func Gate(seconds string, command []string) error {
 	return syscall.Exec(program, command, os.Environ())
 }
 
-// The gate leaves its mark before it stops listening.
-func openGate() error {
+// A gate that doesn't answer has either not begun, or been passed.
+func openGate(wasRaised bool) error {
 	for began := time.Now(); time.Since(began) < openingTime; time.Sleep(time.Millisecond + time.Since(began)/8) {
 		gate, err := net.DialUnix("unix", nil, gateAddress)
 		if err == nil {
 			defer gate.Close()
 			return send(gate, openLog())
-		} else if sys.Exists(passedMark()) {
+		} else if wasRaised {
 			return nil
 		}
 	}
@@ -98,18 +94,13 @@ func openGate() error {
 }
 
 // RaiseFromInput is the `fence` role, which a host runs with privilege. It takes a Plan on stdin.
-func RaiseFromInput(isGated bool) error {
+func RaiseFromInput() error {
 	var plan Plan
 	if err := json.NewDecoder(os.Stdin).Decode(&plan); err != nil {
 		return err
 	}
 	if err := Raise(plan); err != nil {
 		return err
-	}
-	if isGated {
-		if err := openGate(); err != nil {
-			return err
-		}
 	}
 	_, err := fmt.Print(Raised)
 	return err

@@ -21,8 +21,7 @@ import { removeLeftoverVolumes, removeSync } from './remove.js';
 import { resize } from './resize.js';
 import { resume } from './resume.js';
 import { copierOf } from './snapshots/index.js';
-import { restore } from './walls/raise.js';
-import { retrofit } from './walls/retrofit.js';
+import { restore, retrofit } from './walls/raise.js';
 
 /** Docker; or Podman, where that is what is installed. */
 export function docker(options?: DockerOptions): Backend {

@@ -8,9 +8,17 @@ import { promisify } from 'node:util';
 import grpc from '@grpc/grpc-js';
 import ssh2 from 'ssh2';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { importImage } from '../../../fixtures/engines/engines.js';
 import { requirePrograms } from '../../../fixtures/engines/packages.js';
 import { imageWith, printed, warningsOf, writeFiles } from '../../support/inside.js';
-import { listen, NO_HOST_PROXY, serversAuthority, site, useOwnInternet } from '../../support/network.js';
+import {
+  GRANTS_NOTHING,
+  listen,
+  NO_HOST_PROXY,
+  serversAuthority,
+  site,
+  useOwnInternet,
+} from '../../support/network.js';
 import { sharingWorld } from '../../support/ports.js';
 import { allEngines, mainEngine, PACKAGE_ROOT, World } from '../../support/world.js';
 
@@ -167,7 +175,10 @@ test.each(allEngines)(
     await box.spawn(\`nc -ll -p \${port} -e echo mine\`);
     await box.ports.wait(port);
     return box.exec(\`redis-cli -h db.test -p \${port} incr count; nc 127.0.0.1 \${port} </dev/null\`);`;
-    const sandbox = { image: imageWith(world, { programs: ['redis-cli'] }), user: '1234:1234' };
+    const sandbox = {
+      image: importImage(engine, 'localhost/sandkeeper-redis:1', { programs: ['redis-cli'] }),
+      user: '1234:1234',
+    };
     expect(await world.inHost(body, { sandbox, hostEnv: NO_HOST_PROXY })).toMatchObject({
       stdout: '1\nmine\n',
       stderr: '',
@@ -180,7 +191,7 @@ test("where connections can't be redirected, the agent listens for them, and a p
   const path = await startRedis(world);
   const free = await listen(createServer((socket) => socket.pipe(connect(path).on('error', () => {})).pipe(socket)));
   const taken = 7999;
-  const binary = world.faultyBinary('[ "$1 $6" = "exec --privileged" ] && exit 1');
+  const binary = world.faultyBinary(GRANTS_NOTHING);
   const sandbox = {
     image: imageWith(world, { programs: ['redis-cli'] }),
     network: { allow: [`db.test:${free}`, `other.test:${taken}`] },

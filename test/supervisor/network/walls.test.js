@@ -7,7 +7,7 @@ import { restartDocker, startEngine, stopEngine } from '../../../fixtures/engine
 import { requirePrograms } from '../../../fixtures/engines/packages.js';
 import { imageWith, printed, warningsOf } from '../../support/inside.js';
 import { connectInternet, HOST, NAME_SERVER, PORT, PRIVATE, PROXY, PUBLIC, reaching } from '../../support/internet.js';
-import { NO_HOST_PROXY } from '../../support/network.js';
+import { GRANTS_NOTHING, NO_HOST_PROXY } from '../../support/network.js';
 import { allEngines, failureOf, mainEngine, World } from '../../support/world.js';
 
 requirePrograms({ nft: 'nftables' });
@@ -39,6 +39,14 @@ async function besideEngine(world, body, options) {
 
 describe.each(allEngines.slice(1))('on $id', (engine) => {
   useInternet(() => engine);
+  beforeAll(() => {
+    if (engine.id !== 'docker-rootless') return;
+    // The tests' engines touch no firewall, and slirp4netns has no way back to the bridge.
+    const rules =
+      'table ip outside { chain out { type nat hook postrouting priority 100; oifname "tap0" masquerade; }; }';
+    const daemon = readFileSync(join(engine.dir, 'engine.pid'), 'utf8').trim();
+    execFileSync('nsenter', [`--target=${daemon}`, '--net', 'nft', rules]);
+  });
 
   test('with no options only the public internet is reached, before and after a sleep', async () => {
     const world = new World(engine);
@@ -115,7 +123,7 @@ describe('on a Docker with IPv6 and a private resolver', () => {
     const box = world.box({ image: imageWith(world, { programs: ['nft'] }) });
     expect(await box.exec('nft flush ruleset')).toMatchObject({ exitCode: 1, stderr: /not permitted/ });
     expect((await box.exec('ip route add default dev lo table 9')).stderr).toMatch(/not permitted/);
-    expect((await box.exec('echo {} | /dev/.sandkeeper-host/gate fence plain')).stderr).toMatch(/not permitted/);
+    expect((await box.exec('echo {} | /dev/.sandkeeper-host/gate fence')).stderr).toMatch(/not permitted/);
     const pid = world.cli('inspect', '--format={{.State.Pid}}', world.containers()[0].id);
     const rules = execFileSync('nsenter', [`--target=${pid}`, '--net', 'nft', 'list', 'ruleset'], { encoding: 'utf8' });
     // Those of AWS, Google and Azure; Alibaba; Oracle; Azure's other one; AWS' in IPv6; and the first through NAT64.
@@ -201,9 +209,18 @@ describe('on a Docker with IPv6 and a private resolver', () => {
     expect(await reached(box, onlyFour(EVERYWHERE))).toEqual([PUBLIC[0]]);
   });
 
+  test('an engine that refuses a privileged exec gets its fence from a helper', async () => {
+    const world = new World(engine);
+    const binary = world.faultyBinary('case "$*" in *--privileged*) exit 1 ;; esac');
+    const { stdout, refused } = await world
+      .box({}, { backend: world.backend({ binary }) })
+      .exec(reaching([PUBLIC[0], HOST[0]]));
+    expect([lines(stdout), refused.length, warningsOf(world)]).toEqual([[PUBLIC[0]], 1, []]);
+  });
+
   test.each([
     ['under gVisor', { extraArgs: ['--runtime=runsc'] }],
-    ['on an engine that refuses a privileged exec', { fault: '[ "$1 $6" = "exec --privileged" ] && exit 1' }],
+    ['on an engine that grants no privilege', { fault: GRANTS_NOTHING }],
   ])("%s, the host's proxy gives the same policy, and says so", async (_, { extraArgs, fault }) => {
     const world = new World(engine);
     const binary = world.faultyBinary(fault ?? '');

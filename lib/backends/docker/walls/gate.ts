@@ -8,8 +8,9 @@ import type { Startup } from '../contents/startup.js';
 import type { Engine } from '../engine.js';
 import { valuesOf } from '../extra-args.js';
 import type { Launch } from '../launch.js';
-import { GATE, raise } from './raise.js';
+import { raise } from './raise.js';
 import { isGvisor, OPENINGS } from './shown.js';
+import { GATE } from './through-exec.js';
 
 const ENTRYPOINT = '--entrypoint=';
 
@@ -55,9 +56,6 @@ export async function raiseFirst(
   if (request.spec.network !== 'public' && !request.isProxied) return true;
   if (!request.agentFolder || !(await mayRaise(launch))) return request.isProxied;
   const answers = settings.extraArgs.flags.some(({ name }) => /^(--publish(-all)?|-\w*P\w*)$/.test(name));
-  const fence = { allowPrivate: request.spec.allowPrivate, answers };
-  const attempt = async (): Promise<boolean> =>
-    (await raise(engine, container, request.agentFolder ?? '', fence, signal)) === undefined;
-  // One broken exec is no reason to give the sandbox a lesser network for life.
-  return (await attempt()) || attempt();
+  const shown = { imageId: launch.image.id, allowPrivate: request.spec.allowPrivate, answers };
+  return !(await raise(engine, container, request.agentFolder, shown, signal));
 }

@@ -21,7 +21,7 @@ export interface ShownNetwork {
   isGvisor: boolean;
   /** Its network namespace is its own, on the engine's usual network. */
   isUsual: boolean;
-  allowPrivate: string[];
+  allowPrivate: readonly string[];
   /** It publishes ports. */
   answers: boolean;
 }
