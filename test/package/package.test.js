@@ -62,7 +62,8 @@ describe('installed in an empty folder, with no Go on PATH,', () => {
 
   test.each(Object.keys(sources))(
     'from %s, it does its main job on this Node, on the newest and bundled, and its types resolve',
-    { timeout: 600_000 },
+    // From an empty cache it fetches a Go and compiles its library twice, beside the longest of the other tests.
+    { timeout: 1_200_000 },
     async (source) => {
       const project = emptyProject();
       const [address, env] = await sources[source](await freshRepository(), { PATH: pathWithoutGo() });

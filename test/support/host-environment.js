@@ -1,5 +1,7 @@
-/** For a host that reaches nothing outside. Given NODE_EXTRA_CA_CERTS, Node takes three times as long to start. */
+const MACHINES_AUTHORITIES = process.env.NODE_EXTRA_CA_CERTS;
+
+/** For a host that reaches nothing outside. Given this machine's authorities, Node takes three times as long to start. */
 export function hostEnvironment() {
-  const { NODE_EXTRA_CA_CERTS: _, ...others } = process.env;
-  return others;
+  const { NODE_EXTRA_CA_CERTS, ...others } = process.env;
+  return NODE_EXTRA_CA_CERTS === MACHINES_AUTHORITIES ? others : process.env;
 }

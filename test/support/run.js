@@ -13,8 +13,8 @@ const CLUSTER = 'test/backends/kubernetes';
 process.on('SIGINT', () => {});
 
 /** Resolves to its output, if that was kept back. */
-async function run([program, ...args], output = 'inherit') {
-  const env = { ...process.env, SANDKEEPER_TEST_SUITE: suite };
+async function run([program, ...args], output = 'inherit', variables = {}) {
+  const env = { ...process.env, ...variables, SANDKEEPER_TEST_SUITE: suite };
   const child = spawn(program, args, { env, stdio: ['inherit', output, output] });
   const printed = [child.stdout, child.stderr].map((stream) => (stream ? text(stream) : ''));
   const [code] = await once(child, 'close');
@@ -31,8 +31,8 @@ function maySudo() {
 
 if (isRootOnLinux) {
   const onCluster = [process.execPath, `${CLUSTER}/with-cluster.js`, ...VITEST, `--config=${CLUSTER}/vitest.config.js`];
-  // The cluster's suite mostly waits, so it runs beside the other one.
-  const cluster = suite !== 'main' && given.length === 0 ? run(onCluster, 'pipe') : '';
+  // The cluster's suite mostly waits, so it runs beside the other one. Go's collector would take much of its CPU.
+  const cluster = suite !== 'main' && given.length === 0 ? run(onCluster, 'pipe', { GOGC: '400' }) : '';
   await run([...VITEST, ...given]);
   process.stdout.write(await cluster);
 } else if (maySudo()) {

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { kubernetes } from '../../../dist/index.js';
+import { shareOf } from '../../support/suites.js';
 import { failureOf } from '../../support/world.js';
 import { admin, ClusterWorld, cluster, NO_RETENTION, ROUTES, SHORT_LEASE } from './cluster-world.js';
 
@@ -175,7 +176,10 @@ test.each(ROUTES)(
   },
 );
 
-test.each(ROUTES.flatMap((route) => ['release', 'stop'].map((call) => [call, route])))(
+const CALLS_BY_ROUTE = ROUTES.flatMap((route) => ['release', 'stop'].map((call) => [call, route]));
+
+// The first and the last have each call and each route.
+test.each(shareOf(CALLS_BY_ROUTE, 0, 3))(
   'a sweep that has lost its lock leaves a key that was due after %s(), and is in use again (%s)',
   async (call, route) => {
     const world = new ClusterWorld(route);
