@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"syscall"
 
+	"sandkeeper/agent/accounts"
 	"sandkeeper/agent/helper"
 	"sandkeeper/agent/keeper"
 	"sandkeeper/agent/proc"
@@ -26,13 +27,24 @@ func main() {
 	// More would cost threads, which count towards the sandbox's pid limit.
 	runtime.GOMAXPROCS(1)
 	arguments := append(os.Args[1:], "", "", "")
-	if err := play(arguments[0], arguments[1], arguments[2]); err != nil {
+	var err error
+	if accounts.IsStandIn(os.Args[0]) {
+		err = accounts.StandIn(os.Args)
+	} else {
+		err = play(arguments[0], arguments[1], arguments[2])
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "sandkeeper:", err)
 		os.Exit(1)
 	}
 }
 
 func play(role, first, second string) error {
+	if role == "keep" || role == "join" {
+		if err := setup.TakeUser(); err != nil {
+			return err
+		}
+	}
 	switch role {
 	case "keep":
 		return keep(first)
@@ -55,6 +67,9 @@ func play(role, first, second string) error {
 		return nil
 	case "end":
 		return endLocal(first, proc.ParseToken(second))
+	case "carriers":
+		proc.PrintCarriers(first)
+		return nil
 	case "check":
 		return nil
 	case "arrived":

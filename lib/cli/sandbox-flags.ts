@@ -25,6 +25,8 @@ function mebibytes(text: string): number {
   return Number(digits) * (unit.toLowerCase() === 'g' ? 1024 : 1);
 }
 
+const orWord = (word: string, value: unknown) => (text: string) => (text === word ? value : mebibytes(text));
+
 function decimal(text: string): number {
   if (!/^\d*\.?\d+$/.test(text)) throw new InvalidArgumentError('Write a number, such as 2 or 0.5.');
   return Number(text);
@@ -55,13 +57,21 @@ const FLAGS: Readonly<Record<Setting, Flag>> = {
     more,
   ],
   cpus: ['--cpus <count>', 'the most CPUs to use, or 0 for all', decimal],
-  memoryMb: ['--memory <MiB>', 'the most memory to use, or 0 for any amount', mebibytes],
+  memoryMb: [
+    '--memory <MiB>',
+    "the most memory to use, or 0 for any amount (default: auto, half of the engine's)",
+    orWord('auto', 'auto'),
+  ],
   pids: [
     '--pids <count>',
     `the most processes and threads, or 0 for any number (default: ${DEFAULT_SPEC.pids})`,
     wholeNumber,
   ],
-  diskMb: ['--disk <MiB>', "the size of the container's own disk, where the engine can limit it", mebibytes],
+  diskMb: [
+    '--disk <MiB>',
+    'the most that its files may take; 0 leaves each disk a reserve, and "unlimited" none (default: 0)',
+    orWord('unlimited', Infinity),
+  ],
   shmMb: ['--shm <MiB>', 'the size of /dev/shm', mebibytes],
   tmpMb: ['--tmp <MiB>', "keep /tmp in memory, at this size (default: 0, on the container's disk)", mebibytes],
   user: ['--user <uid:gid>', 'who runs the commands, or "host" for you (default: the image\'s user)'],

@@ -1,7 +1,7 @@
 import type { Readable, Writable } from 'node:stream';
 import type { Backend, Diagnosis } from './backend.js';
 import type { SandboxEvent } from './events.js';
-import type { Files } from './files.js';
+import type { Files, UserOption } from './files.js';
 import type { NetworkRules } from './network.js';
 import type { Ports } from './ports.js';
 import type { SandboxProcess, TerminalSize } from './processes.js';
@@ -47,7 +47,7 @@ export interface SupervisorOptions {
   onEvent?: (event: SandboxEvent) => unknown;
 }
 
-export interface SpawnOptions {
+export interface SpawnOptions extends UserOption {
   /** For this call only. */
   cwd?: string;
   /** For this call only. */
@@ -110,8 +110,8 @@ export interface Sandbox {
   spawn(command: string, options?: SpawnOptions): Promise<Job>;
   /** Running and recently ended jobs, oldest first, whichever process started them. */
   jobs(): Promise<Job[]>;
-  writeFile(path: string, data: string | Uint8Array, options?: { mode?: number }): Promise<void>;
-  readFile(path: string): Promise<Buffer>;
+  writeFile(path: string, data: string | Uint8Array, options?: UserOption & { mode?: number }): Promise<void>;
+  readFile(path: string, options?: UserOption): Promise<Buffer>;
   /** Creates, wakes or attaches now, so that the next command need not wait for it. */
   prewarm(): Promise<void>;
   /** The settings that this handle gives the key, with those that the key remembers. Defaults and secrets are left out. */

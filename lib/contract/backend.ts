@@ -252,6 +252,8 @@ export interface Backend {
    * Pass the container as `list` or `find` gave it. A limit that is left out stays as it is.
    */
   resize?(container: Container, limits: Partial<Limits>, signal: AbortSignal): Promise<Resizing>;
+  /** What `memoryMb: 'auto'` comes to for this container, for `resize`. 0 if the engine can't enforce it. */
+  autoMemoryMb?(container: Container, signal: AbortSignal): Promise<number>;
   /**
    * The options that a container seems to have been created with, as far as the engine shows them, for a key whose
    * record does not say. `env` and `labels` hold only the user's. Each is checked against the container's fingerprint.

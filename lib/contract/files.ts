@@ -13,7 +13,12 @@ export interface FileEntry extends FileStat {
   path: string;
 }
 
-export interface TransferOptions {
+export interface UserOption {
+  /** `'root'` or the name of a user in the sandbox, for this call only. Refused where the sandbox's own `user` is set. */
+  user?: string;
+}
+
+export interface TransferOptions extends UserOption {
   signal?: AbortSignal;
   /** Told how many bytes have moved so far. */
   onProgress?: (bytes: number) => unknown;
@@ -41,20 +46,20 @@ export interface DownloadReport {
 /** A relative path starts from the default shell's directory. See docs/files.md. */
 export interface Files {
   /** Describes a link, and not what it leads to. */
-  stat(path: string): Promise<FileStat>;
+  stat(path: string, options?: UserOption): Promise<FileStat>;
   /** Sorted by path. `depth` is 1 unless given, and may be Infinity. */
-  list(path: string, options?: { depth?: number }): Promise<FileEntry[]>;
+  list(path: string, options?: UserOption & { depth?: number }): Promise<FileEntry[]>;
   /** Makes its parents too. A folder that is there already is no error. */
-  mkdir(path: string): Promise<void>;
+  mkdir(path: string, options?: UserOption): Promise<void>;
   /** `to` is the new name. A file of that name is replaced. */
-  move(from: string, to: string): Promise<void>;
-  remove(path: string, options?: { recursive?: boolean }): Promise<void>;
+  move(from: string, to: string, options?: UserOption): Promise<void>;
+  remove(path: string, options?: UserOption & { recursive?: boolean }): Promise<void>;
   /** Copies a file or a tree, which gets the name `path`. A tree is merged into a folder of that name. */
   upload(hostPath: string, path: string, options?: TransferOptions): Promise<void>;
   /** The same the other way, but without the links that lead out of the tree. */
   download(path: string, hostPath: string, options?: DownloadOptions): Promise<DownloadReport>;
   /** `end` is the last byte to read, as in node:fs. */
-  createReadStream(path: string, options?: { start?: number; end?: number }): Readable;
+  createReadStream(path: string, options?: UserOption & { start?: number; end?: number }): Readable;
   /** The file is replaced when the stream finishes, and stays as it was if the stream is destroyed. */
-  createWriteStream(path: string, options?: { mode?: number }): Writable;
+  createWriteStream(path: string, options?: UserOption & { mode?: number }): Writable;
 }

@@ -1,5 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
-import type { Refusal } from './results.js';
+import type { JobStatus, Refusal } from './results.js';
 
 export interface TerminalSize {
   cols: number;
@@ -10,6 +10,8 @@ export interface ProcessExit {
   outcome: 'exited' | 'interrupted' | 'lost';
   /** Null unless the process exited. */
   exitCode: number | null;
+  /** As for a job. */
+  limit?: NonNullable<JobStatus['limit']>;
   /** What the network rules refused while it ran. Absent if there is nothing. */
   refused?: Refusal[];
 }

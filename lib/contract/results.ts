@@ -30,7 +30,7 @@ export interface ExecResult {
   recreatedAs: 'new' | 'snapshot' | 'restarted' | null;
   /** What the network refused while the command ran, each host and port once. */
   refused: Refusal[];
-  /** The sandbox's limit that was hit while the command ran, as the kernel shows it. */
+  /** The sandbox's limit that was hit while the command ran. */
   limit: 'memory' | 'pids' | 'disk' | null;
   /** From the call until the command began. `timeoutMs` doesn't count it. */
   queuedMs: number;
@@ -69,6 +69,8 @@ export interface JobStatus {
   state: 'running' | 'exited' | 'killed' | 'lost';
   /** Null unless the job exited. */
   exitCode: number | null;
+  /** It was killed, with the exit code 137, and this limit was hit while it ran. Otherwise absent. */
+  limit?: NonNullable<ExecResult['limit']>;
 }
 
 export interface JobLogs {
@@ -152,7 +154,7 @@ export interface SandboxInfo {
   holders: Holder[];
   /** Milliseconds since the epoch. */
   lastUsedAt: number | null;
-  /** Limits that were asked for and that the engine does not enforce. */
+  /** Limits that were asked for and that the engine does not enforce. The agent watches `memoryMb` and `pids` in its place. */
   unenforced: string[];
   /** Settings that have changed and that the container does not have yet; `image` too if its tag now names another. */
   outdated: string[];

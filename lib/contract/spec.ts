@@ -43,7 +43,9 @@ export interface SandboxOptions extends ProjectOptions {
   cwd?: string;
   timeoutMs?: number;
   cpus?: number;
-  memoryMb?: number;
+  /** `'auto'` is half of the engine's memory, and 0 is no limit. */
+  memoryMb?: number | 'auto';
+  /** 0 is no cap. Infinity also lets the sandbox take a disk's reserve. */
   diskMb?: number;
   pids?: number;
   shmMb?: number;
@@ -76,6 +78,12 @@ export interface Egress extends Required<Omit<EgressOptions, 'hostAddress'>> {
 export interface Spec
   extends ProjectOptions,
     Required<Omit<SandboxOptions, keyof ProjectOptions | 'network' | 'mounts' | 'env' | 'user' | 'egress'>> {
+  /** 0 for `'auto'` too. */
+  memoryMb: number;
+  /** The option was `'auto'`. Unless the backend sets a limit and the label `sandkeeper.auto-memory`, the agent keeps one. */
+  hasAutoMemory: boolean;
+  /** The option `diskMb` was not Infinity, which is 0 here. */
+  keepsDiskReserve: boolean;
   /** False wherever the host's proxy is the only way out, as under rules. */
   network: 'public' | boolean;
   mounts: readonly Mount[];

@@ -1,8 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { SandboxError } from '../contract/errors.js';
 import type { JobLogs, JobStatus } from '../contract/results.js';
+import { isUserName } from '../policy/accounts.js';
 import { digest } from '../policy/identity.js';
 import { Capture, withoutUnfinishedCharacter } from './capture.js';
+import { limitIn } from './limits.js';
 import type { AskOptions, Line } from './line.js';
 import { onceThereIsRoom } from './not-begun.js';
 import { forAgent, type Request } from './request.js';
@@ -48,9 +50,10 @@ export const isServiceId = (id: string): boolean => id.startsWith(SERVICE_PREFIX
 /** `failures` are a service's failed starts in a row. */
 type ListedJob = JobSummary & JobStatus & { failures: number };
 
-function statusIn({ state, exitCode }: Reply): JobStatus {
+function statusIn(reply: Reply): JobStatus {
+  const { state, exitCode } = reply;
   if (state === 'running' || state === 'killed') return { state, exitCode: null };
-  return state === 'exited' ? { state, exitCode: countIn(exitCode) } : { ...LOST };
+  return state === 'exited' ? { state, exitCode: countIn(exitCode), ...limitIn(reply) } : { ...LOST };
 }
 
 /** One container's jobs. Their records are in the container, so any process finds them. */
@@ -90,7 +93,11 @@ export class Jobs {
   }
 
   async control(verb: 'status' | 'kill', id: string, signal: AbortSignal): Promise<JobStatus> {
-    return statusIn(await this.#ask(`reach job ${id}`, `job.${verb}`, { id }, signal, { isRepeatable: true }));
+    const ask = (user?: string) =>
+      this.#ask(`reach job ${id}`, `job.${verb}`, { id, user }, signal, { isRepeatable: true });
+    const reply = await ask();
+    // Only the server of a job's user is sure to have the right to kill it.
+    return statusIn(verb === 'kill' && isUserName(reply.user) ? await ask(reply.user) : reply);
   }
 
   async logs(id: string, offset: number, signal: AbortSignal, maxBytes = Infinity): Promise<JobLogs> {

@@ -9,13 +9,40 @@ export interface LimitHit {
 export const PIDS_HIT: LimitHit = {
   limit: 'pids',
   warning:
-    'The sandbox reached its limit of processes and threads, so one could not be started. Raise pids, or end some.',
+    'The sandbox reached its limit of processes and threads, so one was refused or killed. Raise pids, or end some.',
 };
 
 const MEMORY_HIT: LimitHit = {
   limit: 'memory',
-  warning: 'The sandbox ran out of memory, and the kernel killed a process. Raise memoryMb.',
+  warning: 'The sandbox ran out of memory, and a process was killed. Raise memoryMb.',
 };
+
+/** By the agent's names for them, the gravest first. */
+const HITS: Readonly<Record<string, LimitHit>> = {
+  memory: MEMORY_HIT,
+  pids: PIDS_HIT,
+  quota: {
+    limit: 'disk',
+    warning:
+      "The sandbox's files take more than diskMb, so what was writing them was killed. Delete files, or raise diskMb.",
+  },
+  reserve: {
+    limit: 'disk',
+    warning:
+      'The sandbox was taking the last free space of a disk, so what was writing was killed. Free some space, or allow that with diskMb: Infinity.',
+  },
+};
+
+function namedIn({ limits }: Reply): LimitHit[] {
+  const named = listIn(limits, 4);
+  return Object.entries(HITS).flatMap(([name, hit]) => (named.includes(name) ? [hit] : []));
+}
+
+/** For the status of a job or a live process. */
+export function limitIn(reply: Reply): { limit?: LimitHit['limit'] } {
+  const [hit] = namedIn(reply);
+  return hit ? { limit: hit.limit } : {};
+}
 
 function diskHit(folder: string): LimitHit {
   if (folder === '/') return { limit: 'disk', warning: "The sandbox's disk is full. Delete files, or raise diskMb." };
@@ -33,9 +60,6 @@ export class LimitWatch {
     this.#fullBefore = listIn(ending.full, 8)
       .map((folder) => textIn(folder))
       .filter((folder) => /^\/[\w./-]{0,99}$/.test(folder));
-    return [
-      ...[MEMORY_HIT, PIDS_HIT].filter(({ limit }) => listIn(ending.limits, 2).includes(limit)),
-      ...this.#fullBefore.filter((folder) => !known.includes(folder)).map(diskHit),
-    ];
+    return [...namedIn(ending), ...this.#fullBefore.filter((folder) => !known.includes(folder)).map(diskHit)];
   }
 }

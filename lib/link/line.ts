@@ -5,7 +5,7 @@ import { after, pause, withDeadline, within } from '../util/timing.js';
 import { Unreachable } from './not-begun.js';
 import { reach, type Way } from './reach/reach.js';
 import type { Call, Listener } from './wire/call.js';
-import { AgentFailure, ConnectionLost, countIn, type Reply, textIn } from './wire/reply.js';
+import { AgentFailure, ConnectionLost, countIn, listIn, type Reply, textIn } from './wire/reply.js';
 import { Wire } from './wire/wire.js';
 
 const GREETING_MS = 60_000;
@@ -29,6 +29,8 @@ export interface LineOptions extends Way {
   /** Checks on a silent container, and wakes it if it can. False if there is no point in waiting. */
   onStall?(): Promise<boolean>;
   warn?(reason: string): void;
+  /** The line that this one is part of, and ends with. */
+  holder?: Line;
 }
 
 export interface Greeting {
@@ -37,6 +39,8 @@ export interface Greeting {
   /** The sandbox's user can't write its folders yet. */
   isUnprepared: boolean;
   hasUnreadProfile: boolean;
+  /** The mounted folders whose owner is not who runs the commands. */
+  misowned: string[];
 }
 
 export interface AskOptions extends Listener {
@@ -51,9 +55,12 @@ const noAnswer = (): SandboxError =>
 export class Line {
   /** Called when the connection has ended by itself, and no other could be opened. */
   onLost: () => void = () => {};
+  /** Gives the line for a call whose request names a `user`. */
+  lineFor: (user: string, signal: AbortSignal) => Promise<Line> = async () => this;
 
   readonly #options: LineOptions;
-  readonly #holder = randomBytes(6).toString('hex');
+  readonly #holder: string;
+  readonly #stopFollowing: () => void;
   readonly #closing = sharedController();
   #wire: Wire | undefined;
   #reopening: Promise<Wire> | undefined;
@@ -61,7 +68,10 @@ export class Line {
   #checking: Promise<boolean> | undefined;
 
   constructor(options: LineOptions) {
+    const { holder } = options;
     this.#options = { ...options };
+    this.#holder = holder ? holder.#holder : randomBytes(6).toString('hex');
+    this.#stopFollowing = holder ? onAbort(holder.#closing.signal, () => this.destroy()) : () => {};
   }
 
   get isClosed(): boolean {
@@ -90,6 +100,9 @@ export class Line {
    */
   async begin(name: string, request: object, listener: Listener, signal: AbortSignal): Promise<Call> {
     signal.throwIfAborted();
+    const user = 'user' in request ? request.user : undefined;
+    const line = typeof user === 'string' ? await this.lineFor(user, signal) : this;
+    if (line !== this) return line.begin(name, request, listener, signal);
     const wire = this.#wire?.isOpen ? this.#wire : await unlessAborted(this.#reopen(), signal);
     const at = await unlessAborted(this.expect(knock(wire), KNOCK_MS), signal);
     signal.throwIfAborted();
@@ -156,6 +169,7 @@ export class Line {
   }
 
   destroy(): void {
+    this.#stopFollowing();
     this.#closing.abort(new Unreachable('it was let go'));
     this.#wire?.destroy();
   }
@@ -176,7 +190,8 @@ export class Line {
         const reply = await wire.open('greet', { container, grace, holder: this.#holder }, ANY_TIME).result;
         stopListening();
         const [isUnprepared, hasUnreadProfile] = [reply.isUnprepared === true, reply.hasUnreadProfile === true];
-        return { wire, greeting: { container: textIn(reply.container, 64), isUnprepared, hasUnreadProfile } };
+        const misowned = listIn(reply.misowned, 8).map((folder) => textIn(folder, 200));
+        return { wire, greeting: { container: textIn(reply.container, 64), isUnprepared, hasUnreadProfile, misowned } };
       };
       const greeted = greet();
       try {

@@ -8,6 +8,7 @@ import { invalid } from '../options/schema.js';
 import { NEVER, onAbort } from '../util/abort.js';
 import { after, deferred, within } from '../util/timing.js';
 import { exitCodeIn, KILL_MS } from './command.js';
+import { limitIn } from './limits.js';
 import type { Line } from './line.js';
 import { Unreachable } from './not-begun.js';
 import { forAgent, type Request } from './request.js';
@@ -124,6 +125,8 @@ class LiveProcess implements SandboxProcess {
     // A 'data' listener has heard all of it by then.
     await nextTurn();
     if (wasAsked) return { outcome: 'interrupted', exitCode: null };
-    return ending ? { outcome: 'exited', exitCode: exitCodeIn(ending) } : { outcome: 'lost', exitCode: null };
+    return ending
+      ? { outcome: 'exited', exitCode: exitCodeIn(ending), ...limitIn(ending) }
+      : { outcome: 'lost', exitCode: null };
   }
 }

@@ -13,6 +13,8 @@ export interface Request {
   mergesOutput?: boolean;
   /** For a live process: its own end kills nothing else. */
   keepsBackground?: boolean;
+  /** Who runs it, if not the sandbox's own user. */
+  user?: string | undefined;
   cwd?: string;
   /** Values for this command alone. */
   env?: Readonly<Record<string, string>>;

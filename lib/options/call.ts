@@ -1,5 +1,6 @@
 import { Readable, Writable } from 'node:stream';
 import type { ExecOptions, SpawnOptions } from '../contract/api.js';
+import { isUserName } from '../policy/accounts.js';
 import {
   boolean,
   callback,
@@ -54,7 +55,10 @@ export const abortSignal = satisfying('an AbortSignal', (value) => value instanc
 
 const writable = satisfying('a writable stream', (value) => value instanceof Writable);
 
+export const userName = satisfying('"root", or the name of a user in the sandbox', isUserName);
+
 export const shellOptions = {
+  user: userName,
   cwd: sandboxPath,
   env,
   shell: (value: unknown, path: string) => (value === false ? (false as const) : anyName(value, path)),

@@ -1,5 +1,17 @@
+import { userName as user } from './call.js';
 import { resolveHostPath } from './mounts.js';
-import { boolean, callback, count, fields, invalid, numberWhere, type Parser, satisfying, text } from './schema.js';
+import {
+  boolean,
+  callback,
+  count,
+  fields,
+  invalid,
+  isRecord,
+  numberWhere,
+  type Parser,
+  satisfying,
+  text,
+} from './schema.js';
 
 const countFrom = (least: number): Parser<number> =>
   numberWhere(
@@ -13,29 +25,31 @@ const mode = numberWhere(
 );
 
 const transfer = {
+  user,
   signal: satisfying('an AbortSignal', (value) => value instanceof AbortSignal),
   onProgress: callback<number>(),
 };
 
 export const hostPath: Parser<string> = (value, path) => resolveHostPath(text(value, path));
 
-export const listOptions = fields({ depth: countFrom(1) }, new Map([['recursive', 'depth']]));
-export const removeOptions = fields({ recursive: boolean });
+export const userOptions = fields({ user });
+export const listOptions = fields({ user, depth: countFrom(1) }, new Map([['recursive', 'depth']]));
+export const removeOptions = fields({ user, recursive: boolean });
 export const uploadOptions = fields(transfer);
 export const downloadOptions = fields({ ...transfer, maxBytes: countFrom(0), outsideLinks: boolean });
-export const writeOptions = fields({ mode });
+export const writeOptions = fields({ user, mode });
 
-export function rangeOptions(value: unknown, path: string): { start: number; end: number } {
-  const { start = 0, end = Infinity } = fields({ start: count, end: countFrom(0) })(value, path);
+export function rangeOptions(value: unknown, path: string): { start: number; end: number; user?: string } {
+  const { start = 0, end = Infinity, ...others } = fields({ user, start: count, end: countFrom(0) })(value, path);
   if (end < start)
     throw invalid(`${path}.end (${end}) is before ${path}.start (${start}). It is the last byte to read.`);
-  return { start, end };
+  return { start, end, ...others };
 }
 
 /** An encoding that was ignored would give a Buffer to a caller who expects text. */
-export function readFileOptions(extra: unknown): void {
-  if (extra === undefined) return;
+export function readFileOptions(options: unknown): { user?: string } {
+  if (options === undefined || (isRecord(options) && !('encoding' in options))) return userOptions(options, 'options');
   throw invalid(
-    'readFile() takes only a path. It gives all of the file as a Buffer: call toString() on that for text.',
+    'readFile() takes only a path and { user }. It gives all of the file as a Buffer: call toString() on that for text.',
   );
 }

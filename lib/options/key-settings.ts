@@ -46,6 +46,7 @@ const storedFields = fields({
   ...sandboxFields,
   timeoutMs: storedTimeout,
   pullTimeoutMs: storedTimeout,
+  diskMb: (value, path) => sandboxFields.diskMb(value ?? Infinity, path),
   network: rememberedNetwork,
   env: listOf(variableName),
   egress(value, path) {

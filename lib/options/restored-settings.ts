@@ -12,7 +12,11 @@ const ENGINE_SHM_MB = 64;
 type Limit = (typeof LIMITS)[number];
 
 function ceilingOf(settings: KeySettings, name: Limit): number {
-  return (settings[name] ?? DEFAULT_SPEC[name]) || (name === 'shmMb' ? ENGINE_SHM_MB : Infinity);
+  const said = settings[name];
+  // Each default is laxer than any number, and stricter than none at all. In a record, Infinity is null.
+  if (said === 'auto' || (name === 'memoryMb' && said === undefined)) return Number.MAX_VALUE;
+  if (name === 'diskMb' && (said === undefined || said === 0)) return Number.MAX_VALUE;
+  return (said ?? DEFAULT_SPEC[name]) || (name === 'shmMb' ? ENGINE_SHM_MB : Infinity);
 }
 
 /** From closed, through rules and the public internet, to open. */

@@ -35,7 +35,9 @@ export const DEFAULT_SPEC: Spec = {
   timeoutMs: 180_000,
   cpus: 0,
   memoryMb: 0,
+  hasAutoMemory: true,
   diskMb: 0,
+  keepsDiskReserve: true,
   pids: 2048,
   shmMb: 0,
   tmpMb: 0,
@@ -89,8 +91,9 @@ const egress: Parser<Egress> = (value, path) => {
 /** An engine refuses less only as it creates a container, and by then the old one is gone. */
 const LEAST_MEMORY_MB = 6;
 
-const memoryMb: Parser<number> = (value, path) => {
-  const mb = count(value, path);
+const memoryMb: Parser<number | 'auto'> = (value, path) => {
+  if (value === 'auto') return value;
+  const mb = numberWhere('a whole number of MiB, or "auto"', (n) => Number.isSafeInteger(n) && n >= 0)(value, path);
   if (mb === 0 || mb >= LEAST_MEMORY_MB) return mb;
   throw expected(path, `0 for no limit, or ${LEAST_MEMORY_MB} MiB or more`, mb, ` For ${mb} GiB, write ${mb * 1024}.`);
 };
@@ -111,7 +114,10 @@ export const sandboxFields = {
   timeoutMs: timeout,
   cpus: numberWhere('0 for no limit, or 0.01 or more', (value) => value === 0 || (value >= 0.01 && value < Infinity)),
   memoryMb,
-  diskMb: count,
+  diskMb: numberWhere(
+    'a whole number, 0 or more, or Infinity',
+    (n) => n === Infinity || (Number.isSafeInteger(n) && n >= 0),
+  ),
   pids: numberWhere('0 for no limit, or a whole number from 16', (n) => Number.isInteger(n) && (n === 0 || n >= 16)),
   shmMb: count,
   tmpMb: count,
@@ -168,6 +174,19 @@ export function markDefaults(
   });
   const marked: SandboxOptions & Marked = { ...options, [LOADER_DEFAULTS]: Object.fromEntries(marks) };
   return marked;
+}
+
+/** The same options as a spec has them, where a limit is a plain number. */
+export function withPlainLimits<T extends Pick<SandboxOptions, 'memoryMb' | 'diskMb'>>({
+  memoryMb,
+  diskMb,
+  ...others
+}: T) {
+  return {
+    ...others,
+    ...(memoryMb !== undefined && { memoryMb: memoryMb === 'auto' ? 0 : memoryMb, hasAutoMemory: memoryMb === 'auto' }),
+    ...(diskMb !== undefined && { diskMb: diskMb === Infinity ? 0 : diskMb, keepsDiskReserve: diskMb !== Infinity }),
+  };
 }
 
 /** The settings that the user left unsaid. */

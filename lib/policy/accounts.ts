@@ -39,3 +39,6 @@ export function resolveUser(user: string, accounts: readonly Account[], givenHom
   const gid = isNumber(group) ? Number(group) : (account?.gid ?? 0);
   return { uid, gid, home: uid === 0 ? ROOT_HOME : (asHome(givenHome) ?? asHome(account?.home) ?? ROOT_HOME) };
 }
+
+export const isUserName = (name: unknown): name is string =>
+  typeof name === 'string' && /^[A-Za-z_][\w.@-]{0,63}\$?$/.test(name);

@@ -33,7 +33,7 @@ export const RECIPE = 'build';
 export const HOST_FACTS: readonly string[] = [OPTIONAL_MOUNTS, CERTIFICATE, RECIPE];
 
 const UNRECORDED = { tmpMb: 512 };
-export const FORMER_DEFAULTS: Settings = { pids: 256, network: true, ...UNRECORDED };
+export const FORMER_DEFAULTS: Settings = { pids: 256, memoryMb: 0, network: true, ...UNRECORDED };
 
 const sortedEntries = (map: Readonly<Record<string, string>>): [string, string][] =>
   Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1));
@@ -48,7 +48,8 @@ export function hashSettings(salt: string, settings: Settings): Hashes {
 type FixedSpec = Omit<Spec, 'network'> & { network: Spec['network'] | 'rules' | 'egress' };
 
 export function fixedSettings(spec: FixedSpec): Settings {
-  const { image, lifetime, workspace, cpus, memoryMb, diskMb, pids, shmMb, tmpMb, user, entrypoint, egress } = spec;
+  const { image, lifetime, workspace, cpus, diskMb, pids, shmMb, tmpMb, user, entrypoint, egress } = spec;
+  const memoryMb = spec.memoryMb || (spec.hasAutoMemory && 'auto');
   const mounts = spec.mounts.map((mount) => [mount.target, mount.source, mount.readOnly, mount.relabel]);
   return {
     ...{ image, lifetime, workspace, cpus, memoryMb, diskMb, pids, shmMb, tmpMb, user, entrypoint },

@@ -24,6 +24,7 @@ export const LABEL = {
   snapshot: 'sandkeeper.snapshot',
   unenforced: 'sandkeeper.unenforced',
   network: 'sandkeeper.network',
+  autoMemory: 'sandkeeper.auto-memory',
   maker: 'sandkeeper.spare-of',
   alias: 'sandkeeper.alias',
   replaced: 'sandkeeper.replaced',

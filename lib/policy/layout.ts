@@ -94,3 +94,9 @@ export function addedCapabilities(spec: Spec): string[] {
 export function isOwnInit(entrypoint: readonly string[]): boolean {
   return entrypoint[0] === '/init' || entrypoint[0] === '/package/admin/s6-overlay/command/init';
 }
+
+/** The user's folders that the sandbox can write. The first counts most: the workspace, if that is one of them. */
+export function foldersToOwn<T extends { type: string; target: string; readOnly: boolean }>(mounts: readonly T[]): T[] {
+  const rank = ({ target }: T): number => (target === WORKSPACE ? 0 : isWithin(target, WORKSPACE) ? 1 : 2);
+  return mounts.filter(({ type, readOnly }) => type === 'bind' && !readOnly).sort((a, b) => rank(a) - rank(b));
+}

@@ -10,6 +10,7 @@ import { runningEngine } from '../../fixtures/engines/without-root.js';
 import { addDebianImages } from '../../fixtures/images/images.js';
 import { Bench } from './bench.js';
 import { files } from './files.js';
+import { limits } from './limits.js';
 import { endurance, flood, idle } from './memory.js';
 import { network } from './network.js';
 import { ports } from './ports.js';
@@ -40,7 +41,7 @@ const CORE = {
 /** These always run on Debian, as the default image is. */
 const WORKBENCH = { processes, files, ports, network, snapshots, projects };
 const USUAL = { ...CORE, ...WORKBENCH };
-const PARTS = { ...USUAL, bigSweep };
+const PARTS = { ...USUAL, limits, bigSweep };
 
 /** Each part gets a process of its own: after another, memory would start high and seem not to grow. */
 async function runPart(orders, env) {

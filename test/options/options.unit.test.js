@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { createSupervisor, docker, podman, SandboxError } from '../../dist/index.js';
 import { mount } from '../../dist/options/mounts.js';
-import { DEFAULT_SPEC } from '../../dist/options/sandbox.js';
+import { sandboxFields } from '../../dist/options/sandbox.js';
 import { DEFAULT_RETENTION } from '../../dist/options/supervisor.js';
 
 function refusal(action) {
@@ -140,6 +140,6 @@ test.each([
 
 test('the reference lists every sandbox and retention option', () => {
   const reference = readFileSync(new URL('../../docs/options.md', import.meta.url), 'utf8');
-  const names = Object.keys({ ...DEFAULT_SPEC, ...DEFAULT_RETENTION });
+  const names = Object.keys({ ...sandboxFields, ...DEFAULT_RETENTION });
   expect(names.filter((name) => !reference.includes(`\n| \`${name}\` |`))).toEqual([]);
 });

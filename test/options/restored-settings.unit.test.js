@@ -14,6 +14,8 @@ test.each([
   ['the lower of each limit', { cpus: 1, memoryMb: 0 }, { cpus: 2, memoryMb: 64, pids: 0 }, { cpus: 1, memoryMb: 64 }],
   ['no limit that is higher than the default', {}, { pids: 5000, shmMb: 1024 }, {}],
   ['the default of a limit, where that was lower', { pids: 0, shmMb: 1024 }, {}, {}],
+  ['the default of memory and disk, where they are unlimited now', { memoryMb: 0, diskMb: null }, {}, {}],
+  ['a number over "auto"', { memoryMb: 'auto' }, { memoryMb: 64 }, { memoryMb: 64 }],
   ['no egress if its network is closed now', { network: false }, { egress }, { network: false }],
   ['its egress beside the rules that it had', { egress }, { network: rules(['a']) }, { egress, network: rules(['a']) }],
   ['only the private places that it had then too', { allowPrivate: ['a', 'b'] }, { allowPrivate: ['b', 'c'] }, { allowPrivate: ['b'] }],

@@ -1,14 +1,23 @@
 import { expect, test } from 'vitest';
-import { DEFAULT_SPEC, defaultsOf, markDefaults, overlay, sandboxOptions } from '../../dist/options/sandbox.js';
+import {
+  DEFAULT_SPEC,
+  defaultsOf,
+  markDefaults,
+  overlay,
+  sandboxOptions,
+  withPlainLimits,
+} from '../../dist/options/sandbox.js';
 import { changedSettings, fingerprintLabels, fingerprintOf } from '../../dist/policy/fingerprint.js';
 
 function fingerprint(options, defaults = DEFAULT_SPEC) {
   const given = overlay(sandboxOptions(options, 'sandbox'), {});
-  return fingerprintOf('salt', { ...defaults, ...given }, defaultsOf(given), {});
+  return fingerprintOf('salt', { ...defaults, ...withPlainLimits(given) }, defaultsOf(given), {});
 }
 
 const madeNow = (options) => fingerprintLabels(fingerprint(options));
-const madeByFirstRelease = (options) => ({ 'sandkeeper.spec': madeNow({ pids: 256, ...options })['sandkeeper.spec'] });
+const madeByFirstRelease = (options) => ({
+  'sandkeeper.spec': madeNow({ pids: 256, memoryMb: 0, ...options })['sandkeeper.spec'],
+});
 const changes = (labels, options) => changedSettings(fingerprint(options), labels);
 
 test('the defaults of 0.1.0 are no change while they are left unsaid', () => {
@@ -38,4 +47,12 @@ test("a loader's defaults are treated alike, until the host writes a value of it
   expect(changes(madeByFirstRelease({ image: 'mine' }), loaded('second'))).toEqual(['image']);
   expect(changes(madeNow(loaded('second')), { ...loaded('second'), image: 'mine' })).toEqual(['image']);
   expect(changes(madeNow({}), loaded('second'))).toEqual(['image']);
+});
+
+test('no limit on memory, which was the default, is a change from "auto" only where it was written', () => {
+  const madeBefore = fingerprintLabels(fingerprint({}, { ...DEFAULT_SPEC, hasAutoMemory: false }));
+  expect(changes(madeBefore, {})).toEqual([]);
+  expect(changes(madeNow({ memoryMb: 0 }), {})).toEqual(['memoryMb']);
+  expect(changes(madeNow({}), { memoryMb: 0 })).toEqual(['memoryMb']);
+  expect(changes(madeNow({}), { memoryMb: 'auto', diskMb: Infinity })).toEqual([]);
 });

@@ -1,6 +1,7 @@
 // Containers whose main process is a shell script, and which have no agent until a host sends one.
+import { totalmem } from 'node:os';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { printed } from '../support/inside.js';
+import { limitsInside, printed } from '../support/inside.js';
 import { engineNamed, mainEngine, running, World } from '../support/world.js';
 import { importRelease } from './release.js';
 
@@ -43,6 +44,7 @@ describe.each([
     const box = world.box(sandbox, { backend: world.backend({ extraArgs }), retention: { sleepMs: 0 } });
     const look = `cat ../file ${install}; echo $KEPT; f; KEPT=changed; touch /tmp/more`;
     expect(await box.exec(look)).toMatchObject({ stdout: 'work\ninstalled\nkept\nfunction\n', recreated: false });
+    expect(await limitsInside(box)).toMatchObject({ memoryMb: Math.floor(totalmem() / 2 ** 21) });
     const jobs = await box.jobs();
     const [first, job] = [ended.id, jobId].map((wanted) => jobs.find(({ id }) => id === wanted));
     expect([await first.status(), (await first.logs()).output]).toEqual([{ state: 'exited', exitCode: 3 }, 'done\n']);

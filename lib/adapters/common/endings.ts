@@ -12,7 +12,7 @@ const OUTCOMES = {
 const LIMITS = {
   memory: 'The sandbox ran out of memory, and a process was killed. Do less at once.',
   pids: 'The sandbox reached its limit of processes. End some, or start fewer at once.',
-  disk: "The sandbox's disk is full. Delete what you don't need.",
+  disk: "The sandbox's disk is full, and what writes to it fails or is killed. Its files are still there: delete what you don't need.",
 };
 
 /** What a model can't tell from a command's output and exit code. */

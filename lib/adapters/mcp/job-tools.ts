@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { JobStatus, Sandbox } from '../../index.js';
+import { notesOn } from '../common/endings.js';
 import { keepNews } from '../common/news.js';
 import type { Connection } from './connection.js';
 import { type ToolJob, withoutBrokenStart } from './long-command.js';
@@ -30,7 +31,7 @@ export async function report(box: Sandbox, job: ToolJob, status: JobStatus, offs
   const { output, nextOffset, droppedBytes } = keepNews(box, await job.logs(page));
   const bytes = Buffer.from(output);
   const shown = offset === undefined ? withoutBrokenStart(bytes.subarray(-OUTPUT_LIMIT)) : bytes;
-  const notes = [`Job ${job.id}: ${describe(status)}.`, ...(job.notes ?? [])];
+  const notes = [`Job ${job.id}: ${describe(status)}.`, ...(job.notes ?? notesOn({ outcome: 'exited', ...status }))];
   if (droppedBytes > 0)
     notes.push(`${droppedBytes} earlier bytes are gone. To keep all output, redirect it to a file.`);
   if (shown.length < bytes.length)

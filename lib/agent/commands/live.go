@@ -3,6 +3,7 @@ package commands
 import (
 	"syscall"
 
+	"sandkeeper/agent/guard"
 	"sandkeeper/agent/proc"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/walls"
@@ -22,6 +23,7 @@ type StartRequest struct {
 // Start notes that the process has begun, and gives its Ending once all that it started is dead too.
 func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) {
 	request.HasInput, request.Command = true, replacingShell(request.Command)
+	hits := guard.SoFar()
 	process, closeTerminal, err := holder.startLive(call, request)
 	if err != nil {
 		return nil, err
@@ -39,7 +41,7 @@ func (holder *Holder) Start(call *wire.Call, request StartRequest) (any, error) 
 	var ending Ending
 	select {
 	case <-process.Done:
-		ending.Status = process.Status
+		ending.Status, ending.Limits = process.Status, hits.Behind(process.Status)
 	case <-call.Done():
 		ending.IsInterrupted = true
 	}

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"sandkeeper/agent/guard"
 	"sandkeeper/agent/proc"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/walls"
@@ -24,7 +25,7 @@ type Ending struct {
 	IsInterrupted bool   `json:"isInterrupted,omitempty"`
 	HasSurvivors  bool   `json:"hasSurvivors,omitempty"`
 	Cwd           string `json:"cwd,omitempty"`
-	// Limits are those that the kernel's counters show as hit, and Full the folders that have no room.
+	// Limits are those that were hit, and Full the folders that have no room.
 	Limits []string `json:"limits,omitempty"`
 	Full   []string `json:"full,omitempty"`
 	shell.Saving
@@ -55,7 +56,7 @@ func (holder *Holder) begin(call *wire.Call, request shell.Request, kind string)
 
 // Run notes the directory that the command has begun in. If it fails, the command has not begun.
 func (holder *Holder) Run(call *wire.Call, request RunRequest) (any, error) {
-	hitsBefore := proc.Own().Hits()
+	hits := guard.SoFar()
 	command, directory, err := holder.begin(call, request.Request, usersCommand)
 	if err != nil {
 		return nil, err
@@ -77,7 +78,8 @@ func (holder *Holder) Run(call *wire.Call, request RunRequest) (any, error) {
 	finishOutput()
 	walls.TellRefusals(call)
 	ending.Cwd = ending.Cwd[:min(len(ending.Cwd), maxToldPathBytes)]
-	ending.Limits, ending.Full = proc.Own().Hits().Since(hitsBefore), fullFolders(request.HasDiskQuota)
+	guard.Settle()
+	ending.Limits, ending.Full = hits.Since(), fullFolders(request.HasDiskQuota)
 	command.finish()
 	call.Afterwards(func() {
 		command.withdraw()

@@ -39,7 +39,7 @@ func movePath(ctx context.Context, from, given, owner string) error {
 	if err := rename(from, to); !errors.Is(err, syscall.EXDEV) {
 		return err
 	}
-	if err := syscall.Access(parentOf(from), sys.Write); err != nil {
+	if err := sys.Access(parentOf(from), sys.Write); err != nil {
 		return err
 	}
 	sweep(parentOf(to), owner)

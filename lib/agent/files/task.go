@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 
+	"sandkeeper/agent/guard"
 	"sandkeeper/agent/places"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/sys"
@@ -32,7 +33,8 @@ type Request struct {
 type task struct {
 	*wire.Call
 	Request
-	giveBack func()
+	giveBack  func()
+	admission *guard.Admission
 }
 
 // The handlers of the calls.
@@ -59,7 +61,7 @@ func handler(serve func(*task) (any, error)) wire.Handler {
 		if err != nil {
 			return nil, err
 		}
-		t := &task{call, request, giveBack}
+		t := &task{Call: call, Request: request, giveBack: giveBack}
 		defer func() { t.giveBack() }()
 		from, _ := shell.Directory("default", t.Start)
 		t.Path, t.To = places.Resolve(t.Path, from), places.Resolve(t.To, from)
@@ -85,9 +87,22 @@ func (t *task) idle() (resume func()) {
 	return func() { t.giveBack = awaitThread() }
 }
 
+// admit is for all that the host sends, since it goes to a disk.
+func (t *task) admit(bytes int) error {
+	if t.admission == nil {
+		t.admission = guard.NewAdmission()
+	}
+	return t.admission.Admit(bytes)
+}
+
 func (t *task) Read(buffer []byte) (int, error) {
-	defer t.idle()()
-	return t.Input.Read(buffer)
+	resume := t.idle()
+	count, err := t.Input.Read(buffer)
+	resume()
+	if refusal := t.admit(count); refusal != nil {
+		return 0, refusal
+	}
+	return count, err
 }
 
 func (t *task) Write(bytes []byte) (int, error) {
@@ -98,12 +113,18 @@ func (t *task) Write(bytes []byte) (int, error) {
 // WriteTo writes the host's frames to a file as they are, with no copy.
 func (t *task) WriteTo(file io.Writer) (int64, error) {
 	defer t.idle()()
-	return t.Input.WriteTo(onThread{file})
+	return t.Input.WriteTo(onThread{t, file})
 }
 
-type onThread struct{ file io.Writer }
+type onThread struct {
+	task *task
+	file io.Writer
+}
 
 func (writer onThread) Write(bytes []byte) (int, error) {
 	defer awaitThread()()
+	if err := writer.task.admit(len(bytes)); err != nil {
+		return 0, err
+	}
 	return writer.file.Write(bytes)
 }

@@ -113,7 +113,7 @@ func merge(draft, target, owner string, mayCross bool) error {
 			there, _ = os.Lstat(to)
 		}
 		if there != nil && there.IsDir() {
-			if syscall.Access(to, sys.Write) != nil {
+			if sys.Access(to, sys.Write) != nil {
 				_ = chmod(to, factsOf(there).Mode|0o200)
 			}
 			err = merge(from, to, owner, true)

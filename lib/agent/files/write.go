@@ -54,7 +54,7 @@ func replace(path, owner string, s stamp, fill func(io.Writer) error) error {
 	draft, err := openDraft(parentOf(path), owner, permissions)
 	isBeside := err == nil
 	if !isBeside && old != nil {
-		draft, err = openDraft(places.Kept(), owner, permissions)
+		draft, err = openDraft(places.Scratch(), owner, permissions)
 	}
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func fileToReplace(given string) (path string, old *syscall.Stat_t, err error) {
 	case name == "" || isMissing(err) && (name == "." || name == ".."):
 		return path, nil, at("open", path, syscall.EISDIR)
 	case err == nil:
-		return path, factsOf(info), cmp.Or(mustBeRegular(path, info), at("write", path, syscall.Access(path, sys.Write)))
+		return path, factsOf(info), cmp.Or(mustBeRegular(path, info), at("write", path, sys.Access(path, sys.Write)))
 	case !isMissing(err):
 		return path, nil, err
 	case path != given && nearest(path) != parentOf(path):

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 
+	"sandkeeper/agent/guard"
+	"sandkeeper/agent/places"
 	"sandkeeper/agent/proc"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/sys"
@@ -42,7 +44,7 @@ func launch(ctx context.Context, request StartRequest) error {
 		return err
 	}
 	defer started.Close()
-	running := &job{id: request.ID, title: request.Title, leader: started.Token, output: output}
+	running := &job{id: request.ID, title: request.Title, leader: started.Token, output: output, hits: guard.SoFar()}
 	if err := running.writeRecord(); err != nil {
 		output.Close()
 		sys.Remove(request.ID.path(""))
@@ -77,6 +79,9 @@ func StatusOf(_ *wire.Call, job Named) (any, error) { return job.ID.status(), ni
 
 // Kill gives the Status once the job and all that it started are dead.
 func Kill(_ *wire.Call, job Named) (any, error) {
+	if user := job.ID.read("user"); user != "" && places.Guest == "" {
+		return Status{State: "running", User: user}, nil
+	}
 	stopRestarting(job.ID)
 	end(job.ID.mark(), []record{job.ID})
 	return job.ID.status(), nil
@@ -105,7 +110,10 @@ func end(mark string, ids []record) (ran []record) {
 		}
 		if id.isRunning() {
 			_ = sys.Put(id.path("killed"), "")
-			family.LedIfAlive(id.leader())
+			// What is beyond our rights ends with the container.
+			if proc.MaySignal(id.leader().Pid) {
+				family.LedIfAlive(id.leader())
+			}
 			ran = append(ran, id)
 		}
 	}

@@ -36,7 +36,7 @@ func TestAJobsLogAndStatusOutlastIt(t *testing.T) {
 			useScratchPlaces(t)
 			host := connect(t)
 			start(host, "a", "echo out; "+middle+"; echo err >&2; exit 3")
-			if status := awaitEnd("a"); status != (Status{"exited", 3}) {
+			if status := awaitEnd("a"); status.State != "exited" || status.ExitCode != 3 {
 				t.Errorf("got %+v", status)
 			}
 			heard := host.Begin("logs", LogsRequest{Named{"a"}, 1}).Result(nil)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"sandkeeper/agent/sys"
 )
@@ -47,7 +48,7 @@ func (id record) segmentStarts() (starts []int64) {
 func (kept *log) open(start int64) (opened segment, err error) {
 	path := kept.id.segmentPath(start)
 	sys.Briefly(func() {
-		if opened.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o644); err == nil {
+		if opened.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND|syscall.O_NOFOLLOW, 0o644); err == nil {
 			opened.size, err = opened.file.Seek(0, 2)
 		}
 	})

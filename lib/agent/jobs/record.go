@@ -45,6 +45,10 @@ func records() (ids []record) {
 type Status struct {
 	State    string `json:"state"`
 	ExitCode int    `json:"exitCode"`
+	// Limits are those that may have killed it.
+	Limits []string `json:"limits,omitempty"`
+	// User is set where only the server of that user can do what was asked.
+	User string `json:"user,omitempty"`
 }
 
 func (id record) isRunning() bool { return findTended(id) != nil || id.leader().IsAlive() }
@@ -57,13 +61,17 @@ func (id record) status() Status {
 		return Status{State: "killed"}
 	}
 	if code, err := strconv.Atoi(strings.TrimSpace(id.read("exit"))); err == nil {
-		return Status{State: "exited", ExitCode: code}
+		return Status{State: "exited", ExitCode: code, Limits: strings.Fields(id.read("limits"))}
+	}
+	// Another user's server is about to write the exit code, or still waits for the output to end.
+	if agent := proc.ParseToken(id.read("agent")); id.read("user") != places.Guest && agent.IsAlive() {
+		return Status{State: "running"}
 	}
 	return Status{State: "lost"}
 }
 
 func dropOldRecords(newest record) {
-	ended := slices.DeleteFunc(records(), func(id record) bool { return id == newest || id.isService() || id.isRunning() })
+	ended := slices.DeleteFunc(records(), func(id record) bool { return id == newest || id.isService() || id.status().State == "running" })
 	for _, id := range ended[:max(len(ended)-keptEnded, 0)] {
 		sys.Remove(id.path(""))
 	}

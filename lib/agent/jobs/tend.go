@@ -6,11 +6,14 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"sandkeeper/agent/duty"
+	"sandkeeper/agent/guard"
+	"sandkeeper/agent/places"
 	"sandkeeper/agent/proc"
 	"sandkeeper/agent/sys"
 )
@@ -27,6 +30,7 @@ type job struct {
 	child  *proc.Child
 	output *sys.File
 	done   chan struct{}
+	hits   guard.Hits
 
 	mutex sync.Mutex
 	log   *log
@@ -54,9 +58,17 @@ func (running *job) writeRecord() error {
 	self, _ := proc.Find(os.Getpid())
 	return errors.Join(
 		sys.Put(running.id.path("title"), running.title),
+		running.noteUser(),
 		sys.Put(running.id.path("agent"), self.Token.String()),
 		sys.Put(running.id.path("leader"), running.leader.String()+"\n"),
 	)
+}
+
+func (running *job) noteUser() error {
+	if places.Guest == "" {
+		return nil
+	}
+	return sys.Put(running.id.path("user"), places.Guest)
 }
 
 // restore writes the record again if a command has deleted it.
@@ -99,7 +111,12 @@ func (running *job) tend(child *proc.Child) {
 		}
 		running.restore()
 		if child != nil {
+			if limits := running.hits.Behind(child.Status); len(limits) > 0 {
+				_ = sys.Put(running.id.path("limits"), strings.Join(limits, " "))
+			}
 			_ = sys.Put(running.id.path("exit"), strconv.Itoa(child.Status)+"\n")
+		} else {
+			sys.Remove(running.id.path("agent"))
 		}
 		tended.Lock()
 		delete(tended.byID, running.id)
@@ -125,7 +142,7 @@ func Adopt() {
 	for _, id := range records() {
 		agent, leader := proc.ParseToken(id.read("agent")), id.leader()
 		pipe := proc.Path(leader.Pid, "fd/"+strconv.Itoa(spareDescriptor))
-		if agent.Pid == 0 || agent.IsAlive() || !leader.IsAlive() || !sys.IsKind(pipe, syscall.S_IFIFO) {
+		if id.read("user") != places.Guest || agent.Pid == 0 || agent.IsAlive() || !leader.IsAlive() || !sys.IsKind(pipe, syscall.S_IFIFO) {
 			continue
 		}
 		if output, err := sys.Open(pipe, syscall.O_RDONLY); err == nil {

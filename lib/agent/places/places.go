@@ -15,6 +15,12 @@ var Build = "unbuilt"
 // Door is where a backend mounts the host's folder for this container.
 const Door = "/dev/.sandkeeper-host"
 
+// StandIns is where sudo and its like are linked to StandIn, which is a link to the agent.
+const StandIns = "/usr/local/bin"
+
+// StandIn is there only in a sandbox that has those links.
+func StandIn() string { return Run + "/stand-in" }
+
 // A backend without containers sets the variables.
 var (
 	// Run is empty at each start.
@@ -26,7 +32,9 @@ var (
 	Container = os.Getenv("_SANDKEEPER_CONTAINER")
 	// HostMark is set if the sandbox is only some of the host's processes: those that carry it.
 	HostMark = os.Getenv("_SANDKEEPER_HOST")
-	Home     = home()
+	// Guest is the user that this server is for, if a call has named one other than the sandbox's own.
+	Guest = os.Getenv("_SANDKEEPER_GUEST")
+	Home  = home()
 	// ImageDirectory is the image's WORKDIR. Unless the backend says otherwise, its processes start there.
 	ImageDirectory = cmp.Or(os.Getenv("_SANDKEEPER_WORKDIR"), workingDirectory())
 )
@@ -46,10 +54,22 @@ func workingDirectory() string {
 
 // Kept is the folder of the shells' state and the jobs. It is made again if a command has deleted it.
 func Kept() string {
+	// Only that part of it is open to every user.
+	if Guest != "" && sys.May(sys.Write, OwnDisk+"/jobs") {
+		return OwnDisk
+	}
 	if sys.May(sys.Write, OwnDisk) || sys.MakeFolder(OwnDisk) == nil && sys.May(sys.Write, OwnDisk) {
 		return OwnDisk
 	}
 	return Run
+}
+
+// Scratch is a folder of ours that this server's user can write.
+func Scratch() string {
+	if Guest != "" {
+		return Kept() + "/jobs"
+	}
+	return Kept()
 }
 
 // Resolve makes a whole path of a user's. It leaves "." and ".." to the kernel, since links decide what they mean.

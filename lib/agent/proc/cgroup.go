@@ -99,15 +99,26 @@ type Hits struct{ pids, memory int64 }
 // Hits gives the counts so far.
 func (cgroup Cgroup) Hits() Hits {
 	hits := Hits{pids: counter(cgroup.pids, "pids.events", "max"), memory: -1}
-	limitFile, eventsFile := "memory.max", "memory.events"
+	eventsFile := "memory.events"
 	if cgroup.isOldMemory {
-		limitFile, eventsFile = "memory.limit_in_bytes", "memory.oom_control"
+		eventsFile = "memory.oom_control"
 	}
-	// With no limit, a kill is the machine's doing. Version 1 writes "none" as a number of 19 digits.
-	if limit := counter(cgroup.memory, limitFile, ""); limit >= 0 && limit < 1e18 {
+	// With no limit, a kill is the machine's doing.
+	if cgroup.LimitsMemory() {
 		hits.memory = counter(cgroup.memory, eventsFile, "oom_kill")
 	}
 	return hits
+}
+
+// LimitsMemory says whether the kernel has a limit for the sandbox, as far as it shows.
+func (cgroup Cgroup) LimitsMemory() bool {
+	file := "memory.max"
+	if cgroup.isOldMemory {
+		file = "memory.limit_in_bytes"
+	}
+	// Version 1 writes "none" as a number of 19 digits.
+	limit := counter(cgroup.memory, file, "")
+	return limit >= 0 && limit < 1e18
 }
 
 // Since names the limits that were hit in between, the gravest first.

@@ -65,6 +65,7 @@ func Start(path string, arguments []string, attributes *syscall.ProcAttr) (*Chil
 	if err != nil {
 		return nil, err
 	}
+	yield(pid)
 	process, _ := read(pid)
 	child := &Child{Token: Token{pid, process.Started}, Done: make(chan struct{})}
 	children.byPid[pid] = child

@@ -116,6 +116,9 @@ func (family *Family) awaitReaping() {
 	}
 }
 
+// MaySignal is false for a process that is beyond this one's rights, or gone.
+func MaySignal(pid int) bool { return pid > 0 && Signal(pid, 0) == nil }
+
 // Signal sends one to a process. Without CAP_KILL, as in the containers of 0.1.0, root must become its owner for that.
 func Signal(pid int, signal syscall.Signal) error {
 	err := syscall.Kill(pid, signal)

@@ -1,6 +1,11 @@
 package proc
 
-import "os"
+import (
+	"os"
+	"strings"
+
+	"sandkeeper/agent/sys"
+)
 
 // Family is a command and all that it started: whatever carries its mark in the environment, is a member's child, or
 // is in a session that a member leads.
@@ -12,6 +17,8 @@ type Family struct {
 	members   map[int]Token
 	strangers map[Token]bool
 	living    []Process
+	// hidden has the other users' processes that carry the mark. Each look asks once, if it must.
+	hidden map[Token]bool
 }
 
 // NewFamily takes the mark as NAME=VALUE, or the start of that.
@@ -21,6 +28,28 @@ func NewFamily(mark string, since uint64) *Family {
 
 // CommandMark is what a command, job or live process of this name carries.
 func CommandMark(name string) string { return "_SANDKEEPER_COMMAND=" + name }
+
+// MarkOf gives the CommandMark that a process carries, or "".
+func MarkOf(pid int) string {
+	for pair := range strings.SplitSeq(sys.Text(Path(pid, "environ"), mostEnvironmentBytes), "\x00") {
+		if len(pair) > len(CommandMark("")) && strings.HasPrefix(pair, CommandMark("")) {
+			return pair
+		}
+	}
+	return ""
+}
+
+// FamilyOf is the command or job that these live processes are part of.
+func FamilyOf(members []Process) *Family {
+	family := NewFamily("_SANDKEEPER_NO_MARK=", 0)
+	for _, member := range members {
+		if mark := MarkOf(member.Pid); mark != "" {
+			family.mark = mark
+		}
+		family.Led(member.Token)
+	}
+	return family
+}
 
 // Led adds a member that is alive or has only just died. The pid of one that died long ago may be a stranger's session.
 func (family *Family) Led(leader Token) *Family {
@@ -39,6 +68,7 @@ func (family *Family) LedIfAlive(leader Token) *Family {
 // gather finds the living members, and says whether any is new.
 func (family *Family) gather() (grew bool) {
 	table := List()
+	family.hidden = nil
 	alive := make(map[int]Token, len(table))
 	for _, process := range table {
 		alive[process.Pid] = process.Token
@@ -74,8 +104,18 @@ func (family *Family) takesIn(process Process, alive map[int]Token) bool {
 	if family.strangers[process.Token] {
 		return false
 	}
-	family.strangers[process.Token] = !Carries(process.Pid, family.mark)
+	family.strangers[process.Token] = !Carries(process.Pid, family.mark) && !family.hides(process)
 	return !family.strangers[process.Token]
+}
+
+func (family *Family) hides(process Process) bool {
+	if !isHidden(process) {
+		return false
+	}
+	if family.hidden == nil {
+		family.hidden = hiddenCarriers(family.mark)
+	}
+	return family.hidden[process.Token]
 }
 
 // Living gives the members that are alive now.

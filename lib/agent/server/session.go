@@ -2,12 +2,15 @@ package server
 
 import (
 	"errors"
+	"os"
 	"runtime/debug"
 	"strings"
 	"sync"
 
+	"sandkeeper/agent/accounts"
 	"sandkeeper/agent/commands"
 	"sandkeeper/agent/files"
+	"sandkeeper/agent/guard"
 	"sandkeeper/agent/jobs"
 	"sandkeeper/agent/keeper"
 	"sandkeeper/agent/places"
@@ -39,6 +42,8 @@ func (s *session) handlers() wire.Handlers {
 		"profile": wire.Handle(readProfile),
 		"trust":   wire.Handle(func(_ *wire.Call, trust shell.Trust) (any, error) { return nil, shell.InstallTrust(trust) }),
 		"empty":   wire.Handle(setup.EmptyFolders),
+		"account": wire.Handle(lookUpAccount),
+		"guard":   wire.Handle(guard.Configure),
 
 		"run":    wire.Handle(s.commands.Run),
 		"ahead":  wire.Handle(s.startAhead),
@@ -117,6 +122,8 @@ type greeting struct {
 	// IsUnprepared: the sandbox's user can't write its folders yet.
 	IsUnprepared     bool `json:"isUnprepared"`
 	HasUnreadProfile bool `json:"hasUnreadProfile"`
+	// Misowned has the mounted folders whose owner is not who runs the commands.
+	Misowned []string `json:"misowned,omitempty"`
 }
 
 func (s *session) greet(call *wire.Call, request greetRequest) (any, error) {
@@ -137,7 +144,7 @@ func (s *session) greet(call *wire.Call, request greetRequest) (any, error) {
 		return nil, hold.Close()
 	}
 	s.hold = hold
-	return greeting{places.Container, setup.IsUnprepared(), shell.HasUnreadProfile()}, nil
+	return greeting{places.Container, setup.IsUnprepared(), shell.HasUnreadProfile(), setup.Misowned()}, nil
 }
 
 func (s *session) setGrace(_ *wire.Call, request graceRequest) (any, error) {
@@ -162,4 +169,9 @@ func (s *session) endJobs(*wire.Call, struct{}) (any, error) {
 func readProfile(call *wire.Call, request struct{ Start string }) (any, error) {
 	timedOut, err := shell.ReadProfile(call, request.Start)
 	return map[string]bool{"timedOut": timedOut}, err
+}
+
+func lookUpAccount(_ *wire.Call, request struct{ Name string }) (any, error) {
+	account, err := accounts.Lookup(request.Name)
+	return map[string]bool{"isOwn": account.UID == os.Geteuid()}, err
 }

@@ -6,11 +6,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strconv"
 	"syscall"
 	"time"
 
 	"sandkeeper/agent/commands"
 	"sandkeeper/agent/duty"
+	"sandkeeper/agent/guard"
 	"sandkeeper/agent/jobs"
 	"sandkeeper/agent/places"
 	"sandkeeper/agent/proc"
@@ -20,9 +22,13 @@ import (
 // How long a server that Join has started waits for it.
 const firstConnectionTime = 10 * time.Second
 
-// In the abstract namespace no command can delete it, and binding it makes a server the only one of its version.
+// In the abstract namespace no command can delete it, and binding it makes a server the only one of its version and user.
 func address() *net.UnixAddr {
-	return &net.UnixAddr{Net: "unix", Name: "@sandkeeper." + places.Container + "." + places.Build}
+	role := "." + strconv.Itoa(os.Geteuid())
+	if places.Guest != "" {
+		role += ".guest"
+	}
+	return &net.UnixAddr{Net: "unix", Name: "@sandkeeper." + places.Container + "." + places.Build + role}
 }
 
 // The namespace may be shared with the host, whose processes show no pid in a container.
@@ -69,12 +75,18 @@ func Tend(stays bool) error {
 	if !stays {
 		duty.OnNone(func() { os.Exit(0) })
 	}
+	// The sandbox's own server may have no right to stop what root runs.
+	if places.Guest == "" || os.Geteuid() == 0 {
+		guard.Resume()
+	}
 	jobs.Adopt()
 	go func() {
 		defer duty.Take()()
 		commands.EndOrphans()
 	}()
-	go answerDoor()
+	if places.Guest == "" {
+		go answerDoor()
+	}
 	for {
 		connection, err := listener.AcceptUnix()
 		if err != nil {
@@ -90,6 +102,9 @@ func Tend(stays bool) error {
 			// The byte tells Join that this server is not just ending.
 			if isOneOfUs(peer) && peer.WriteParts([]byte{0}) == nil {
 				serve(peer)
+			}
+			if !stays {
+				linger()
 			}
 		}()
 	}

@@ -20,11 +20,14 @@ func PrepareUser(folders []string) {
 	// A backend that knows of more mounts than the host says which folders are ours.
 	if given, isGiven := os.LookupEnv("_SANDKEEPER_FOLDERS"); isGiven {
 		folders = strings.FieldsFunc(given, func(letter rune) bool { return letter == ':' })
-		nameUser()
+		// The keeper runs as that user, and made the FIFO.
+		var fifo syscall.Stat_t
+		if syscall.Lstat(places.Run+"/hold", &fifo) == nil {
+			nameUser(fifo.Uid, fifo.Gid)
+		}
 	}
-	_ = os.MkdirAll(places.OwnDisk, 0o755)
 	for _, folder := range append(folders, places.OwnDisk) {
-		added := uint32(0o777)
+		added, makes := uint32(0o777), folder == places.OwnDisk
 		switch folder {
 		case "/home":
 			if mountedType(folder) != "tmpfs" {
@@ -32,12 +35,9 @@ func PrepareUser(folders []string) {
 			}
 			makeHomes()
 		case "/tmp", "/var/tmp":
-			_ = os.MkdirAll(folder, 0o755)
-			added |= syscall.S_ISVTX
+			added, makes = added|syscall.S_ISVTX, true
 		}
-		if stat, ok := sys.Stat(folder); ok {
-			_ = syscall.Chmod(folder, stat.Mode&0o7777|added)
-		}
+		addMode(folder, makes, added)
 	}
 }
 
@@ -51,28 +51,29 @@ func mountedType(target string) (kind string) {
 	return kind
 }
 
-// whoami, ssh and git look the uid up. The keeper runs as that user, and made the FIFO.
-func nameUser() {
-	var fifo syscall.Stat_t
-	if syscall.Lstat(places.Run+"/hold", &fifo) != nil {
-		return
+// tableHome is the home, if /etc/passwd can hold it.
+func tableHome() string {
+	if strings.ContainsFunc(places.Home, func(letter rune) bool { return letter == ':' || unicode.IsControl(letter) }) {
+		return "/root"
 	}
-	home, shell := places.Home, "/bin/sh"
-	if strings.ContainsFunc(home, func(letter rune) bool { return letter == ':' || unicode.IsControl(letter) }) {
-		home = "/root"
-	}
+	return places.Home
+}
+
+// whoami, ssh and git look the uid up.
+func nameUser(uid, gid uint32) {
+	shell := "/bin/sh"
 	for _, bash := range []string{"/bin/bash", "/usr/bin/bash"} {
 		if sys.Exists(bash) {
 			shell = bash
 		}
 	}
-	addEntry("/etc/passwd", fifo.Uid, fmt.Sprintf("%d::%s:%s", fifo.Gid, home, shell))
-	addEntry("/etc/group", fifo.Gid, "")
+	addEntry("/etc/passwd", uid, fmt.Sprintf("%d::%s:%s", gid, tableHome(), shell))
+	addEntry("/etc/group", gid, "")
 }
 
 // addEntry names an id that has no name, unless the file is the host's.
 func addEntry(table string, id uint32, rest string) {
-	if mountedType("/etc")+mountedType(table) != "" {
+	if mountedAround(table) {
 		return
 	}
 	text, name, number := sys.Text(table, maxTableBytes), "sandbox", strconv.Itoa(int(id))

@@ -63,11 +63,18 @@ var containerVariables = sync.OnceValue(func() variables {
 		all["NO_PROXY"] += "," + name
 		all["no_proxy"] += "," + name
 	}
-	for _, name := range []string{"_SANDKEEPER_KEEPER", "_SANDKEEPER_LOCAL", "_SANDKEEPER_EGRESS", "_SANDKEEPER_PRIVATE", "_", "PWD", "OLDPWD"} {
+	for _, name := range []string{"_SANDKEEPER_KEEPER", "_SANDKEEPER_LOCAL", "_SANDKEEPER_EGRESS", "_SANDKEEPER_PRIVATE", "_SANDKEEPER_MOUNTED", "_SANDKEEPER_GUEST", "_", "PWD", "OLDPWD"} {
 		delete(all, name)
 	}
 	if all["HOME"] == "" || all["HOME"] == "/" {
 		all["HOME"] = places.Home
+	}
+	// pip asks access(2), which ignores the capabilities of a mounted folder's owner, and would install off the PATH.
+	if os.Geteuid() != 0 && sys.MayChangeUser() && places.HostMark == "" {
+		all.setDefault("PIP_USER", "0")
+	}
+	if !slices.Contains(strings.Split(all["PATH"], ":"), places.StandIns) && sys.Exists(places.StandIn()) {
+		all["PATH"] = places.StandIns + ":" + all["PATH"]
 	}
 	// For where /etc/gitconfig can't be written. This is what `git -c` sets, so GIT_CONFIG_COUNT stays the user's.
 	if places.HostMark == "" {

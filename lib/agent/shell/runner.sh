@@ -33,7 +33,7 @@ _sk_finish() {
 case $_sk_editor in ?*) command -v editor && editor() { /bin/sh "$_sk_editor" run editor "$@"; } ;; esac
 # Functions that were written under extglob don't parse without it.
 case $_sk_is_bash in ?*) shopt -s extglob ;; esac
-_sk_load "$_sk_kept"/login/*
+case $_sk_kept in ?*) _sk_load "$_sk_kept"/login/* ;; esac
 
 # Most clients take one file of authorities in place of the system's, so the agent joins all of these with the proxy's.
 case $_sk_trust in ?*)

@@ -48,7 +48,9 @@ func (code *script) setIf(holds bool, name, value string) {
 	code.set(name, value)
 }
 
-func (request Request) saves() bool { return request.Saves && request.Shell != "" }
+func (request Request) saves() bool {
+	return request.Saves && request.Shell != "" && places.Guest == ""
+}
 
 // privateNames are those of the variables that are this call's alone.
 func (request Request) privateNames() []string {
@@ -61,8 +63,9 @@ func (request Request) privateNames() []string {
 func (request Request) loading() string {
 	var code script
 	kept := places.Kept()
-	code.set("_sk_kept", kept)
-	code.setIf(request.Shell != "", "_sk_state", kept+"/"+folderOf(request.Shell))
+	// Saved state is shell code that the sandbox's own user wrote, so another user takes only the directory from it.
+	code.setIf(places.Guest == "", "_sk_kept", kept)
+	code.setIf(request.Shell != "" && places.Guest == "", "_sk_state", kept+"/"+folderOf(request.Shell))
 	// Only where it may be called: scripts would see a function where they expect a program.
 	code.setIf(strings.Contains(request.Command, "editor"), "_sk_editor", editorPath())
 	code.setIf(hasTrust(), "_sk_trust", trustFolder())

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"sandkeeper/agent/guard"
 	"sandkeeper/agent/proc"
 	"sandkeeper/agent/sys"
 )
@@ -117,9 +118,11 @@ func Start(request Request, mark string, streams Streams) (_ *Shell, err error) 
 	}
 	// One block, so that all of it is parsed before the state defines any alias.
 	send(loads, "{\n"+loading+runner+"}\n")
+	guard.SetWaiting(shell.Token, true)
 	go shell.awaitLoading()
 	go func() {
 		<-shell.Done
+		guard.SetWaiting(shell.Token, false)
 		shell.reports.StopReading()
 	}()
 	return shell, nil
@@ -165,6 +168,8 @@ func (shell *Shell) nextReport() (string, bool) {
 // Begin gives the shell its command, and returns the directory that it has begun in. With reportsEnd, AwaitEnd must
 // follow. If the context ends first, the command may yet begin.
 func (shell *Shell) Begin(ctx context.Context, request Request, reportsEnd bool) (string, error) {
+	guard.SetWaiting(shell.Token, false)
+	guard.Stir()
 	context.AfterFunc(ctx, shell.reports.StopReading)
 	if <-shell.loaded; !shell.isLoaded || ctx.Err() != nil {
 		return "", ErrNotBegun

@@ -1,3 +1,6 @@
 package sys
 
-const memfdCreate = 319
+const (
+	memfdCreate = 319
+	statx       = 332
+)

@@ -1,3 +1,6 @@
 package sys
 
-const memfdCreate = 279
+const (
+	memfdCreate = 279
+	statx       = 291
+)

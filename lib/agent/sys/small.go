@@ -1,6 +1,7 @@
 package sys
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"path/filepath"
@@ -78,7 +79,7 @@ const (
 
 // May says whether this process may use the path so.
 func May(how uint32, path string) (ok bool) {
-	Briefly(func() { ok = syscall.Access(path, how) == nil })
+	Briefly(func() { ok = Access(path, how) == nil })
 	return ok
 }
 
@@ -96,9 +97,9 @@ func Put(path, text string) (err error) {
 	Briefly(func() {
 		// The dot hides it from a shell that loads the folder.
 		draft := filepath.Join(filepath.Dir(path), ".draft."+strconv.Itoa(os.Getpid()))
-		if err = os.WriteFile(draft, []byte(text), 0o644); os.IsNotExist(err) {
-			_ = os.MkdirAll(filepath.Dir(path), 0o755)
-			err = os.WriteFile(draft, []byte(text), 0o644)
+		if err = writeNew(draft, text); err != nil {
+			_, _ = os.MkdirAll(filepath.Dir(path), 0o755), os.Remove(draft)
+			err = writeNew(draft, text)
 		}
 		if err == nil {
 			err = syscall.Rename(draft, path)
@@ -108,6 +109,16 @@ func Put(path, text string) (err error) {
 		}
 	})
 	return err
+}
+
+// writeNew follows no link that another user may have left under that name.
+func writeNew(path, text string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(text)
+	return cmp.Or(err, file.Close())
 }
 
 // MemoryFile is a file with no name, on no disk.

@@ -19,6 +19,7 @@ import { handOver } from './environment.js';
 import { linesOf, list } from './inspect.js';
 import type { Launch } from './launch.js';
 import { labelsFor } from './limit-args.js';
+import { withMountOwner } from './mount-owner.js';
 import { fitNetwork } from './network.js';
 import { isOtherPlatform, lacksPlatform } from './platform.js';
 import { remove } from './remove.js';
@@ -84,8 +85,9 @@ export async function create(engine: Engine, request: CreateRequest, signal: Abo
   const asked: Launch = { request: { ...request, agentFolder }, settings, facts, image };
   refuseTooFewPids(asked);
   if (request.spec.network === 'public' && !(await mayRaise(asked))) return 'no-fence';
-  const launch: Launch = { ...asked, request: fitNetwork(asked) };
+  let launch: Launch = { ...asked, request: fitNetwork(asked) };
   try {
+    launch = await withMountOwner(engine, launch, signal);
     const storage = await planStorage(engine, launch, signal);
     const seeding = await seed(engine, launch, storage, signal);
     const startup = startupOf(launch, storage, seeding);

@@ -1,34 +1,35 @@
 import type { Diagnosis } from '../../contract/backend.js';
+import { RESIZABLE } from '../../policy/limits.js';
+import { formatBytes } from '../../util/sizes.js';
 import type { Client } from './client.js';
-import { askFacts, type EngineFacts, type Limit } from './facts.js';
+import { askFacts, type EngineFacts } from './facts.js';
 
 const CONTROLLERS = { cpus: 'cpu', memoryMb: 'memory', pids: 'pids' } as const;
-const LIMITS: readonly Limit[] = ['cpus', 'memoryMb', 'pids', 'diskMb'];
 
-function fixFor(limit: Limit, { isRootless, hasContainerdStore }: EngineFacts): string {
-  if (limit !== 'diskMb') {
-    return isRootless
-      ? `A rootless engine needs cgroup v2 and a systemd user session to which the ${CONTROLLERS[limit]} controller is delegated.`
-      : `Enable the kernel's ${CONTROLLERS[limit]} cgroup.`;
-  }
-  if (isRootless)
-    return "A rootless engine can't set disk quotas. Use a rootful one, with overlay2 storage on XFS mounted with pquota.";
-  if (hasContainerdStore)
-    return "Docker's containerd image store has no disk quotas. To use it, turn that store off, and put overlay2 storage on XFS mounted with pquota.";
-  return "To use it, put the engine's overlay2 storage on XFS mounted with pquota.";
+function limitLine(limit: keyof typeof CONTROLLERS, facts: EngineFacts): Diagnosis {
+  const check = `limit ${limit}`;
+  const auto = limit === 'memoryMb' ? `; "auto" is ${formatBytes(facts.memoryBytes / 2)}` : '';
+  if (facts.enforces[limit]) return { check, status: 'ok', detail: `enforced${auto}` };
+  const detail = limit === 'cpus' ? 'not enforced' : `not enforced by the engine, so sandkeeper watches it${auto}`;
+  const fix = facts.isRootless
+    ? `A rootless engine needs cgroup v2 and a systemd user session to which the ${CONTROLLERS[limit]} controller is delegated.`
+    : `Enable the kernel's ${CONTROLLERS[limit]} cgroup.`;
+  return { check, status: 'warning', detail, fix };
+}
+
+function quotaOn({ enforces, isRootless, hasContainerdStore }: EngineFacts): string {
+  if (enforces.diskMb) return "the container's own disk has a hard quota too if the XFS is mounted with pquota";
+  if (isRootless) return "a rootless engine can't set a hard quota";
+  if (hasContainerdStore) return "Docker's containerd image store has no hard quota";
+  return "a hard quota needs the engine's overlay2 storage on XFS mounted with pquota";
 }
 
 export async function diagnose(client: Client, signal: AbortSignal): Promise<Diagnosis[]> {
   const facts = await askFacts(client, signal);
-  const limits = LIMITS.map((limit): Diagnosis => {
-    const check = `limit ${limit}`;
-    if (!facts.enforces[limit]) return { check, status: 'warning', detail: 'not enforced', fix: fixFor(limit, facts) };
-    return {
-      check,
-      status: 'ok',
-      detail: limit === 'diskMb' ? 'enforced if the XFS is mounted with pquota' : 'enforced',
-    };
-  });
+  const limits: Diagnosis[] = [
+    ...RESIZABLE.map((limit) => limitLine(limit, facts)),
+    { check: 'limit diskMb', status: 'ok', detail: `sandkeeper watches it; ${quotaOn(facts)}` },
+  ];
   return [
     {
       check: 'engine',

@@ -10,6 +10,8 @@ export interface EngineFacts {
   isPodman: boolean;
   version: string;
   cpuCount: number;
+  /** 0 if the engine does not say. */
+  memoryBytes: number;
   /** For `diskMb` this means only that it may work: XFS's project quotas show when they are tried. */
   enforces: Readonly<Record<Limit, boolean>>;
   limitsSwap: boolean;
@@ -33,6 +35,7 @@ interface DockerInfo {
   DefaultRuntime?: string;
   CgroupDriver?: string;
   NCPU?: number;
+  MemTotal?: number;
   CpuCfsQuota?: boolean;
   MemoryLimit?: boolean;
   SwapLimit?: boolean;
@@ -46,6 +49,7 @@ interface PodmanInfo {
   host?: {
     hostname?: string;
     cpus?: number;
+    memTotal?: number;
     cgroupControllers?: string[] | null;
     cgroupManager?: string;
     cgroupVersion?: string;
@@ -67,6 +71,7 @@ function fromDocker(info: DockerInfo): EngineFacts {
     isPodman: false,
     version: info.ServerVersion ?? '',
     cpuCount: info.NCPU || Infinity,
+    memoryBytes: info.MemTotal ?? 0,
     enforces: {
       cpus: hasCgroups && info.CpuCfsQuota === true,
       memoryMb: hasCgroups && info.MemoryLimit === true,
@@ -95,6 +100,7 @@ function fromPodman({ host, store, version }: PodmanInfo): EngineFacts {
     isPodman: true,
     version: version?.Version ?? '',
     cpuCount: host?.cpus || Infinity,
+    memoryBytes: host?.memTotal ?? 0,
     enforces: {
       cpus: controls('cpu'),
       memoryMb: controls('memory'),

@@ -1,12 +1,14 @@
 import { addedCapabilities, isOwnInit } from '../../policy/layout.js';
 import type { Launch } from './launch.js';
 
-const isRootlessHostUser = ({ request, facts }: Launch): boolean =>
-  facts.isRootless && request.spec.user?.startsWith(`${process.getuid?.()}:`) === true;
+export const chosenUser = ({ request, owner }: Launch): string | undefined => request.spec.user ?? owner?.user;
+
+const isRootlessHostUser = (launch: Launch): boolean =>
+  launch.facts.isRootless && chosenUser(launch)?.startsWith(`${process.getuid?.()}:`) === true;
 
 /** Rootless Docker has no keep-id: there the host's user is the container's root, and any other uid is a stranger. */
 export function engineUser(launch: Launch): string | undefined {
-  return !launch.facts.isPodman && isRootlessHostUser(launch) ? '0:0' : launch.request.spec.user;
+  return !launch.facts.isPodman && isRootlessHostUser(launch) ? '0:0' : chosenUser(launch);
 }
 
 function mayNotBeRoot({ request, settings, image }: Launch): boolean {
@@ -50,6 +52,7 @@ export function hardeningArgs(launch: Launch): string[] {
     ...confinementArgs(launch),
     ...(settings.snapCompat || isOwnInit(image.entrypoint) ? [] : ['--init']),
     ...(user === undefined ? [] : [`--user=${user}`]),
+    ...(launch.owner ? [`--group-add=${launch.owner.group}`] : []),
     ...userNamespaceArgs(launch),
     // Podman's own entry for a bare uid has a home that is not the one we keep.
     ...(facts.isPodman && !settings.extraArgs.readOnly ? ['--passwd=false'] : []),

@@ -14,6 +14,7 @@ import { choosesNetwork, egressClashes } from './egress-clashes.js';
 import type { Engine } from './engine.js';
 import { parseExtraArgs } from './extra-args.js';
 import { pull } from './images.js';
+import { autoMemoryMb } from './limit-args.js';
 import { withMovedTag } from './moved-tags.js';
 import { type DockerOptions, dockerOptions } from './options.js';
 import { pullArgs } from './platform.js';
@@ -72,6 +73,7 @@ export function createBackend(
     exec: (container, script, { asRoot = false } = {}) => route.exec(container, script, asRoot),
     resume: (container, signal) => resume(route, container, signal),
     resize: (container, limits, signal) => resize(engine, container, limits, signal),
+    autoMemoryMb: async (_container, signal) => autoMemoryMb(await route.facts(signal), extra),
     describe: (container, signal, fits) => describe(engine, container, signal, fits),
     remove: (containers, force, signal) => route.remove(containers, force, signal),
     removeSync: (selectors, timeoutMs, isStranger) =>

@@ -9,4 +9,6 @@ export interface Launch {
   settings: EngineSettings;
   facts: EngineFacts;
   image: Image;
+  /** In place of the image's USER: the `uid:gid` of a mounted folder's owner, who gets that USER's group and home. */
+  owner?: { user: string; group: number; home: string };
 }

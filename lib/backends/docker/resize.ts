@@ -8,6 +8,7 @@ import type { Engine } from './engine.js';
 import { type ExtraArgs, valuesOf } from './extra-args.js';
 import type { EngineFacts } from './facts.js';
 import { type EngineContainer, RESOURCES, type Resources } from './inspect.js';
+import { yieldingArgs } from './limit-args.js';
 import { ALL_MEMORY } from './shown-limits.js';
 import { isGvisor } from './walls/shown.js';
 
@@ -51,6 +52,7 @@ function updateArgs({ cpus, memoryMb, pids }: Partial<Limits>, facts: EngineFact
       ? []
       : [`--memory=${memory}`, `--memory-swap=${facts.limitsSwap ? (ownSwap ?? memory) : -1}`]),
     ...(pids === undefined ? [] : [`--pids-limit=${pids || -1}`]),
+    ...yieldingArgs(facts, extraArgs),
   ];
 }
 

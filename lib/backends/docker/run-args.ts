@@ -31,7 +31,7 @@ export function runArgs(launch: Launch, storage: Storage, startup: Startup, envA
     ...['run', '--detach', '--pull=never', '--no-healthcheck', '--log-driver=none', '--stop-timeout=1'],
     ...(request.removeOnExit ? ['--rm'] : []),
     ...hardeningArgs(launch),
-    ...limitArgs(request.spec, launch.facts),
+    ...limitArgs(request.spec, launch.facts, settings.extraArgs),
     ...networkArgs(launch),
     ...storageArgs(launch, storage),
     ...envArgs,

@@ -2,6 +2,7 @@ import type { Container, Fits } from '../../contract/backend.js';
 import type { SandboxOptions } from '../../contract/spec.js';
 import { type Guesses, settle } from '../../policy/guesses.js';
 import type { Cluster } from './cluster.js';
+import { EVICTION_MARGIN_MB } from './manifests.js';
 import type { Pod } from './objects.js';
 import { labelsOf, sandboxOf } from './pods.js';
 import { cpusIn, mebibytesIn } from './quantities.js';
@@ -22,11 +23,12 @@ export async function describe(
   if (pod?.metadata.uid !== container.id) return {};
   const { image, command, resources } = sandboxOf(pod) ?? {};
   const { runAsUser, runAsGroup } = pod.spec.securityContext ?? {};
+  const evictionMb = mebibytesIn(resources?.limits?.['ephemeral-storage']);
   const guesses: Guesses = {
     image: [image],
     cpus: [cpusIn(resources?.limits?.cpu)],
     memoryMb: [mebibytesIn(resources?.limits?.memory)],
-    diskMb: [mebibytesIn(resources?.limits?.['ephemeral-storage'])],
+    diskMb: [evictionMb, evictionMb - EVICTION_MARGIN_MB],
     shmMb: [tmpfsMb(pod, '/dev/shm')],
     tmpMb: [tmpfsMb(pod, '/tmp')],
     user: [`${runAsUser}:${runAsGroup}`],

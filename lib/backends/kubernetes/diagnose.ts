@@ -65,7 +65,7 @@ export async function diagnose(cluster: Cluster, signal: AbortSignal): Promise<D
     {
       check: 'limit pids',
       status: 'warning',
-      detail: 'not enforced: a pod has no such setting',
+      detail: 'not enforced by the cluster, since a pod has no such setting, so sandkeeper watches it',
       fix: "Set podPidsLimit in the kubelet's configuration, and pids: 0 to end the warning.",
     },
   ];

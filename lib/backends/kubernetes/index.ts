@@ -1,4 +1,5 @@
 import type { Backend } from '../../contract/backend.js';
+import { autoMemoryMb, withAutoMemory } from './auto-memory.js';
 import { type Creating, openCluster } from './cluster.js';
 import { describe } from './describe.js';
 import { diagnose } from './diagnose.js';
@@ -41,10 +42,11 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     createStore: (context) => new ClusterStore(cluster, context),
     list: (labels, signal) => list(cluster, labels, signal),
     find: (name, signal) => find(cluster, name, signal),
-    create: (request, signal) => keeper.create(request, signal),
+    create: async (request, signal) => keeper.create(await withAutoMemory(cluster, request, signal), signal),
     exec: (pod, script) => cluster.client.exec(pod, script),
     resume: async () => false,
     resize: (container, limits, signal) => resize(cluster, container, limits, signal),
+    autoMemoryMb: (container, signal) => autoMemoryMb(cluster, container, signal),
     describe: (container, signal, fits) => describe(cluster, container, signal, fits),
     remove: (containers, force, signal) => remove(cluster, containers, force, signal),
     removeSync: (selectors, timeoutMs) => removeSync(cluster, creating, selectors, timeoutMs),

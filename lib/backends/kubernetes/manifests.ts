@@ -16,6 +16,8 @@ export const DISPOSABLE = 'sandkeeper.disposable';
 export const GATE = 'sandkeeper/companions';
 
 const DEFAULT_REQUESTS = { cpus: 0.01, memoryMb: 32 };
+/** An eviction loses the container's files, so it must come well after the agent has stopped the writers. */
+export const EVICTION_MARGIN_MB = 2048;
 const KEPT_DIRECTORY = '/var/lib/sandkeeper';
 const KEEPER_PID_FILE = `${RUN_DIRECTORY}/keeper`;
 
@@ -39,7 +41,7 @@ function resourcesOf({ cpus, memoryMb, diskMb }: Spec, settings: ClusterSettings
     limits: {
       ...(cpus > 0 && { cpu: millicores(cpus) }),
       ...(memoryMb > 0 && { memory: mebibytes(memoryMb) }),
-      ...(diskMb > 0 && { 'ephemeral-storage': mebibytes(diskMb) }),
+      ...(diskMb > 0 && { 'ephemeral-storage': mebibytes(diskMb + EVICTION_MARGIN_MB) }),
     },
     // Left out, each would be its limit, and a mostly idle sandbox would reserve all of that.
     requests: {

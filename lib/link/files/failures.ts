@@ -25,7 +25,10 @@ const EXPLANATIONS = new Map<string, [reason: FileErrorReason, explanation: stri
     ['denied', "permission is denied to the sandbox's user. Check the mode and owner of the file and its folders"],
   ],
   ['EROFS', ['denied', 'it is on a read-only file system. Write elsewhere, or mount it without readOnly']],
-  ['ENOSPC', ['no-space', 'there is no space left. Delete files in the sandbox, or give it more']],
+  [
+    'ENOSPC',
+    ['no-space', 'there is no space left. Delete files in the sandbox, or give it more disk or a larger diskMb'],
+  ],
   ['EFBIG', ['too-large', 'its file system holds no file of that size. Write it in parts']],
   ['ETXTBSY', ['other', 'it is a running program that can only be written in place. End the program first']],
   ['EBUSY', ['other', 'it is a mount, which stays where it is. Change what it holds instead']],

@@ -18,6 +18,8 @@ import { readWhole } from './whole.js';
 export interface Place {
   start: string;
   path: string;
+  /** Who does the call, if not the sandbox's own user. */
+  user?: string | undefined;
 }
 
 /** One container's files. */

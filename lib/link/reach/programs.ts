@@ -6,6 +6,13 @@ const FINDING = `_sk_build=${script.AGENT_BUILD}\n${script.FIND_AGENT}`;
 
 export const JOIN = [FINDING, script.RECEIVE_AGENT, script.JOIN].join('\n');
 
+/** For a container of an older release, whose variables don't say which folders are the user's. */
+export const joinWithMountsProgram = (folders: readonly string[]): string =>
+  `[ "\${_SANDKEEPER_MOUNTED+given}" ] || export _SANDKEEPER_MOUNTED=${quote(folders.join('\n'))}\n${JOIN}`;
+
+export const joinAsProgram = (user: string): string =>
+  [`export _SANDKEEPER_GUEST=${quote(user)}`, FINDING, script.RECEIVE_AGENT, script.JOIN_AS_ROOT].join('\n');
+
 /** A helper container's main process, and the exec that brings it the agent if it asks. */
 export const ASSIST = [FINDING, script.ASSIST].join('\n');
 export const DELIVER = [

@@ -65,10 +65,10 @@ export async function attend(
 }
 
 /** The way to the agent that works everywhere. A container that lacks this version's is sent it first. */
-export async function throughExec(exec: Exec, signal: AbortSignal): Promise<Transport> {
+export async function throughExec(exec: Exec, signal: AbortSignal, join = JOIN): Promise<Transport> {
   const printed = new Capture(2048);
   for (let tries = 0; tries < 2; tries++) {
-    const stream = await exec(JOIN);
+    const stream = await exec(join);
     const outcome = await attend(stream, printed, signal);
     if (outcome === 'ready') return stream;
     if (outcome === 'ended') break;

@@ -3,7 +3,8 @@ import { codeOf } from '../../contract/errors.js';
 import type { Remembered } from '../../contract/settings.js';
 import type { Entry } from '../../contract/store.js';
 import { Unreachable } from '../../link/not-begun.js';
-import { containerName, keyId, LABEL, unenforcedOf } from '../../policy/identity.js';
+import { containerName, keyId, LABEL } from '../../policy/identity.js';
+import { reportedAsUnenforced, unenforcedWarning } from '../../policy/limits.js';
 import { recordOf } from '../../policy/retention.js';
 import { onAbort, unlessAborted, withSignals } from '../../util/abort.js';
 import { backoff } from '../../util/backoff.js';
@@ -82,7 +83,7 @@ async function attemptUnderLock(begin: Begin, progress: Progress): Promise<Held 
       progress.acquisition = begin(await unlessAborted(whatIsKnown(progress, entry, signal), signal));
       const { acquisition } = progress;
       const retention = retentionFor(context, memoryAfter(acquisition, recordOf(entry)));
-      const connector = new Connector(context, { key, retention }, acquisition.want.config.spec.pids, signal);
+      const connector = new Connector(context, { key, retention }, acquisition.want.config.spec, signal);
       return attempt(progress, entry, connector, signal).finally(() => connector.drop());
     });
   } catch (error) {
@@ -243,8 +244,6 @@ function announce(held: Held, { acquisition, predecessor }: Progress): Acquired 
   const origin = container.labels[LABEL.snapshot] ? 'snapshot' : 'new';
   context.history.attached(keyId(key), container.id, origin, predecessor !== undefined);
   if (want.settings === 'compare') for (const reason of shortfalls(context, want.config, container)) warn(reason);
-  for (const limit of unenforcedOf(held.container)) {
-    warn(`The engine can't enforce ${limit}, so the sandbox runs without it. \`sandkeeper doctor\` says why.`);
-  }
+  for (const limit of reportedAsUnenforced(container)) warn(unenforcedWarning(limit));
   return { held, config: want.config };
 }

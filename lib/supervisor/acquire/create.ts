@@ -57,8 +57,8 @@ export async function createSandbox(
     if (made === 'conflict') await unsay(acquisition, entry);
     if (typeof made === 'string') return made;
     container = made;
-    link = await connect(context, { key, retention: retentionFor(context, memory) }, container, spec.pids, signal);
-    await unlessAborted(link.prepare({ spec, mounts: request.mounts, isNew: true }, signal), signal);
+    link = await connect(context, { key, retention: retentionFor(context, memory) }, container, spec, signal);
+    await unlessAborted(link.prepare({ spec, container, mounts: request.mounts, isNew: true }, signal), signal);
     return newlyHeld(container, link, config, memory);
   } catch (error) {
     link?.destroy();

@@ -168,7 +168,7 @@ async function attach(
   });
   const link = await connector.open(container);
   const knowsMounts = !changedSettings(config.fingerprint, container.labels).includes('mounts');
-  await link.prepare({ spec, mounts: knowsMounts ? spec.mounts : undefined, isNew: false }, signal);
+  await link.prepare({ spec, container, mounts: knowsMounts ? spec.mounts : undefined, isNew: false }, signal);
   connector.keep();
   context.emit({ type: 'attached', key, container: container.name, reason: 'it was there already' });
   return { container, link, image, outdated, memory, isCompared };

@@ -1,16 +1,21 @@
-import type { Container, ExecStream } from '../../contract/backend.js';
+import type { Backend, Container, ExecStream } from '../../contract/backend.js';
+import type { Spec } from '../../contract/spec.js';
 import { Commands } from '../../link/command.js';
 import { FileLink } from '../../link/files/files.js';
+import { Guests } from '../../link/guests.js';
 import { Jobs } from '../../link/jobs.js';
 import { Line, type LineOptions } from '../../link/line.js';
 import { Looks } from '../../link/looks.js';
 import { PortLink } from '../../link/ports/ports.js';
 import { startProcess } from '../../link/process.js';
 import { ProjectLink } from '../../link/project.js';
+import { joinWithMountsProgram } from '../../link/reach/programs.js';
 import { RefusalWatch } from '../../link/refusal-watch.js';
 import type { Request } from '../../link/request.js';
 import { FORMAT } from '../../policy/format.js';
+import { settingsInUse } from '../../policy/guesses.js';
 import { LABEL } from '../../policy/identity.js';
+import { foldersToOwn } from '../../policy/layout.js';
 import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
 import { hasKind } from '../../policy/network-kind.js';
 import type { Context } from '../shared/context.js';
@@ -42,12 +47,20 @@ export async function wayInto(context: Context, container: Container): Promise<L
   return { exec, container: signatureIn(container), ...(await context.containers.doors?.of(container)) };
 }
 
+function refusalOfUsers({ name, capabilities }: Backend, hasOwnUser: boolean): string | undefined {
+  if (!capabilities.isolation)
+    return `The ${name} backend runs everything as this process's user. Drop the call's user.`;
+  return hasOwnUser
+    ? "The sandbox's own user option is set, so no call may name a user. Drop one of the two."
+    : undefined;
+}
+
 /** Opens a link to a container. Given only a name, it takes whichever container has it. A spare has no key. */
 export async function connect(
   context: Context,
   forKey: LinkUser | undefined,
   target: Container | string,
-  pids: number,
+  spec: Pick<Spec, 'pids' | 'mounts' | 'user'>,
   signal: AbortSignal,
 ): Promise<Link> {
   const { backend, containers, emit } = context;
@@ -61,17 +74,27 @@ export async function connect(
     if (key !== undefined) emit({ type: 'resumed', key, container: name, reason: 'it was paused' });
     return true;
   };
+  const warn = (reason: string): void => emit({ type: 'warning', key, reason });
+  const folders = spec.user === undefined ? foldersToOwn(spec.mounts).map(({ target }) => target) : [];
   const line = new Line({
+    join: folders.length > 0 ? joinWithMountsProgram(folders) : undefined,
     ...(typeof target === 'string' ? { container: signatureOf('') } : await wayInto(context, target)),
     exec: (script) => execWithinWalls(context, name, typeof target === 'string' || hasKind(target, 'fenced'), script),
     grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
     onStall,
-    warn: (reason) => emit({ type: 'warning', key, reason }),
+    warn,
   });
   const greeting = await line.connect(signal);
-  const commands = new Commands(line, pids);
   const refusalWatch = new RefusalWatch(line);
+  let hasOwnUser = true;
+  const commands = new Commands(line, spec.pids);
   const execAsRoot = (script: string) => backend.exec(name, script, { asRoot: true });
+  const guests = new Guests(line, {
+    ...{ container: greeting.container, onStall, warn },
+    exec: backend.capabilities.execAsRoot ? execAsRoot : (script) => backend.exec(name, script),
+    refusal: () => refusalOfUsers(backend, hasOwnUser),
+  });
+  line.lineFor = (user, either) => guests.lineFor(user, either);
   let variables: Request['env'];
   const withOurs = (request: Request): Request => ({ ...request, env: { ...variables, ...request.env } });
   return {
@@ -94,8 +117,12 @@ export async function connect(
     onLost(listener) {
       line.onLost = listener;
     },
-    prepare: (...args) =>
-      prepareContainer(line, greeting, backend.capabilities.execAsRoot ? execAsRoot : undefined, ...args),
+    prepare(preparation, either) {
+      // The caller may be one that takes the container as it is, and knows nothing of its settings.
+      hasOwnUser = settingsInUse(preparation.container).includes('user');
+      const asRoot = backend.capabilities.execAsRoot ? execAsRoot : undefined;
+      return prepareContainer(line, greeting, asRoot, preparation, either);
+    },
     installTrust: async (trust, signal) => void (await line.ask('trust', trust, signal, { isRepeatable: true })),
     setVariables(ours) {
       variables = ours;
@@ -115,8 +142,8 @@ export class Connector {
   readonly #connect: (target: Container | string) => Promise<Link>;
   #link: Link | undefined;
 
-  constructor(context: Context, forKey: LinkUser, pids: number, signal: AbortSignal) {
-    this.#connect = (target) => connect(context, forKey, target, pids, signal);
+  constructor(context: Context, forKey: LinkUser, spec: Spec, signal: AbortSignal) {
+    this.#connect = (target) => connect(context, forKey, target, spec, signal);
   }
 
   async openByName(name: string): Promise<void> {

@@ -9,11 +9,12 @@ import { prepareUserProgram } from '../../link/reach/programs.js';
 import { attend } from '../../link/reach/through-exec.js';
 import { AgentFailure, listIn } from '../../link/wire/reply.js';
 import { userFolders } from '../../policy/layout.js';
+import { guardOf } from '../../policy/limits.js';
 import { within } from '../../util/timing.js';
 import type { Preparation } from '../shared/link.js';
 
 const PREPARE_MS = 30_000;
-/** How long the profile waits for the sandbox to come off its pid limit. */
+/** How long a step waits for the sandbox to come off its pid limit. */
 const ROOM_MS = 2000;
 
 /** What a container needs before its first command. Each part is asked for again until it has been done. */
@@ -21,15 +22,21 @@ export async function prepareContainer(
   line: Line,
   greeting: Greeting,
   execAsRoot: ((script: string) => Promise<ExecStream>) | undefined,
-  { spec, mounts, isNew, isSpare }: Preparation,
+  { spec, container, mounts, isNew, isSpare }: Preparation,
   signal: AbortSignal,
 ): Promise<void> {
   if (isNew && mounts) await refuseEmptyMounts(line, mounts, signal);
+  for (const folder of greeting.misowned)
+    line.warn(
+      `What the sandbox writes in ${JSON.stringify(folder)} will not belong to that folder's owner. Mount only one user's folders as writable, or set user to that owner.`,
+    );
   if (greeting.isUnprepared && execAsRoot) {
     // With its mounts unknown, any folder could be the user's own, which is not ours to open up.
     const stream = await execAsRoot(prepareUserProgram(mounts ? userFolders(mounts) : []));
     await within(PREPARE_MS, attend(stream, new Capture(0), signal)).finally(() => stream.kill());
   }
+  const guard = () => line.ask('guard', guardOf(spec, container), signal, { isRepeatable: true });
+  await onceThereIsRoom(ROOM_MS, signal, guard);
   // A home that was closed to its user may have files to read now.
   if (greeting.hasUnreadProfile || greeting.isUnprepared) await readProfile(line, spec.cwd, signal);
   if (isSpare) await line.ask('ahead', { shell: 'default' }, signal, { isRepeatable: true });

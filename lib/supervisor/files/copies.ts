@@ -57,8 +57,8 @@ function attemptTo(verb: string, from: string, to: string): Attempt {
 }
 
 export async function upload(reach: Reach, from: string, path: string, options: unknown): Promise<void> {
-  const [hostPath, place] = [check.hostPath(from, 'hostPath'), placeOf(reach, path)];
   const given = check.uploadOptions(options, 'options');
+  const [hostPath, place] = [check.hostPath(from, 'hostPath'), placeOf(reach, path, given)];
   const attempt = attemptTo('upload', hostPath, path);
   try {
     // A mistaken path is no reason to create a container.
@@ -70,12 +70,12 @@ export async function upload(reach: Reach, from: string, path: string, options: 
 }
 
 export async function download(reach: Reach, path: string, to: string, options: unknown): Promise<DownloadReport> {
-  const [place, hostPath] = [placeOf(reach, path), check.hostPath(to, 'hostPath')];
   const {
     maxBytes = DEFAULT_MAX_DOWNLOAD_BYTES,
     outsideLinks = false,
     ...given
   } = check.downloadOptions(options, 'options');
+  const [place, hostPath] = [placeOf(reach, path, given), check.hostPath(to, 'hostPath')];
   const attempt = attemptTo('download', path, hostPath);
   return run(reach, { ...given, hostPath, attempt }, (link, copy) =>
     link.files.download(place, copy, { maxBytes, outsideLinks }),

@@ -34,7 +34,8 @@ function failingWith<S extends Readable | Writable>(opening: Promise<Exchange>, 
 }
 
 export function createReadStream(reach: Reach, path: string, options: unknown): Readable {
-  const [place, { start, end }] = [placeOf(reach, path), rangeOptions(options, 'options')];
+  const { start, end, ...who } = rangeOptions(options, 'options');
+  const place = placeOf(reach, path, who);
   let left = end - start + 1;
   const opening = open(reach, (link, signal) => link.files.openReading(place, start, left, signal));
   let chunks: AsyncIterator<Buffer, void> | undefined;
@@ -56,7 +57,8 @@ export function createReadStream(reach: Reach, path: string, options: unknown): 
 }
 
 export function createWriteStream(reach: Reach, path: string, options: unknown): Writable {
-  const [place, { mode }] = [placeOf(reach, path), writeOptions(options, 'options')];
+  const { mode, ...who } = writeOptions(options, 'options');
+  const place = placeOf(reach, path, who);
   const opening = open(reach, (link, signal) => link.files.openWriting(place, mode, signal));
   const onceOpen = (task: (exchange: Exchange) => Promise<void>, done: (error?: Error) => void): void =>
     void opening.then(task).then(

@@ -1,5 +1,5 @@
 import type { ExecOptions, Job, Sandbox, SpawnOptions, StartOptions } from '../../contract/api.js';
-import type { Files } from '../../contract/files.js';
+import type { Files, UserOption } from '../../contract/files.js';
 import type { Ports } from '../../contract/ports.js';
 import type { SandboxProcess } from '../../contract/processes.js';
 import type { Project } from '../../contract/project.js';
@@ -85,12 +85,12 @@ export class SandboxHandle implements Sandbox {
     return (jobs ?? []).map((job) => new JobHandle(this.#context, this.#look, job));
   }
 
-  writeFile(path: string, data: string | Uint8Array, options?: { mode?: number }): Promise<void> {
+  writeFile(path: string, data: string | Uint8Array, options?: UserOption & { mode?: number }): Promise<void> {
     return writeWholeFile(this.#reach, path, data, options);
   }
 
-  readFile(path: string, extra?: unknown): Promise<Buffer> {
-    return readWholeFile(this.#reach, path, extra);
+  readFile(path: string, options?: UserOption): Promise<Buffer> {
+    return readWholeFile(this.#reach, path, options);
   }
 
   async start(command: string, options?: StartOptions): Promise<SandboxProcess> {

@@ -14,10 +14,15 @@ export interface Draft {
 export function draftRequest(
   { context, key, access }: Reach,
   command: unknown,
-  { cwd, env = {}, shell = 'default' }: ReturnType<typeof call.spawnOptions>,
+  { cwd, user, env = {}, shell = 'default' }: ReturnType<typeof call.spawnOptions>,
 ): Draft {
   const warn = (reason: string): void => context.emit({ type: 'warning', key, reason });
-  const own = { command: call.command(command, 'command'), shell: shell === false ? undefined : shell, cwd };
+  const own = {
+    command: call.command(command, 'command'),
+    shell: shell === false ? undefined : shell,
+    cwd,
+    ...(user && { user }),
+  };
   const under = (config: SandboxConfig): Request => ({
     ...own,
     start: config.spec.cwd,

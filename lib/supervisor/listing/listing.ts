@@ -1,7 +1,8 @@
 import type { Container } from '../../contract/backend.js';
 import type { SandboxInfo } from '../../contract/results.js';
 import type { Entry } from '../../contract/store.js';
-import { LABEL, lifetimeOf, unenforcedOf, workspaceOf } from '../../policy/identity.js';
+import { LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
+import { reportedAsUnenforced } from '../../policy/limits.js';
 import {
   containerStep,
   dataStep,
@@ -101,7 +102,7 @@ function rowOf(
     data: entry.data?.source ?? null,
     holders: entry.holders,
     lastUsedAt: idleMs === Infinity ? null : Math.round(now - idleMs),
-    unenforced: observed ? unenforcedOf(observed.container) : [],
+    unenforced: observed ? reportedAsUnenforced(observed.container) : [],
     outdated: observed ? outdatedOf(observed.container, entry, hold?.held, oldImages.has(observed.container.id)) : [],
     next: isNewer ? null : nextFor(context, observation, observed, idleMs === Infinity ? 0 : idleMs, now),
   };

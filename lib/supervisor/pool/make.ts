@@ -49,8 +49,8 @@ export async function makeSpare(
     if (typeof made === 'string') throw missingImage(spec.image);
     container = made;
     onCreated(container);
-    link = await connect(context, undefined, container, spec.pids, signal);
-    await link.prepare({ spec, mounts: hostCheck.mounts, isNew: true, isSpare: true }, signal);
+    link = await connect(context, undefined, container, spec, signal);
+    await link.prepare({ spec, container, mounts: hostCheck.mounts, isNew: true, isSpare: true }, signal);
     return { ...id, container, link };
   } catch (error) {
     link?.destroy();

@@ -1,4 +1,5 @@
 import type { Container } from '../../contract/backend.js';
+import { settingsInUse } from '../../policy/guesses.js';
 import { pickLimits, RESIZABLE } from '../../policy/limits.js';
 import type { Acquisition } from './acquisition.js';
 
@@ -12,16 +13,21 @@ export async function applyLimits(
   changed: readonly string[],
   signal: AbortSignal,
 ): Promise<string[] | 'fixed'> {
-  const { spec, heritage } = want.config;
+  const { spec, given, heritage } = want.config;
   const before = known?.settings ?? {};
-  const names = RESIZABLE.filter((name) => !heritage.leaves(name) && (changed.includes(name) || name in before));
-  if (names.length === 0) return [];
+  const mayDiffer = (name: string): boolean => changed.includes(name) || name in before || name in given;
+  const names = RESIZABLE.filter((name) => !heritage.leaves(name) && mayDiffer(name));
+  // An older release's default was no limit. Where that can't be changed, the agent keeps the new one.
+  const isUnlimited = spec.hasAutoMemory && !settingsInUse(container).includes('memoryMb');
+  if (names.length === 0 && !isUnlimited) return [];
   const limits = Object.fromEntries(names.map((name) => [name, spec[name]]));
+  if (isUnlimited || (spec.hasAutoMemory && names.includes('memoryMb')))
+    limits.memoryMb = (await context.backend.autoMemoryMb?.(container, signal)) ?? 0;
   const outcome = (await context.backend.resize?.(container, limits, signal)) ?? 'unsupported';
   if (outcome === 'unsupported') return 'fixed';
   if (outcome === 'applied') return [];
   warn(`The sandbox keeps its present limits for now: ${outcome.later}`);
-  return names.filter((name) => changed.includes(name) || before[name] !== spec[name]);
+  return names.filter((name) => changed.includes(name) || (before[name] === 'auto' ? 0 : before[name]) !== spec[name]);
 }
 
 /** An engine may start a container again with the limits that it was created with, whoever it is that wakes it. */
@@ -30,6 +36,8 @@ export async function restoreLimits(
   container: Container,
   signal: AbortSignal,
 ): Promise<void> {
-  const outcome = await context.backend.resize?.(container, pickLimits(known?.settings ?? {}), signal);
+  const { memoryMb, ...others } = known?.settings ?? {};
+  const limits = pickLimits({ ...others, ...(typeof memoryMb === 'number' && { memoryMb }) });
+  const outcome = await context.backend.resize?.(container, limits, signal);
   if (typeof outcome === 'object') warn(`The sandbox keeps its present limits for now: ${outcome.later}`);
 }

@@ -3,7 +3,7 @@ import type { Remembered } from '../../contract/settings.js';
 import type { Egress, Spec } from '../../contract/spec.js';
 import { forwardedNames, forwardedValues, withheldNames } from '../../options/forwarding.js';
 import { type Lacking, toKeySettings } from '../../options/key-settings.js';
-import { DEFAULT_SPEC, defaultsOf, type GivenSpec } from '../../options/sandbox.js';
+import { DEFAULT_SPEC, defaultsOf, type GivenSpec, withPlainLimits } from '../../options/sandbox.js';
 import { dropsBundledCa, guardedVariables, variableClashes, withEgress, withNodeOptions } from '../../policy/egress.js';
 import { type Default, type Fingerprint, fingerprintOf, type Hashes, hashSettings } from '../../policy/fingerprint.js';
 import { unhonoured } from '../../policy/isolation.js';
@@ -63,7 +63,7 @@ export class SandboxConfig {
     this.#context = context;
     this.given = given;
     this.heritage = heritage;
-    const { network, ...others } = given;
+    const { network, ...others } = withPlainLimits(given);
     const isSaid = !('network' in this.#defaults);
     const asked = typeof network === 'object' ? withValues(network, context.settings.hostEnv) : network;
     this.network = chooseNetwork(backend, isSaid || asked !== 'public' ? asked : undefined, given.egress);

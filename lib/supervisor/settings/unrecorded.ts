@@ -4,7 +4,7 @@ import type { Remembered } from '../../contract/settings.js';
 import type { SandboxOptions } from '../../contract/spec.js';
 import type { Entry } from '../../contract/store.js';
 import { toKeySettings } from '../../options/key-settings.js';
-import { DEFAULT_SPEC, defaultsOf, type GivenSpec, sandboxOptions } from '../../options/sandbox.js';
+import { DEFAULT_SPEC, defaultsOf, type GivenSpec, sandboxOptions, withPlainLimits } from '../../options/sandbox.js';
 import {
   CERTIFICATE,
   decode,
@@ -33,7 +33,11 @@ function loaderOf(own: GivenSpec, name: string, value: unknown): string | undefi
 function hashesTo(salt: string, guess: object, actual: Hashes): boolean {
   try {
     const { network = 'public', ...others } = sandboxOptions(guess, 'container');
-    const spec = { ...DEFAULT_SPEC, ...others, network: typeof network === 'object' ? false : network };
+    const spec = {
+      ...DEFAULT_SPEC,
+      ...withPlainLimits(others),
+      network: typeof network === 'object' ? false : network,
+    };
     const hashes = hashSettings(salt, fixedSettings(spec));
     return Object.keys(guess).every((name) => hashes[name] === actual[name]);
   } catch {
@@ -64,7 +68,7 @@ export async function shownByContainer(
     { image: recordOf(entry)?.image, lifetime: lifetimeOf(container), workspace: workspaceOf(container) },
     { entrypoint: 'image', network: false, pids: 0 },
     { ...DEFAULT_SPEC },
-    { network: true },
+    { network: true, memoryMb: 'auto' },
   ];
 
   const fixed = Object.keys(fixedSettings(DEFAULT_SPEC));

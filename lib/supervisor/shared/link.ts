@@ -66,6 +66,7 @@ export interface LinkUser {
 
 export interface Preparation {
   spec: Spec;
+  container: Container;
   /** Undefined if the container has mounts that the caller does not know. */
   mounts: readonly Mount[] | undefined;
   /** The container has just been created. */

@@ -1,5 +1,6 @@
 import type { Container } from '../../contract/backend.js';
 import type { Casualties } from '../../link/jobs.js';
+import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { unlessAborted } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import { withDeadline } from '../../util/timing.js';
@@ -34,7 +35,13 @@ export function visit(
   signal: AbortSignal,
 ): Promise<Casualties | undefined> {
   return askBriefly(context, key, VISIT_SHARE, signal, async (deadline) => {
-    const link = await connect(context, { key, retention: retentionFor(context, undefined) }, container, 0, deadline);
+    const link = await connect(
+      context,
+      { key, retention: retentionFor(context, undefined) },
+      container,
+      DEFAULT_SPEC,
+      deadline,
+    );
     return unlessAborted(link.jobs.endAll(deadline), deadline).finally(() => link.destroy());
   });
 }

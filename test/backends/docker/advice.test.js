@@ -72,7 +72,6 @@ describe('unenforced', () => {
 
   test.each(enginesNamed('docker-rootless', 'podman-rootless'))('is true to the kernel on $id', async (engine) => {
     const [unenforced, limitsPids] = await new World(engine).inHost(LOOK, { sandbox: LIMITS });
-    expect(unenforced).toContain('diskMb');
     expect(unenforced.includes('pids')).toBe(!limitsPids);
   });
 
@@ -82,16 +81,16 @@ describe('unenforced', () => {
       world,
       's/("cgroupVersion": ?)"v1"/\\1"v2"/; s/("cgroupManager": ?)"systemd"/\\1"cgroupfs"/; s/("cgroupControllers": ?)(null|\\[[^]]*\\])/\\1["cpu","memory","pids"]/',
     );
-    expect(await world.inHost(LOOK, { binary, sandbox: LIMITS })).toEqual([Object.keys(LIMITS), false]);
+    expect(await world.inHost(LOOK, { binary, sandbox: LIMITS })).toEqual([['cpus', 'memoryMb', 'pids'], false]);
   });
 
-  test('has diskMb on the containerd image store, and the doctor names the store', async () => {
+  test('never has diskMb, which is watched, and the doctor says why there is no hard quota', async () => {
     const world = new World(mainEngine);
     const supervisor = world.supervisor({ sandbox: { diskMb: 20 } });
-    await printed(supervisor.sandbox('key'), 'dd if=/dev/zero of=/fill bs=1M count=30');
-    expect(await supervisor.list()).toMatchObject([{ unenforced: ['diskMb'] }]);
+    const result = await supervisor.sandbox('key').exec('dd if=/dev/zero of=/fill bs=1M count=30');
+    expect([result.limit, await supervisor.list()]).toMatchObject(['disk', [{ unenforced: [] }]]);
     expect(await world.backend().diagnose(new AbortController().signal)).toContainEqual(
-      expect.objectContaining({ check: 'limit diskMb', fix: expect.stringContaining('containerd image store') }),
+      expect.objectContaining({ check: 'limit diskMb', detail: expect.stringContaining('containerd image store') }),
     );
   });
 });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startEngine, stopEngine } from '../../../fixtures/engines/engines.js';
 import { requirePrograms } from '../../../fixtures/engines/packages.js';
-import { printed, warningsOf } from '../../support/inside.js';
+import { warningsOf } from '../../support/inside.js';
 import { engines, World } from '../../support/world.js';
 
 requirePrograms({ 'mkfs.xfs': 'xfsprogs' });
@@ -25,12 +25,14 @@ function engineOnXfs(name) {
   return engine;
 }
 
-test.each(engines)('on $name, a diskMb that XFS turns out not to enforce is reported', async ({ name }) => {
+test.each(engines)('on $name, a diskMb that XFS turns out not to enforce is watched', async ({ name }) => {
   const world = new World(engineOnXfs(name));
   const binary = world.faultyBinary('case "$*" in *--storage-opt=size=20m*) touch "$dir/tried" ;; esac');
   const supervisor = world.supervisor({ backend: world.backend({ binary }), sandbox: { diskMb: 20 } });
-  await printed(supervisor.sandbox('key'), 'dd if=/dev/zero of=/fill bs=1M count=30');
+  expect(await supervisor.sandbox('key').exec('dd if=/dev/zero of=/fill bs=1M count=30')).toMatchObject({
+    limit: 'disk',
+  });
   expect(existsSync(join(world.dir, 'tried'))).toBe(true);
-  expect(warningsOf(world)).toEqual([expect.stringContaining("can't enforce diskMb")]);
-  expect(await supervisor.list()).toMatchObject([{ unenforced: ['diskMb'] }]);
+  expect(warningsOf(world)).toEqual([expect.stringContaining('more than diskMb')]);
+  expect(await supervisor.list()).toMatchObject([{ unenforced: [] }]);
 });

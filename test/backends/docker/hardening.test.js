@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { binaryReporting, imageWith, printed, storedConfig, warningsOf } from '../../support/inside.js';
+import { binaryReporting, imageWith, limitsInside, printed, storedConfig, warningsOf } from '../../support/inside.js';
 import { engines, failureOf, scratchFolder, World } from '../../support/world.js';
 
 const BITS = { CHOWN: 0, DAC_OVERRIDE: 1, FOWNER: 3, KILL: 5, SETGID: 6, SETUID: 7, NET_RAW: 13 };
@@ -169,8 +169,8 @@ describe.each(engines)('on $name', (engine) => {
     const options = { backend: world.backend({ binary }), sandbox: { memoryMb: 64, diskMb: 64, cpus: 1 } };
     const [creator, attacher] = [world.supervisor(options), world.supervisor(options)];
     await printed(creator.sandbox('key'), 'true');
-    await printed(attacher.sandbox('key'), 'dd if=/dev/zero of=/dev/null bs=100M count=1');
-    const unenforced = ['memoryMb', 'pids', 'diskMb'];
+    expect(await limitsInside(attacher.sandbox('key'))).toMatchObject({ memoryMb: 0 });
+    const unenforced = ['memoryMb', 'pids'];
     const warnings = unenforced.map((limit) => expect.stringContaining(`can't enforce ${limit}`));
     expect(warningsOf(world)).toEqual([...warnings, ...warnings]);
     expect(await world.supervisor().list()).toMatchObject([{ unenforced }]);

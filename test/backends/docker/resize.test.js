@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { keepingAlive } from '../../../dist/util/timing.js';
@@ -96,7 +97,7 @@ test('gVisor, and Podman 4.3 for pids, say that they cannot, and change nothing'
   expect(await gvisor.resize({ memoryMb: 500 })).toBe('unsupported');
   const { box, resize } = await sandbox(engineNamed('podman-distro'), {});
   expect(await resize({ pids: 100, memoryMb: 500 })).toBe('unsupported');
-  expect(await limitsInside(box)).toMatchObject({ memoryMb: 0, pids: 2048 });
+  expect(await limitsInside(box)).toMatchObject({ memoryMb: Math.floor(totalmem() / 2 ** 21), pids: 2048 });
 });
 
 test.each(enginesNamed('docker-rootless', 'podman-rootless'))(

@@ -37,7 +37,7 @@ test('a pod is hardened, limited, has an init, and gets nothing of the cluster',
   const orphan = await outputOf(`sh -c 'sleep 0.1 & echo $!'`);
   await expect.poll(async () => (await box.exec(`test -e /proc/${orphan}`)).exitCode).toBe(1);
   expect(world.objects('pods')[0].spec.containers[0].resources).toEqual({
-    limits: { cpu: '500m', memory: '600Mi', 'ephemeral-storage': '500Mi' },
+    limits: { cpu: '500m', memory: '600Mi', 'ephemeral-storage': '2548Mi' },
     requests: { cpu: '10m', memory: '32Mi', 'ephemeral-storage': '0' },
   });
   expect((await world.supervisor().list())[0].unenforced).toEqual(['pids']);

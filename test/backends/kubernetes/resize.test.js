@@ -49,3 +49,14 @@ test('an account that may not resize is told that the limits are fixed', async (
   expect(await resize({ memoryMb: 300, cpus: 0 }, { kubeconfig })).toBe('applied');
   expect(await resize({ memoryMb: 400 }, { kubeconfig })).toBe('unsupported');
 });
+
+test("with no memoryMb a pod has the namespace's default, or else 4 GiB, and diskMb is watched", async () => {
+  const world = new ClusterWorld();
+  const box = world.box({ diskMb: 20 });
+  expect(await limitsInside(box)).toMatchObject({ memoryMb: 4096 });
+  expect(await box.exec('for n in $(seq 300); do head -c 1000000 /dev/zero >$n; done')).toMatchObject({
+    exitCode: 137,
+    limit: 'disk',
+  });
+  expect(await box.exec('rm ./*')).toMatchObject({ exitCode: 0, limit: null, recreated: false });
+});

@@ -116,7 +116,9 @@ describe.each(engines)('on $name', (engine) => {
       // With a file as the hog, this makes the kernel choose the container's init.
       const pid = world.cli('container', 'inspect', '--format={{.State.Pid}}', world.containers()[0].id);
       writeFileSync(`/proc/${pid}/oom_score_adj`, '1000');
-      expect(await box.exec('cat /dev/zero >/tmp/hog; sleep 1000')).toMatchObject({ outcome: 'lost' });
+      expect(await box.exec('echo 0 >/proc/self/oom_score_adj; cat /dev/zero >/tmp/hog; sleep 1000')).toMatchObject({
+        outcome: 'lost',
+      });
       expect(await box.exec(LOOK)).toMatchObject({ stdout: 'kept\ninstalled\n', recreated: false });
     });
 

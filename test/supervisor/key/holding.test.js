@@ -111,12 +111,11 @@ describe.each([mainEngine])('on $name', (engine) => {
       expect(await supervisor.list()).toMatchObject([{ holders: [], next: { action: 'sleep' } }]);
     });
 
-    test('shows a limit that the engine does not enforce, as a warning does', async () => {
+    test('shows no diskMb as unenforced where the engine has no quota, since the agent keeps it', async () => {
       const world = new World(engine);
-      // The test engines' storage has no project quotas.
       await leaveSandbox(world, { sandbox: { diskMb: 100 } });
-      expect(world.eventsOf('warning')).toMatchObject([{ key: 'key', reason: expect.stringContaining('diskMb') }]);
-      expect(await world.supervisor().list()).toMatchObject([{ unenforced: ['diskMb'] }]);
+      expect(world.eventsOf('warning')).toEqual([]);
+      expect(await world.supervisor().list()).toMatchObject([{ unenforced: [] }]);
     });
 
     test("keeps the later of two holders' last uses, whichever lets go last", async () => {

@@ -99,7 +99,7 @@ function helperArgs(setting: HelperSetting, name: string, args: readonly string[
     ...['--user=0:0', '--workdir=/', '--entrypoint=/bin/sh', '--cap-drop=ALL'],
     ...['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID'].map((capability) => `--cap-add=${capability}`),
     ...confinementArgs(setting),
-    ...limitArgs({ ...DEFAULT_SPEC, memoryMb }, facts),
+    ...limitArgs({ ...DEFAULT_SPEC, memoryMb }, facts, settings.extraArgs),
     ...flags.filter((flag) => SHARED_FLAGS.test(flag.name)).flatMap(({ first, last }) => words.slice(first, last + 1)),
     ...traceArgs(setting, name),
     // No sandbox can write in either, so a helper never runs an agent that one could have changed.

@@ -10,7 +10,7 @@ import { stateError } from '../../../state/files.js';
 import { type Outline, PENDING, readSeeds, sealFolder, sealOf, writeSeeds } from '../../../state/seeds.js';
 import { quote } from '../../../util/quote.js';
 import type { Engine } from '../engine.js';
-import { userNamespaceArgs } from '../hardening.js';
+import { chosenUser, userNamespaceArgs } from '../hardening.js';
 import type { Launch } from '../launch.js';
 import { managedMountArg, volumeArg } from '../mount-args.js';
 import { remove } from '../remove.js';
@@ -42,14 +42,14 @@ export interface Seeding {
   helper: Helper | undefined;
 }
 
-function seedOf({ request, settings }: Launch, storage: Storage, target: string): Seed[] {
+function seedOf(launch: Launch, storage: Storage, target: string): Seed[] {
   const { user, hidden, otherTargets, workdir } = storage;
   const folder = hidden.get(target);
   if (!folder) return [];
   const isRoot = user.uid === 0;
   // The user couldn't have read these in the image. They wait for a container of root's.
   if (!isRoot && target === ROOT_HOME && user.home !== ROOT_HOME && (folder.mode & 0o001) === 0) return [];
-  const isChosen = (request.spec.user ?? settings.extraArgs.user) !== undefined;
+  const isChosen = (chosenUser(launch) ?? launch.settings.extraArgs.user) !== undefined;
   const isForWork = target === WORKSPACE || target === workdir?.target;
   const isGiven = !isRoot && (target === user.home ? folder.uid !== user.uid : isChosen && isForWork);
   const owner = isGiven ? { uid: user.uid, gid: user.gid } : undefined;

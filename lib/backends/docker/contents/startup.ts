@@ -3,6 +3,7 @@ import { isOwnInit, isWithin } from '../../../policy/layout.js';
 import { quote } from '../../../util/quote.js';
 import { valuesOf } from '../extra-args.js';
 import type { Launch } from '../launch.js';
+import { mountsToOwn } from '../mount-owner.js';
 import type { Seeding } from './seed.js';
 import type { Storage } from './storage.js';
 
@@ -25,6 +26,9 @@ export function startupOf(launch: Launch, storage: Storage, { seeds, helper }: S
     ...request.env,
     ...(storage.setsHome && { HOME: storage.user.home }),
     _SANDKEEPER_WORKDIR: workdir,
+    _SANDKEEPER_MOUNTED: mountsToOwn(launch)
+      .map(({ target }) => target)
+      .join('\n'),
     _SANDKEEPER_FOLDERS: storage.userFolders.join(':'),
   };
   const flags = helper ? [`--volumes-from=${helper.name}:ro`] : [];

@@ -39,7 +39,7 @@ export interface Storage {
   hidden: Map<string, ImageFolder>;
 }
 
-function givenHome({ request, settings, image }: Launch): string | undefined {
+export function givenHome({ request, settings, image }: Launch): string | undefined {
   const inFlags = valuesOf(settings.extraArgs, '--env').findLast((entry) => entry.startsWith('HOME='));
   return inFlags?.replace('HOME=', '') ?? request.spec.env.HOME ?? image.home;
 }
@@ -50,16 +50,26 @@ function isOnOwnDisk({ request: { labels, data } }: Launch, { folder }: DataFold
   return LABEL.snapshot in labels && has('pending.json') && !has(folder);
 }
 
+/** Reads the image's folders that a mount of ours may hide. `named` is its `WORKDIR`, if that is to be kept. */
+export async function scanUsualFolders(engine: Engine, launch: Launch, signal: AbortSignal) {
+  const { request, image } = launch;
+  const { extraArgs } = launch.settings;
+  const theirs = [...request.mounts, ...extraArgs.mounts];
+  const named = request.data && workdirFolder(extraArgs.workdir ?? image.workdir, [...dataFolders([]), ...theirs]);
+  const scanned = [WORKSPACE, ROOT_HOME, '/home', ...TEMPORARY_FOLDERS, '/run', ...(named ? [named.target] : [])];
+  return { theirs, named, scanned, scan: await scanImage(engine, launch, scanned, signal) };
+}
+
 export async function planStorage(engine: Engine, launch: Launch, signal: AbortSignal): Promise<Storage> {
   const { request, settings, image } = launch;
   const { spec } = request;
   const { extraArgs } = settings;
-  const theirs = [...request.mounts, ...extraArgs.mounts];
-  const named = request.data && workdirFolder(extraArgs.workdir ?? image.workdir, [...dataFolders([]), ...theirs]);
-  const scanned = [WORKSPACE, ROOT_HOME, '/home', ...TEMPORARY_FOLDERS, '/run', ...(named ? [named.target] : [])];
-  const scan = await scanImage(engine, launch, scanned, signal);
+  const { theirs, named, scanned, scan } = await scanUsualFolders(engine, launch, signal);
   const who = extraArgs.user ?? engineUser(launch) ?? image.user;
-  const user = resolveUser(who, scan.accounts, givenHome(launch));
+  const user = {
+    ...resolveUser(who, scan.accounts, givenHome(launch)),
+    ...(launch.owner && { home: launch.owner.home }),
+  };
   const { home } = user;
 
   const usual = request.data ? dataFolders(theirs, home) : [];
@@ -86,7 +96,7 @@ export async function planStorage(engine: Engine, launch: Launch, signal: AbortS
   const otherTargets = [...[...theirs, ...homeInWorkdir].map(({ target }) => target), ...imageVolumes];
   // In memory, a home under /home is no mount, and the sandbox could have put a link there.
   const openHome = !request.data && isWithin(home, '/home') ? ROOT_HOME : home;
-  const setsHome = user.uid !== 0 && givenHome(launch) === undefined;
+  const setsHome = (user.uid !== 0 || launch.owner !== undefined) && givenHome(launch) === undefined;
   return {
     user,
     setsHome,

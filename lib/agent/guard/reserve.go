@@ -1,0 +1,129 @@
+package guard
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"syscall"
+	"time"
+
+	"sandkeeper/agent/sys"
+)
+
+const (
+	mostReserve = 2 << 30
+	// Past a limit, a command may still write this much, as git does to show a status.
+	leastSlack = mebibyte
+	mostSlack  = 16 * mebibyte
+	// Less than this between two looks is the machine's background noise.
+	noticeableFall = 256 << 10
+)
+
+func slackOf(limit int64) int64 { return min(max(limit/64, leastSlack), mostSlack) }
+
+func spaceOn(path string) (free, size int64, ok bool) {
+	var stat syscall.Statfs_t
+	if syscall.Statfs(path, &stat) != nil {
+		return 0, 0, false
+	}
+	unit := cmp.Or(stat.Frsize, stat.Bsize)
+	return int64(stat.Bavail) * unit, int64(stat.Blocks) * unit, stat.Blocks > 0
+}
+
+// disk is a filesystem that the sandbox can write, and that others may be writing too.
+type disk struct {
+	path                string
+	size, free, reserve int64
+	// fell and rose are since the look before.
+	fell, rose int64
+	// lost is how much of the reserve has gone since the watcher's earlier survey, whoever took it.
+	lost int64
+	// taken is how much of it the sandbox had taken by then, since it was last stopped.
+	taken int64
+}
+
+func findDisks(mounts []mount, settings Settings) (disks []*disk) {
+	var devices []string
+	for _, each := range mounts {
+		if !each.isWritable || each.isKernels() || each.isOwnMemory() || slices.Contains(devices, each.device) || !sys.IsKind(each.target, syscall.S_IFDIR) {
+			continue
+		}
+		free, size, ok := spaceOn(each.target)
+		if !ok {
+			continue
+		}
+		found := &disk{path: each.target, size: size, free: free}
+		// Under a hard quota, the size that shows is the quota's, and all of it is the sandbox's.
+		isQuota := each.target == "/" && size == settings.DiskMb*mebibyte
+		if settings.KeepsReserve && each.kind != "tmpfs" && !isQuota {
+			found.reserve = min(mostReserve, size/20)
+		}
+		if found.reserve > 0 || settings.DiskMb > 0 {
+			devices, disks = append(devices, each.device), append(disks, found)
+		}
+	}
+	return disks
+}
+
+// refresh says whether someone is writing there.
+func (d *disk) refresh() bool {
+	free, _, ok := spaceOn(d.path)
+	if !ok {
+		free = d.free
+	}
+	d.fell, d.rose = max(d.free-free, 0), max(free-d.free, 0)
+	d.lost += max(d.reserve-free, 0) - max(d.reserve-d.free, 0)
+	d.free = free
+	return d.fell >= noticeableFall
+}
+
+// settle blames the sandbox for no more of the loss than it has written.
+func (d *disk) settle(written int64) { d.taken, d.lost = max(d.taken+min(d.lost, written), 0), 0 }
+
+func (d *disk) room() int64 {
+	if d.reserve == 0 {
+		return math.MaxInt64
+	}
+	return max(d.free-d.reserve, 0) + max(slackOf(d.reserve)-d.taken-max(d.lost, 0), noticeableFall)
+}
+
+// checkReserves says whether it has stopped the sandbox's writers.
+func (w *watcher) checkReserves(now func() *survey) bool {
+	for _, each := range w.disks {
+		slack := slackOf(each.reserve)
+		if each.lost <= 0 || each.taken+each.lost <= slack && each.free > 0 {
+			continue
+		}
+		own := min(each.lost, w.ownGrowth(now(), each.lost))
+		// On a full disk, any write is one too many.
+		if each.taken+own <= slack && (each.free > 0 || own < noticeableFall) {
+			continue
+		}
+		noteHit(reserveHit)
+		endCommands(writersOf(own, now(), w.earlier, now().diskWrites))
+		for _, other := range w.disks {
+			other.refresh()
+			other.taken, other.lost = 0, 0
+		}
+		return true
+	}
+	return false
+}
+
+var nextSearch time.Time
+
+// ownGrowth is the most that the sandbox can have added to a disk that has lost this much since the earlier survey.
+func (w *watcher) ownGrowth(now *survey, lost int64) int64 {
+	written := now.writtenSince(w.earlier)
+	if slices.ContainsFunc(now.activeSince(w.earlier), now.isHidden) {
+		return lost
+	}
+	if written >= lost/2 || time.Now().Before(nextSearch) || !w.hasRunUntil(now) {
+		return written
+	}
+	// A process that claims space without writing it shows only in its files.
+	began := time.Now()
+	found := measureFiles(w.folders, w.earlier.at)
+	nextSearch = time.Now().Add(10 * time.Since(began))
+	return max(written, found.recent)
+}
