@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { kubernetes } from '../../../dist/index.js';
 import { keepingAlive } from '../../../dist/util/timing.js';
@@ -50,7 +51,7 @@ test('an account that may not resize is told that the limits are fixed', async (
   expect(await resize({ memoryMb: 400 }, { kubeconfig })).toBe('unsupported');
 });
 
-test("with no memoryMb a pod has the namespace's default, or else 4 GiB, and diskMb is watched", async () => {
+test('with no memoryMb and no default a pod has 4 GiB, and diskMb is watched', async () => {
   const world = new ClusterWorld();
   const box = world.box({ diskMb: 20 });
   expect(await limitsInside(box)).toMatchObject({ memoryMb: 4096 });
@@ -59,4 +60,18 @@ test("with no memoryMb a pod has the namespace's default, or else 4 GiB, and dis
     limit: 'disk',
   });
   expect(await box.exec('rm ./*')).toMatchObject({ exitCode: 0, limit: null, recreated: false });
+});
+
+test("a namespace's default is what 'auto' comes to, and a call can name a user in a pod", async () => {
+  const world = new ClusterWorld();
+  const range = { limits: [{ type: 'Container', default: { memory: '3Gi' }, defaultRequest: { memory: '32Mi' } }] };
+  const manifest = { apiVersion: 'v1', kind: 'LimitRange', metadata: { name: world.profile }, spec: range };
+  writeFileSync(world.path('range'), JSON.stringify(manifest));
+  admin('create', '--filename', world.path('range'));
+  onTestFinished(() => void admin('delete', 'limitrange', world.profile));
+  await expect.poll(() => admin('run', 'dry', '--image=none', '--dry-run=server', '--output=json')).toMatch(/3Gi/);
+  const box = world.box();
+  expect(await limitsInside(box)).toMatchObject({ memoryMb: 3072 });
+  await printed(box, 'echo web:x:33:33::/tmp:/bin/sh >>/etc/passwd');
+  expect(await printed(box, 'id -u', { user: 'web' })).toBe('33');
 });
