@@ -17,9 +17,11 @@ const SET_UP = 'echo kept >file; echo installed >/installed';
 const LOOK = 'cat /workspace/file /installed';
 
 /** A backend whose `verb` fails from `fail()` until `mend()`. */
-function unreliable(world, verb) {
+function unreliable(world, ...verbs) {
   const flag = join(world.dir, 'failing');
-  const binary = world.faultyBinary(`[ "$1" = ${verb} ] && [ -e ${flag} ] && echo 'Error: i/o timeout' >&2 && exit 1`);
+  const binary = world.faultyBinary(
+    `case $1 in ${verbs.join('|')}) [ -e ${flag} ] && echo 'Error: i/o timeout' >&2 && exit 1; esac`,
+  );
   return { backend: world.backend({ binary }), fail: () => writeFileSync(flag, ''), mend: () => rmSync(flag) };
 }
 
@@ -149,10 +151,10 @@ describe.each(engines)('on $name', (engine) => {
       ['reset', 'persistent', 'trash'],
     ])('a %s() is tried again until it succeeds', async (call, lifetime, place) => {
       const world = new World(engine);
-      const { backend, fail, mend } = unreliable(world, 'rm');
+      const { backend, fail, mend } = unreliable(world, 'rm', 'unpause');
       const box = world.box({ lifetime }, { backend });
       await box.exec(SET_UP);
-      // Paused, it can't remove itself.
+      // Paused, it can't remove itself. The call would thaw it, to give its jobs a TERM.
       world.cli('pause', world.containers()[0].id);
       fail();
       expect(await failureOf(box[call]())).toMatchObject({ code: 'TEARDOWN_FAILED' });
