@@ -72,7 +72,8 @@ export function fingerprintOf(
   const hashedDefaults = Object.entries(defaults)
     .filter(([name]) => name in fixed)
     .map(([name, { chooser, former }]) => {
-      const hashOf = (value: unknown) => hashSettings(salt, fixedSettings({ ...spec, [name]: value }))[name];
+      const hashOf = (value: unknown) =>
+        hashSettings(salt, fixedSettings({ ...spec, hasAutoMemory: false, [name]: value }))[name];
       return [name, { chooser, former: former.map(hashOf) }];
     });
   return {

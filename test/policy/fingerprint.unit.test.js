@@ -16,7 +16,7 @@ function fingerprint(options, defaults = DEFAULT_SPEC) {
 
 const madeNow = (options) => fingerprintLabels(fingerprint(options));
 const madeByFirstRelease = (options) => ({
-  'sandkeeper.spec': madeNow({ pids: 256, memoryMb: 0, memoryMb: 0, ...options })['sandkeeper.spec'],
+  'sandkeeper.spec': madeNow({ pids: 256, memoryMb: 0, ...options })['sandkeeper.spec'],
 });
 const changes = (labels, options) => changedSettings(fingerprint(options), labels);
 
