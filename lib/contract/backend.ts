@@ -15,6 +15,8 @@ export interface Container {
   changedAt: number | undefined;
   /** It stopped because it was killed whole at its memory limit. The call that finds it so gives a `warning`. */
   ranOutOfMemory?: boolean;
+  /** It may have a network even if it was created with none. A caller that wants none then gets a new one. */
+  mayBeOpen?: boolean;
 }
 
 export interface CreateRequest {
@@ -60,7 +62,7 @@ export interface ExecStream {
 
 /**
  * The sandbox options that restrict a sandbox, and so must never be dropped. Later versions add to them.
- * `networkRules` promises that a container whose `spec.network` is false is sure to have its own loopback and no more.
+ * `networkRules` promises that a container whose `spec.network` is false is sure to reach its own loopback and no more.
  * `publicNetwork` promises that one whose `spec.network` is `'public'` reaches no private address from its first process on.
  */
 export type IsolatingOption =

@@ -7,7 +7,7 @@ const inUse = ({ settings, dataSettings }) => Object.keys(hashSettings('salt', {
 const OF_ENGINES = { extraArgs: ['--runtime=runsc'], snapCompat: true, pathMap: { '/ours': '/theirs' } };
 const OF_CLUSTERS = {
   ...{ runtimeClassName: 'gvisor', nodeSelector: { pool: 'a' }, annotations: { a: 'b' }, tolerations: [{ key: 'a' }] },
-  ...{ storageClassName: 'encrypted', storageMb: 100 },
+  ...{ storageClassName: 'encrypted', storageMb: 100, clusterRanges: ['203.0.113.0/24'] },
 };
 
 test.each([

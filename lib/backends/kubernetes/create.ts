@@ -4,7 +4,8 @@ import { LABEL } from '../../policy/identity.js';
 import { withSignals } from '../../util/abort.js';
 import type { Cluster, Creating } from './cluster.js';
 import { isRefusal } from './connection/request.js';
-import { companionMetadata, companionsOf, DISPOSABLE, GATE, podManifest } from './manifests.js';
+import { withCertificate } from './egress.js';
+import { companionMetadata, companionsOf, DISPOSABLE, GATE, type PodDraft, podManifest } from './manifests.js';
 import type { Pod } from './objects.js';
 import { labelsOf, toContainer } from './pods.js';
 import { remove } from './remove.js';
@@ -12,8 +13,22 @@ import { isAliasTaken } from './spares.js';
 import { awaitStart, quoted } from './startup.js';
 import { withWorkdir } from './workdir/manifest.js';
 
-function submit(cluster: Cluster, creating: Creating, request: CreateRequest, signal: AbortSignal): Promise<Pod> {
-  const manifest = withWorkdir(podManifest(request, cluster.settings), request);
+/** What holds a pod's sandbox back until something has been seen to. */
+export interface Holdback {
+  shape(manifest: PodDraft): PodDraft;
+  /** Gives the pod as it last saw it. */
+  release(pod: Pod, signal: AbortSignal): Promise<Pod>;
+}
+
+const NO_HOLDBACK: Holdback = { shape: (manifest) => manifest, release: async (pod) => pod };
+
+function submit(
+  cluster: Cluster,
+  creating: Creating,
+  request: CreateRequest,
+  manifest: PodDraft,
+  signal: AbortSignal,
+): Promise<Pod> {
   return withSignals([signal], (submitting, cancel) => {
     creating.set(cancel, request.labels);
     return cluster.api
@@ -52,17 +67,20 @@ export async function create(
   creating: Creating,
   request: CreateRequest,
   signal: AbortSignal,
+  { shape, release } = NO_HOLDBACK,
 ): Promise<Container | 'conflict'> {
   if (await isAliasTaken(cluster, request, signal)) return 'conflict';
+  const manifest = shape(await withCertificate(withWorkdir(podManifest(request, cluster.settings), request), request));
   request.unwanted.throwIfAborted();
   let pod: Pod | undefined;
   try {
     // Not cut short when unwanted: the pod could arrive after the rollback had looked for it.
-    const submitted = await submit(cluster, creating, request, signal);
+    const submitted = await submit(cluster, creating, request, manifest, signal);
     pod = submitted;
     return await withSignals([signal, request.unwanted], async (waiting) => {
       await equip(cluster, submitted, request, waiting);
-      return toContainer(await awaitStart(cluster, submitted, request, waiting), cluster.clock.estimate);
+      const released = await release(submitted, waiting);
+      return toContainer(await awaitStart(cluster, released, request, waiting), cluster.clock.estimate);
     });
   } catch (error) {
     if (!pod && isRefusal(error, 'AlreadyExists')) return 'conflict';

@@ -4,6 +4,7 @@ import type { Cluster } from './cluster.js';
 import { ClusterFailure } from './connection/request.js';
 import { VERSION_REQUEST } from './connection/routes.js';
 import { KINDS, type Resource } from './objects.js';
+import { wallsLine } from './walls/diagnose.js';
 
 /** As in fixtures/kubernetes-role.yaml. */
 const NEEDED: Readonly<Record<string, readonly string[]>> = {
@@ -62,6 +63,7 @@ export async function diagnose(cluster: Cluster, signal: AbortSignal): Promise<D
           detail: `this account may not ${denied.join(', ')}`,
           fix: "Bind the Role in sandkeeper's fixtures/kubernetes-role.yaml to it.",
         },
+    await wallsLine(cluster, signal),
     {
       check: 'limit pids',
       status: 'warning',

@@ -3,16 +3,15 @@ import { autoMemoryMb, withAutoMemory } from './auto-memory.js';
 import { type Creating, openCluster } from './cluster.js';
 import { describe } from './describe.js';
 import { diagnose } from './diagnose.js';
+import { checkHostAlias } from './egress.js';
 import { DEFAULTS, type KubernetesOptions, parseOptions } from './options.js';
 import { find, list } from './pods.js';
 import { remove, removeLeftovers, removeSync } from './remove.js';
 import { resize } from './resize.js';
 import { alias } from './spares.js';
 import { ClusterStore } from './store/cluster-store.js';
+import { Walls } from './walls/index.js';
 import { WorkdirKeeper } from './workdir/create.js';
-
-const NETWORK_WARNING =
-  'network: false makes a NetworkPolicy, and enforcing it is up to the cluster: without a network plugin that does, the sandbox keeps its network.';
 
 /** Each sandbox is a pod, and all that supervisors must agree on is kept in its namespace. */
 export function kubernetes(options?: KubernetesOptions): Backend {
@@ -20,7 +19,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
   const { runtimeClassName, nodeSelector = {}, annotations = {}, tolerations, reconnectMs } = cluster.settings;
   const { storageClassName, storageMb } = cluster.settings;
   const creating: Creating = new Map();
-  const keeper = new WorkdirKeeper(cluster, creating);
+  const keeper = new WorkdirKeeper(cluster, new Walls(cluster, creating));
 
   return {
     name: 'kubernetes',
@@ -29,16 +28,29 @@ export function kubernetes(options?: KubernetesOptions): Backend {
       resume: false,
       execAsRoot: false,
       reconnectMs,
-      honours: ['network', 'publicNetwork', 'user', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb', 'tmpMb'],
+      honours: [
+        'network',
+        'publicNetwork',
+        'networkRules',
+        'egress',
+        'user',
+        'cpus',
+        'memoryMb',
+        'diskMb',
+        'pids',
+        'shmMb',
+        'tmpMb',
+      ],
     },
     settings: {
       runtimeClassName,
       nodeSelector: Object.entries(nodeSelector).sort(),
       annotations: Object.entries(annotations).sort(),
       tolerations: tolerations?.map((toleration) => Object.entries(toleration).sort()),
+      clusterRanges: cluster.settings.clusterRanges?.toSorted(),
     },
     dataSettings: { storageClassName, storageMb: storageMb === DEFAULTS.storageMb ? undefined : storageMb },
-    checkSpec: ({ network }) => (network ? [] : [NETWORK_WARNING]),
+    checkSpec: checkHostAlias,
     createStore: (context) => new ClusterStore(cluster, context),
     list: (labels, signal) => list(cluster, labels, signal),
     find: (name, signal) => find(cluster, name, signal),

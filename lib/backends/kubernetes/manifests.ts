@@ -8,11 +8,16 @@ import type { ClusterSettings } from './options.js';
 import { mebibytes, millicores } from './quantities.js';
 
 export const CONTAINER = 'sandbox';
+export const WALLS_CONTAINER = 'walls';
+/** The label that says what limits a pod's network: `policy` or `fence`. */
+export const WALL = 'sandkeeper.wall';
+/** The label that a pod's policies select. One create may take several pods, and a policy outlives its own by a moment. */
+export const WALL_ID = 'sandkeeper.wall-id';
 /** The annotation with all of a pod's labels: many don't fit a Kubernetes label. */
 export const ALL_LABELS = 'sandkeeper.labels';
 /** The label of a pod that any sweep may remove once it has ended, or if it is never let through its gate. */
 export const DISPOSABLE = 'sandkeeper.disposable';
-/** Keeps a pod from being scheduled until its Secret and its NetworkPolicy exist. */
+/** Keeps a pod from being scheduled until its Secret exists. */
 export const GATE = 'sandkeeper/companions';
 
 const DEFAULT_REQUESTS = { cpus: 0.01, memoryMb: 32 };
@@ -21,8 +26,18 @@ export const EVICTION_MARGIN_MB = 2048;
 const KEPT_DIRECTORY = '/var/lib/sandkeeper';
 const KEEPER_PID_FILE = `${RUN_DIRECTORY}/keeper`;
 
+export interface PodDraft extends Draft {
+  spec: {
+    containers: [{ volumeMounts: object[]; [field: string]: unknown }];
+    initContainers?: object[];
+    volumes: object[];
+    securityContext: object;
+    [field: string]: unknown;
+  };
+}
+
 /** The kubelet would expand `$(NAME)` and `$$`. */
-const literal = (text: string): string => text.split('$').join('$$');
+export const literal = (text: string): string => text.split('$').join('$$');
 
 /** Ours hold no secret. */
 function splitEnv({ env }: CreateRequest): Record<'open' | 'secret', [string, string][]> {
@@ -33,7 +48,7 @@ function splitEnv({ env }: CreateRequest): Record<'open' | 'secret', [string, st
 
 /** Those of an earlier pod with the same name may not have been collected yet. */
 const companionName = ({ name, labels }: CreateRequest): string =>
-  `${name}-${labels[LABEL.creation]}-${digest(4, labels[LABEL.workdir])}`;
+  `${name}-${labels[LABEL.creation]}-${digest(4, labels[LABEL.workdir], labels[WALL_ID])}`;
 
 function resourcesOf({ cpus, memoryMb, diskMb }: Spec, settings: ClusterSettings): object {
   const wanted = { ...DEFAULT_REQUESTS, ...settings.requests };
@@ -93,7 +108,7 @@ function processOf(request: CreateRequest): object {
   };
 }
 
-export function podManifest(request: CreateRequest, settings: ClusterSettings): Draft {
+export function podManifest(request: CreateRequest, settings: ClusterSettings): PodDraft {
   const { name, spec, removeOnExit } = request;
   const labels = { ...request.labels, [LABEL.unenforced]: spec.pids > 0 ? 'pids' : '' };
   const isGated = companionsOf(request).length > 0;
@@ -148,12 +163,7 @@ export function podManifest(request: CreateRequest, settings: ClusterSettings): 
 export function companionsOf(request: CreateRequest): { resource: Resource; content: object }[] {
   const { secret } = splitEnv(request);
   const data = Object.fromEntries(secret.map(([name, value]) => [name, Buffer.from(value).toString('base64')]));
-  const podSelector = { matchLabels: { [LABEL.creation]: request.labels[LABEL.creation] } };
-  const denyAll = { spec: { podSelector, policyTypes: ['Ingress', 'Egress'] } };
-  return [
-    ...(secret.length > 0 ? [{ resource: 'secrets', content: { immutable: true, data } } as const] : []),
-    ...(request.spec.network ? [] : [{ resource: 'networkpolicies', content: denyAll } as const]),
-  ];
+  return secret.length > 0 ? [{ resource: 'secrets', content: { immutable: true, data } }] : [];
 }
 
 /** The pod owns its companions from their first moment, so the cluster deletes them with it whatever becomes of us. */

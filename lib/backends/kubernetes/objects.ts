@@ -82,6 +82,8 @@ export interface Objects extends Record<Resource, Stored> {
       conditions?: (Explained & { type: string; status: string; observedGeneration?: number })[];
       containerStatuses?: ContainerStatus[];
       initContainerStatuses?: ContainerStatus[];
+      podIPs?: { ip: string }[];
+      hostIPs?: { ip: string }[];
     };
   };
   events: Stored & Explained & { type?: string };

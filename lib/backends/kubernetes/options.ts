@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { resolveHostPath } from '../../options/mounts.js';
 import {
   count,
@@ -38,6 +39,8 @@ export interface KubernetesOptions {
   annotations?: Readonly<Record<string, string>>;
   /** The names of Secrets in the namespace. */
   imagePullSecrets?: readonly string[];
+  /** Ranges of the cluster's nodes, pods or services that look public, for a `'public'` network to close. */
+  clusterRanges?: readonly string[];
   /** What the scheduler reserves for each sandbox. Never more than the sandbox's own limits. */
   requests?: { cpus?: number; memoryMb?: number };
   /** How long a pod may take to start, unless it is pulling its image. */
@@ -50,6 +53,11 @@ export interface KubernetesOptions {
 
 const objectName = matching(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/, 'a Kubernetes name (a-z, 0-9, - and .)');
 const labelValue = satisfying('a string', (value) => typeof value === 'string');
+
+function isRange(value: unknown): value is string {
+  const [, address = '', bits] = /^([^/%]+)\/([1-9]\d{0,2})$/.exec(typeof value === 'string' ? value : '') ?? [];
+  return isIP(address) !== 0 && Number(bits) <= (isIP(address) === 4 ? 32 : 128);
+}
 
 const parse = fields({
   namespace: matching(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, 'a namespace (at most 63 of a-z, 0-9 and -)'),
@@ -71,6 +79,7 @@ const parse = fields({
   ),
   annotations: mapOf(matching(/^(?!sandkeeper\.)\S+$/, 'a name that does not start with "sandkeeper."'), labelValue),
   imagePullSecrets: listOf(objectName),
+  clusterRanges: listOf(satisfying('a range, such as 203.0.113.0/24', isRange)),
   requests: fields({ cpus: numberWhere('0 or more', (value) => value >= 0 && value < Infinity), memoryMb: count }),
   startTimeoutMs: timeout,
   leaseMs: numberWhere('milliseconds, from 3000 to a day', (value) => value >= 3000 && value <= 86_400_000),

@@ -60,6 +60,8 @@ export function toContainer(pod: Pod, clusterNow: number): ClusterContainer {
     state: stateOf(pod),
     labels: labelsOf(pod),
     changedAt: Date.now() - ageMs,
+    // An older release made a NetworkPolicy, and never looked whether the cluster enforces it.
+    ...(!(LABEL.network in labelsOf(pod)) && { mayBeOpen: true }),
     [POD]: pod,
   };
   return terminated?.reason === 'OOMKilled' ? { ...container, ranOutOfMemory: true } : container;

@@ -4,6 +4,7 @@ import { formatDuration } from '../../util/durations.js';
 import { redact } from '../../util/redact.js';
 import type { Cluster } from './cluster.js';
 import { isRefusal } from './connection/request.js';
+import { WALLS_CONTAINER } from './manifests.js';
 import type { Explained, Objects, Pod } from './objects.js';
 import { containerStateOf, stateOf } from './pods.js';
 
@@ -16,9 +17,22 @@ export function quoted({ reason, message }: Explained, request: CreateRequest): 
   return said.slice(0, 1500).trim().replace(/\.$/, '');
 }
 
+/** Which of a pod's containers is waited for. */
+type Goal = 'walls' | 'sandbox';
+
+const hasReached = (pod: Pod, goal: Goal): boolean =>
+  goal === 'walls'
+    ? (pod.status?.initContainerStatuses ?? []).some(({ name, state }) => name === WALLS_CONTAINER && state?.running)
+    : stateOf(pod) === 'running';
+
 /** Follows one pod's states. The kubelet limits its own rate of pulls, and tries again by itself. */
 class Progress {
   isThrottled = false;
+  readonly #goal: Goal;
+
+  constructor(goal: Goal) {
+    this.#goal = goal;
+  }
 
   readonly isSettled = (pod: Pod): boolean => {
     const { reason = '', message = '' } = containerStateOf(pod).waiting ?? {};
@@ -26,14 +40,14 @@ class Progress {
     if (message.includes('pull QPS exceeded')) this.isThrottled = true;
     else if (reason !== 'ImagePullBackOff' || message.includes('ErrImage')) this.isThrottled = false;
     const hasFailed = CONTAINER_FAULT.test(reason) || (IMAGE_FAULT.test(reason) && !this.isThrottled);
-    return stateOf(pod) !== 'created' || hasFailed;
+    return stateOf(pod) !== 'created' || hasFailed || hasReached(pod, this.#goal);
   };
 }
 
 /** Undefined if the pod came up. One whose keeper gave up waiting for us did, and the supervisor tries again. */
-function faultOf(pod: Pod, request: CreateRequest): SandboxError | undefined {
+function faultOf(pod: Pod, request: CreateRequest, goal: Goal): SandboxError | undefined {
   const { waiting, terminated } = containerStateOf(pod);
-  if (stateOf(pod) === 'running' || terminated?.exitCode === 0) return undefined;
+  if (hasReached(pod, goal) || terminated?.exitCode === 0) return undefined;
   if (waiting && IMAGE_FAULT.test(waiting.reason ?? '')) {
     return new SandboxError(
       'IMAGE_UNAVAILABLE',
@@ -72,11 +86,12 @@ export async function awaitStart(
   created: Pod,
   request: CreateRequest,
   signal: AbortSignal,
+  goal: Goal = 'sandbox',
 ): Promise<Pod> {
   const { startTimeoutMs } = cluster.settings;
   const { image, pullTimeoutMs } = request.spec;
   const reported = new Set<string>();
-  const progress = new Progress();
+  const progress = new Progress(goal);
   const spentMs = { starting: 0, pulling: 0 };
   for (let pod = created; ; ) {
     const since = performance.now();
@@ -85,7 +100,7 @@ export async function awaitStart(
       throw new SandboxError('CREATE_FAILED', "The sandbox's pod was deleted while it was starting. Try again.");
     pod = next;
     if (progress.isSettled(pod)) {
-      const fault = faultOf(pod, request);
+      const fault = faultOf(pod, request, goal);
       if (fault) throw fault;
       return pod;
     }

@@ -1,3 +1,4 @@
+import { RUN_DIRECTORY } from '../../policy/layout.js';
 import type { Watch } from '../../policy/lifecycle.js';
 import { quote } from '../../util/quote.js';
 import * as script from '../scripts.generated.js';
@@ -20,6 +21,15 @@ export const DELIVER = [
   script.RECEIVE_AGENT,
   'PATH=$PATH:/usr/bin:/bin',
   '_sk_receive_agent "$_sk_run" && exec "$_sk_agent" install',
+].join('\n');
+
+/** A pod's init container, and the exec that is a helper in it. */
+export const awaitWallsProgram = (seconds: number): string =>
+  [`_sk_patience=${seconds}`, `_sk_run=${RUN_DIRECTORY}`, script.AWAIT_WALLS].join('\n');
+export const ASSIST_IN_EXEC = [
+  FINDING,
+  '_sk_find_agent "$_sk_build" "$_sk_run" && exec "$_sk_agent" assist',
+  DELIVER,
 ].join('\n');
 
 /** It writes in /etc, so a backend runs it as the container starts only where that is not the host's. */

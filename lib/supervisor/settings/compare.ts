@@ -23,7 +23,7 @@ function hasBareEgress({ store }: Context, { spec, fingerprint }: SandboxConfig,
 
 /** One with egress goes on reaching its proxy directly. */
 export const needsRetrofit = ({ network }: SandboxConfig, container: Container): boolean =>
-  predatesWalls(container) && network.reach === 'public';
+  network.reach === 'public' ? predatesWalls(container) : !network.reach && container.mayBeOpen === true;
 
 function differsInNetwork(
   { backend }: Context,

@@ -83,7 +83,8 @@ export class ClusterWorld {
       reaper: false,
       shutdownMs: 90_000,
       ...options,
-      sandbox: { image: images.bash, ...sandbox },
+      // Walls add seconds to each start, and have tests of their own.
+      sandbox: { image: images.bash, network: true, ...sandbox },
       backend: { binary: this.binary, kubeconfig, context, namespace, reconnectMs: 2000, ...backend },
     };
   }

@@ -12,6 +12,10 @@ describe.concurrent.each([
   ['through kubectl', { binary }, 3],
 ])('kubernetes, %s', (_, route, shares) => {
   const backend = () => kubernetes({ ...route, kubeconfig, context, namespace, reconnectMs: 5000 });
-  for (const { name, run } of shareOf(conformanceTests({ backend, sandbox: { image: images.bash } }), 0, shares))
+  for (const { name, run } of shareOf(
+    conformanceTests({ backend, sandbox: { image: images.bash, network: true } }),
+    0,
+    shares,
+  ))
     test(name, ({ expect }) => expect(run()).resolves.toBeUndefined());
 });

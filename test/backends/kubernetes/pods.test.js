@@ -73,7 +73,7 @@ test.each(ROUTES)(
   },
 );
 
-test('network: false makes a policy that denies all traffic of that pod alone, and warns', async () => {
+test('network: false makes a policy that denies all traffic of that pod alone', async () => {
   const world = new ClusterWorld();
   const supervisor = world.supervisor({ sandbox: { workspace: 'memory' } });
   await Promise.all([
@@ -89,9 +89,6 @@ test('network: false makes a policy that denies all traffic of that pod alone, a
   expect([rules, others]).toEqual([{ policyTypes: ['Ingress', 'Egress'] }, []]);
   const selected = world.objects('pods', ...Object.entries(podSelector.matchLabels).map((pair) => pair.join('=')));
   expect(selected.map(({ metadata }) => metadata.labels['sandkeeper.key'])).toEqual(['shut']);
-  expect(world.events.filter(({ reason }) => /up to the cluster/.test(reason))).toMatchObject([
-    { type: 'warning', key: 'shut' },
-  ]);
 });
 
 test('placement and pull secrets pass through, and a change of placement replaces the pod', async () => {

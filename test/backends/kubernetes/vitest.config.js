@@ -4,8 +4,8 @@ import base from '../../../vitest.config.js';
 const { server, setupFiles, hookTimeout, expect } = base.test;
 const files = (names) => names.map((name) => `test/backends/kubernetes/${name}.test.js`);
 
-// These suspend the API server, read its audit log, and look at what the others have left.
-const ALONE = ['outage', 'role', 'leftovers'];
+// These suspend the API server, change the cluster's network, read its audit log, and look at what the others have left.
+const ALONE = ['outage', 'walls', 'role', 'leftovers'];
 
 function project(name, groupOrder, include, exclude = []) {
   const common = { server, setupFiles, hookTimeout, expect, maxConcurrency: 3, testTimeout: 300_000 };

@@ -40,7 +40,7 @@ export class ClusterStage extends Stage {
     const kubeconfig = join(this.dir, 'kubeconfig');
     writeFileSync(kubeconfig, JSON.stringify(config));
     this.backend = { name: 'kubernetes', options: { kubeconfig, leaseMs: 6000, reconnectMs: 2000 } };
-    this.sandbox = { image: cluster.images.ash, network: false, pids: 0 };
+    this.sandbox = { image: cluster.images.ash, network: true, pids: 0 };
     // A pod has no folder of the host's, but this cluster never wipes a volume.
     this.places.ledger = '/workspace/ledger';
   }

@@ -59,12 +59,12 @@ export class Client {
     return isUrgent ? attempt() : unlessAborted(this.#queue.add(attempt), signal);
   }
 
-  async exec(pod: string, script: string): Promise<ExecStream> {
+  async exec(pod: string, script: string, container = CONTAINER): Promise<ExecStream> {
     await this.#kubectl.vet();
-    const command = this.#kubectl.execCommand(pod, script);
+    const command = this.#kubectl.execCommand(pod, script, container);
     if (this.detour) return openStream(command);
     requireDescriptors(1 + DESCRIPTORS_LEFT_BY_STREAMS);
-    const query = new URLSearchParams({ container: CONTAINER, stdin: 'true', stdout: 'true', stderr: 'true' });
+    const query = new URLSearchParams({ container, stdin: 'true', stdout: 'true', stderr: 'true' });
     for (const word of ['/bin/sh', '-c', script]) query.append('command', word);
     const path = `/api/v1/namespaces/${this.namespace}/pods/${encodeURIComponent(pod)}/exec?${query}`;
     return pendingStream((ends, signal) =>

@@ -1,7 +1,6 @@
 import { runSync } from '../../../host/blocking.js';
 import type { Command } from '../../../host/command.js';
 import { run } from '../../../host/subprocess.js';
-import { CONTAINER } from '../manifests.js';
 import type { ClusterSettings } from '../options.js';
 import { type Context, parseContext, pluginOf } from './kubeconfig.js';
 import { type Kuberc, vetPlugin } from './kuberc.js';
@@ -40,8 +39,8 @@ export class Kubectl {
     this.#isVetted = true;
   }
 
-  execCommand(pod: string, script: string): Command {
-    return this.#command(['exec', '--stdin', `--container=${CONTAINER}`, pod, '--', '/bin/sh', '-c', script]);
+  execCommand(pod: string, script: string, container: string): Command {
+    return this.#command(['exec', '--stdin', `--container=${container}`, pod, '--', '/bin/sh', '-c', script]);
   }
 
   /** The chosen context as its files have it now. */

@@ -8,10 +8,10 @@ import { dataFolders } from '../../../policy/layout.js';
 import { workdirFolder } from '../../../policy/workdir.js';
 import { unlessAborted } from '../../../util/abort.js';
 import { within } from '../../../util/timing.js';
-import type { Cluster, Creating } from '../cluster.js';
-import { create } from '../create.js';
+import type { Cluster } from '../cluster.js';
 import { type ClusterContainer, find, POD, statusOf } from '../pods.js';
 import { remove } from '../remove.js';
+import type { Walls } from '../walls/index.js';
 
 const ASK_MS = 20_000;
 const MOST_ASKS = 2;
@@ -28,21 +28,21 @@ interface Known {
 /** Creates a pod with the `WORKDIR` that its image had last, and again if the pod shows another. */
 export class WorkdirKeeper {
   readonly #cluster: Cluster;
-  readonly #creating: Creating;
+  readonly #walls: Walls;
   readonly #images = new QuickLRU<string, Known>({ maxSize: MOST_IMAGES });
 
-  constructor(cluster: Cluster, creating: Creating) {
+  constructor(cluster: Cluster, walls: Walls) {
     this.#cluster = cluster;
-    this.#creating = creating;
+    this.#walls = walls;
   }
 
   async create(request: CreateRequest, signal: AbortSignal): Promise<Container | 'conflict'> {
     const { image } = request.spec;
-    if (!request.data) return create(this.#cluster, this.#creating, request, signal);
+    if (!request.data) return this.#walls.create(request, signal);
     for (let count = 1; count <= MOST_PODS; count++) {
       const { workdir } = this.#images.get(image) ?? {};
       const labels = { ...request.labels, ...(workdir && { [LABEL.workdir]: workdir }) };
-      const made = await create(this.#cluster, this.#creating, { ...request, labels }, signal);
+      const made = await this.#walls.create({ ...request, labels }, signal);
       if (made === 'conflict') return made;
       try {
         const known = await this.#learn(made, image, signal);

@@ -1,7 +1,7 @@
 import type { CreateRequest } from '../../../contract/backend.js';
 import { LABEL } from '../../../policy/identity.js';
 import { workdirFolder } from '../../../policy/workdir.js';
-import type { Draft, PodContainer } from '../objects.js';
+import type { PodDraft } from '../manifests.js';
 
 const CLAIM = '/var/lib/sandkeeper-seed';
 
@@ -19,18 +19,13 @@ echo "$said" | while read -r line; do
   case $line in '' | *'Permission denied' | *'not permitted' | *preserv*) ;; *) echo "$line"; exit 1 ;; esac
 done && chmod u+rwx "$1.draft" && mv "$1.draft" "$1"`;
 
-interface PodSpec {
-  containers: (PodContainer & { imagePullPolicy: string; securityContext: object })[];
-  initContainers?: object[];
-}
-
 /** Gives a pod a folder of its claim on the `WORKDIR` that its label names. */
-export function withWorkdir(pod: Draft, { labels }: CreateRequest): Draft {
-  const spec = pod.spec as PodSpec;
-  const [sandbox, ...others] = spec.containers;
+export function withWorkdir(pod: PodDraft, { labels }: CreateRequest): PodDraft {
+  const { spec } = pod;
+  const [sandbox] = spec.containers;
   const workdir = workdirFolder(labels[LABEL.workdir] ?? '/', []);
-  if (!workdir || !sandbox) return pod;
-  const { image, imagePullPolicy, resources, securityContext, volumeMounts = [] } = sandbox;
+  if (!workdir) return pod;
+  const { image, imagePullPolicy, resources, securityContext, volumeMounts } = sandbox;
   const seed = {
     ...{ name: 'workdir', image, imagePullPolicy, resources, securityContext },
     command: ['/bin/sh', '-c', SEED, 'sh', `${CLAIM}/${workdir.folder}`],
@@ -38,6 +33,6 @@ export function withWorkdir(pod: Draft, { labels }: CreateRequest): Draft {
     terminationMessagePolicy: 'FallbackToLogsOnError',
   };
   const mount = { name: 'data', mountPath: workdir.target, subPath: workdir.folder };
-  const containers = [{ ...sandbox, volumeMounts: [...volumeMounts, mount] }, ...others];
-  return { ...pod, spec: { ...spec, containers, initContainers: [...(spec.initContainers ?? []), seed] } };
+  const container = { ...sandbox, volumeMounts: [...volumeMounts, mount] };
+  return { ...pod, spec: { ...spec, containers: [container], initContainers: [...(spec.initContainers ?? []), seed] } };
 }

@@ -1,0 +1,36 @@
+import type { FencePlan } from '../../../host/fence-plan.js';
+import { PROXY_PORT } from '../../../policy/network-variables.js';
+import { isInRanges } from '../../../policy/public-network.js';
+import type { Cluster } from '../cluster.js';
+import { isRefusal, Refusal } from '../connection/request.js';
+import type { Draft } from '../objects.js';
+import { NoWall, type Site } from './init-container.js';
+import { planPublic } from './plan.js';
+
+const NO_NETWORK: FencePlan = { open: [], closed: ['0.0.0.0/0', '::/0'] };
+
+/** Why the namespace would not admit this pod, if it would not. A name that is taken or a full quota is not the fence's doing. */
+export async function refusalOfFence({ api }: Cluster, pod: Draft, signal: AbortSignal): Promise<string | undefined> {
+  try {
+    await api.create('pods', pod, signal, { query: { dryRun: 'All' } });
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof Refusal) || isRefusal(error, 'Unauthorized')) throw error;
+    const isAboutPod = isRefusal(error, 'Forbidden', 'Invalid', 'BadRequest');
+    return isAboutPod && !error.complaint.includes('exceeded quota') ? error.complaint : undefined;
+  }
+}
+
+export async function raiseFence(site: Site): Promise<void> {
+  const { request, init, survey } = site;
+  const plan = request.spec.network ? await planPublic(site) : NO_NETWORK;
+  await init.ask('fence', plan);
+  // Without the redirection, the agent listens on each port that is allowed.
+  if (request.isProxied)
+    await init.ask('fence', { proxy: PROXY_PORT }).catch((error) => error instanceof NoWall || Promise.reject(error));
+
+  const { host, port } = survey.api;
+  const opened = plan.open.filter((opening) => (opening.port ?? port) === port).flatMap(({ range }) => range ?? []);
+  if (!isInRanges(host, opened) && (await init.reachesApi()))
+    throw new NoWall('the kernel took its rules, but the pod still reaches the API server');
+}
