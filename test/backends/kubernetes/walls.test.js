@@ -14,7 +14,7 @@ import { failureOf } from '../../support/world.js';
 import { importRelease } from '../../upgrade/release.js';
 import { admin, ClusterWorld, cluster } from './cluster-world.js';
 
-const UNENFORCED = { annotations: { 'sandkeeper.test/unenforced': '1' } };
+const UNENFORCED = { annotations: { 'example.com/unenforced': '1' } };
 const EVERYWHERE = [...PUBLIC, ...PRIVATE, ...HOST];
 const SERVE = `nc -ll -p ${PORT} -e echo hello`;
 const SLOWLY = { interval: 500 };
@@ -103,7 +103,7 @@ describe.runIf(cluster.private)('walls', () => {
     const boxes = [
       supervisor.sandbox('plain'),
       supervisor.sandbox('open', { network: true }),
-      supervisor.sandbox('shut', { network: false, env: { NAME: 'value' } }),
+      supervisor.sandbox('shut', { network: false, workspace: 'disk', env: { NAME: 'value' } }),
       supervisor.sandbox('ruled', await startApi()),
       world
         .supervisor({ sandbox: PLAIN, backend: { ...backend, clusterRanges: [`${PUBLIC[1]}/64`] } })

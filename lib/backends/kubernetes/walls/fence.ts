@@ -2,7 +2,7 @@ import type { FencePlan } from '../../../host/fence-plan.js';
 import { PROXY_PORT } from '../../../policy/network-variables.js';
 import { isInRanges } from '../../../policy/public-network.js';
 import type { Cluster } from '../cluster.js';
-import { isRefusal, Refusal } from '../connection/request.js';
+import { isRefusal } from '../connection/request.js';
 import type { Draft } from '../objects.js';
 import { NoWall, type Site } from './init-container.js';
 import { planPublic } from './plan.js';
@@ -15,9 +15,9 @@ export async function refusalOfFence({ api }: Cluster, pod: Draft, signal: Abort
     await api.create('pods', pod, signal, { query: { dryRun: 'All' } });
     return undefined;
   } catch (error) {
-    if (!(error instanceof Refusal) || isRefusal(error, 'Unauthorized')) throw error;
-    const isAboutPod = isRefusal(error, 'Forbidden', 'Invalid', 'BadRequest');
-    return isAboutPod && !error.complaint.includes('exceeded quota') ? error.complaint : undefined;
+    if (isRefusal(error, 'AlreadyExists')) return undefined;
+    if (!isRefusal(error, 'Forbidden', 'Invalid', 'BadRequest', 'NotFound')) throw error;
+    return error.complaint.includes('exceeded quota') ? undefined : error.complaint;
   }
 }
 
