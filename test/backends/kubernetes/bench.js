@@ -128,7 +128,7 @@ if (!cluster.private) throw new Error('The benchmark needs the audit log of a pr
 const load = loadavg()[0].toFixed(1);
 const { kubeconfig, context, namespace, images } = cluster;
 const backend = kubernetes({ kubeconfig, context, namespace });
-const options = { backend, sandbox: { image: images.bash }, reaper: false, exitHooks: false };
+const options = { backend, sandbox: { image: images.bash, network: true }, reaper: false, exitHooks: false };
 const supervisor = createSupervisor(options);
 const version = asAdmin(cluster, ['get', 'nodes', '--output=jsonpath={..kubeletVersion}']);
 console.log(

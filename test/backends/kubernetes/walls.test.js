@@ -149,7 +149,7 @@ describe.runIf(cluster.private)('walls', () => {
     expect(await shut.exec(reaching(EVERYWHERE))).toMatchObject({ stdout: '', recreated: true });
   });
 
-  test('a policy serves a namespace that is restricted and denies all by default, through kubectl too', async () => {
+  test('a policy serves a namespace that is restricted and denies all by default, and a spare made through kubectl', async () => {
     setLevel('restricted');
     const spec = { podSelector: {}, policyTypes: ['Ingress', 'Egress'] };
     create({ apiVersion: 'networking.k8s.io/v1', kind: 'NetworkPolicy', metadata: { name: 'deny' }, spec });
@@ -157,14 +157,17 @@ describe.runIf(cluster.private)('walls', () => {
     const world = new ClusterWorld();
     const sandbox = { ...PLAIN, user: '1000:1000' };
     const ruled = world.supervisor({ sandbox }).sandbox('ruled', await startApi());
-    const plain = world.box(sandbox, { binary: cluster.binary });
+    const pooled = world.supervisor({ sandbox, backend: { binary: cluster.binary }, pool: { size: 1 } });
+    await pooled.warm();
+    const plain = pooled.sandbox('key');
     const [places] = await Promise.all([reached(plain, [...EVERYWHERE, 'site.test']), expectRulesToHold(ruled)]);
     expect(places).toEqual([...PUBLIC, 'site.test']);
+    expect(world.reasonsOf('created')).toContainEqual(expect.stringContaining('spare'));
     expect(world.reasonsOf('warning')).toEqual([]);
 
     const [{ spec: wall }] = world
-      .objects('networkpolicies', 'sandkeeper.key=key')
-      .filter(({ metadata }) => metadata.name.endsWith('-wall'));
+      .objects('networkpolicies')
+      .filter(({ metadata: { name } }) => name.startsWith(podOf(world, 'key').metadata.name) && name.endsWith('-wall'));
     const closed = wall.egress[0].to.flatMap(({ ipBlock }) => ipBlock.except);
     const ofMetadata = ['169.254.0.0/16', '100.64.0.0/10', '192.0.0.0/24', '168.63.129.16/32', '8000::/1'];
     expect(closed).toEqual(expect.arrayContaining([...ofMetadata, '10.213.0.1/32', '10.215.0.0/20']));

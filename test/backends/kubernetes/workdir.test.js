@@ -20,8 +20,8 @@ if (cluster.private) {
     expect(await printed(other, LOOK)).toBe('closed new given value');
   });
 
-  test('a user other than root gets what they can read of it, and can write there', async () => {
-    const box = new ClusterWorld().box({ ...sandbox, user: '1234:1234' });
+  test('a user other than root gets what they can read of it, and can write there, behind walls too', async () => {
+    const box = new ClusterWorld().box({ ...sandbox, user: '1234:1234', network: 'public' });
     expect(await printed(box, 'echo mine >>/app/old && touch /app/new && cat /app/old')).toBe('given\nmine');
   });
 }
