@@ -21,7 +21,7 @@ const MOST_PORTS = 32;
 
 export const rulesOf = ({ reach }: ProxyPolicy): Rules => (typeof reach === 'object' ? reach : NO_RULES);
 
-function isInRanges(address: string, ranges: readonly string[]): boolean {
+export function isInRanges(address: string, ranges: readonly string[]): boolean {
   const parsed = ipaddr.parse(address);
   return ranges
     .map((range) => ipaddr.parseCIDR(range))

@@ -2,7 +2,7 @@ import type { Diagnosis } from '../../../contract/backend.js';
 import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import type { Cluster } from '../cluster.js';
 import { WALLS_CONTAINER } from '../manifests.js';
-import { refusalOfFence } from './fence.js';
+import { refusalOfFence } from './admission.js';
 import { FENCING } from './manifest.js';
 
 const check = 'walls';

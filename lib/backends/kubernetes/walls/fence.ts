@@ -1,25 +1,10 @@
 import type { FencePlan } from '../../../host/fence-plan.js';
 import { PROXY_PORT } from '../../../policy/network-variables.js';
-import { isInRanges } from '../../../policy/public-network.js';
-import type { Cluster } from '../cluster.js';
-import { isRefusal } from '../connection/request.js';
-import type { Draft } from '../objects.js';
+import { isInRanges } from '../../../policy/proxy-policy.js';
 import { NoWall, type Site } from './init-container.js';
 import { planPublic } from './plan.js';
 
 const NO_NETWORK: FencePlan = { open: [], closed: ['0.0.0.0/0', '::/0'] };
-
-/** Why the namespace would not admit this pod, if it would not. A name that is taken or a full quota is not the fence's doing. */
-export async function refusalOfFence({ api }: Cluster, pod: Draft, signal: AbortSignal): Promise<string | undefined> {
-  try {
-    await api.create('pods', pod, signal, { query: { dryRun: 'All' } });
-    return undefined;
-  } catch (error) {
-    if (isRefusal(error, 'AlreadyExists')) return undefined;
-    if (!isRefusal(error, 'Forbidden', 'Invalid', 'BadRequest', 'NotFound')) throw error;
-    return error.complaint.includes('exceeded quota') ? undefined : error.complaint;
-  }
-}
 
 export async function raiseFence(site: Site): Promise<void> {
   const { request, init, survey } = site;

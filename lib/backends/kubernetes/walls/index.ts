@@ -2,15 +2,18 @@
 import { randomBytes } from 'node:crypto';
 import type { Container, CreateRequest } from '../../../contract/backend.js';
 import { SandboxError } from '../../../contract/errors.js';
+import { lazyImport } from '../../../host/lazy-import.js';
 import type { Cluster, Creating } from '../cluster.js';
 import { create } from '../create.js';
 import { podManifest, WALL, WALL_ID } from '../manifests.js';
 import type { Pod } from '../objects.js';
 import { awaitStart, quoted } from '../startup.js';
-import { raiseFence, refusalOfFence } from './fence.js';
+import { refusalOfFence } from './admission.js';
 import { InitContainer, NoWall } from './init-container.js';
 import { type Way, withWalls } from './manifest.js';
-import { raisePolicy } from './policy.js';
+
+const loadFence = lazyImport('ipaddr.js', () => import('./fence.js'));
+const loadPolicy = lazyImport('ipaddr.js', () => import('./policy.js'));
 
 /** How long a policy may take to come into force. A cluster that has been seen to enforce one gets longer. */
 const [DOUBTED_MS, TRUSTED_MS] = [10_000, 40_000];
@@ -63,8 +66,8 @@ export class Walls {
     const pod = await awaitStart(cluster, submitted, request, signal, 'walls');
     await InitContainer.passAfter(cluster, request, signal, async (init) => {
       const site = { cluster, pod, request, init, survey: await init.survey(), signal };
-      if (way === 'fence') await raiseFence(site);
-      else await raisePolicy(site, this.#lastWay === 'policy' ? TRUSTED_MS : DOUBTED_MS);
+      if (way === 'fence') await (await loadFence()).raiseFence(site);
+      else await (await loadPolicy()).raisePolicy(site, this.#lastWay === 'policy' ? TRUSTED_MS : DOUBTED_MS);
     });
     this.#lastWay = way;
     return pod;

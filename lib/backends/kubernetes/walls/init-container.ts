@@ -85,8 +85,10 @@ export class InitContainer {
 
   async survey(): Promise<Survey> {
     const { host, port, nameServers } = await this.ask('survey');
+    const address = textIn(host, 64);
+    if (!isIP(address)) throw failed('its agent named no API server');
     return {
-      api: { host: textIn(host, 64), port: countIn(port) },
+      api: { host: address, port: countIn(port) },
       nameServers: listIn(nameServers, 3)
         .map((address) => textIn(address, 64))
         .filter(isIP),

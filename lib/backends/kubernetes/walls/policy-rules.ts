@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
 import type { FencePlan } from '../../../host/fence-plan.js';
 
 /** One that names no place or no port allows them all. */
@@ -12,25 +13,10 @@ const inNamespace = (name: string): object => ({
   namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': name } },
 });
 
-/** As the URL standard spells it: in hexadecimal alone, and shortened. */
-const spelled = (sixth: string): string => new URL(`http://[${sixth}]`).hostname.slice(1, -1);
-
-function groupsOf(sixth: string): number[] {
-  const [head = [], tail = []] = spelled(sixth)
-    .split('::')
-    .map((part) => part.split(':').filter(Boolean));
-  const zeros = Array<string>(8 - head.length - tail.length).fill('0');
-  return [...head, ...zeros, ...tail].map((group) => Number.parseInt(group, 16));
-}
-
 /** Kubernetes takes a range only by its first address. */
 export function canonicalRange(range: string): string {
-  const [address = '', bits] = range.split('/');
-  const masked = (parts: number[], width: number): number[] =>
-    parts.map((part, at) => part - (part % 2 ** Math.min(Math.max((at + 1) * width - Number(bits), 0), width)));
-  if (isIP(address) === 4) return `${masked(address.split('.').map(Number), 8).join('.')}/${bits}`;
-  const groups = masked(groupsOf(address), 16).map((group) => group.toString(16));
-  return `${spelled(groups.join(':'))}/${bits}`;
+  const family = range.includes(':') ? ipaddr.IPv6 : ipaddr.IPv4;
+  return `${family.networkAddressFromCIDR(range)}/${range.split('/')[1]}`;
 }
 
 const block = (range: string): object => ({ ipBlock: { cidr: canonicalRange(range) } });
