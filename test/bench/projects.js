@@ -1,6 +1,6 @@
-import { execFile } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { bareClient, started } from './contenders.js';
@@ -13,19 +13,17 @@ const git = (cwd, ...args) => promisify(execFile)('git', ['-c', 'gc.auto=0', ...
 
 /** Packed, as a clone is. Each file has about 2 kB of text. */
 async function makeRepository(root, folders) {
-  for (let folder = 0; folder < folders; folder++) {
-    mkdirSync(join(root, `folder-${folder}`), { recursive: true });
-    for (let file = 0; file < FILES_IN_A_FOLDER; file++) {
-      const text = randomBytes(4 * LINES_IN_A_FILE)
-        .toString('hex')
-        .replace(/.{8}/g, 'const value = 0x$&;\n');
-      writeFileSync(join(root, `folder-${folder}/${file}.js`), text);
-    }
-  }
-  await git(root, 'init');
-  await git(root, 'add', '--all');
-  await git(root, '-c', 'user.name=Bench', '-c', 'user.email=bench@localhost', 'commit', '--quiet', '--message=Begin');
-  await git(root, 'repack', '-ad', '--window=0');
+  const files = Array.from({ length: folders * FILES_IN_A_FOLDER }, (_, index) => {
+    const text = randomBytes(4 * LINES_IN_A_FILE)
+      .toString('hex')
+      .replace(/.{8}/g, 'const value = 0x$&;\n');
+    const path = `folder-${Math.floor(index / FILES_IN_A_FOLDER)}/${index % FILES_IN_A_FOLDER}.js`;
+    return `M 100644 inline ${path}\ndata ${text.length}\n${text}\n`;
+  });
+  await git('/', 'init', '--initial-branch=main', root);
+  const input = `commit refs/heads/main\ncommitter Bench <> 0 +0000\ndata 0\n${files.join('')}`;
+  execFileSync('git', ['fast-import', '--quiet', '--depth=0'], { cwd: root, input });
+  await git(root, 'reset', '--hard');
 }
 
 export async function projects(bench) {
@@ -40,7 +38,7 @@ export async function projects(bench) {
     await tidy(made);
     return ms;
   };
-  const ready = await interleave(bench.count(5, 1), {
+  const ready = await interleave(bench.count(3, 1), {
     cli: timed(
       () => git(bench.dir, 'clone', '--quiet', '--no-hardlinks', project, clone).then(() => started(client)),
       (id) => client.stop(id).then(() => rmSync(clone, { recursive: true })),

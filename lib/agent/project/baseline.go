@@ -1,15 +1,16 @@
 package project
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"io"
 	"os"
 	"strings"
-	"syscall"
 	"time"
 )
+
+var errDamaged = errors.New("the index of the baseline is damaged")
 
 // original is a file as the host last knew it.
 type original struct {
@@ -44,25 +45,28 @@ func openBaseline(folder string, flags int) (*baseline, error) {
 	return base, nil
 }
 
+// load makes no allocation for each file, since every diff waits for it.
 func (base *baseline) load() error {
-	index, err := os.Open(base.folder + "/index")
+	index, err := os.ReadFile(base.folder + "/index")
 	if err != nil {
 		return err
 	}
-	defer index.Close()
-	info, err := index.Stat()
-	if err != nil {
-		return err
-	}
-	const usualEntryBytes = 64
-	base.byPath = make(map[string]*original, min(info.Size()/usualEntryBytes, 1<<18))
-	return eachEntry(bufio.NewReaderSize(index, 1<<16), func(e entry) error {
-		if len(e.note) != 8 || !strings.HasPrefix(e.path, "/") {
-			return &os.PathError{Op: "read", Path: index.Name(), Err: syscall.EINVAL}
+	const usualEntryBytes = 56
+	text, files := string(index), make([]original, 0, len(index)/usualEntryBytes)
+	base.byPath = make(map[string]*original, cap(files))
+	for start := 0; start < len(index); {
+		if len(index)-start < headingBytes {
+			return errDamaged
 		}
-		base.byPath[e.path] = &original{mode: e.mode, size: e.size, offset: int64(binary.BigEndian.Uint64([]byte(e.note))), sameAt: e.time}
-		return nil
-	})
+		e, pathBytes, noteBytes := parseHeading(index[start:])
+		pathStart := start + headingBytes
+		if start = pathStart + pathBytes + noteBytes; start > len(index) || noteBytes != 8 || index[pathStart] != '/' || pathBytes == 0 {
+			return errDamaged
+		}
+		files = append(files, original{mode: e.mode, size: e.size, offset: int64(binary.BigEndian.Uint64(index[start-8:])), sameAt: e.time})
+		base.byPath[text[pathStart:pathStart+pathBytes]] = &files[len(files)-1]
+	}
+	return nil
 }
 
 // isSettled: a write from now on would give the file another ctime, however coarse the file system's clock is.

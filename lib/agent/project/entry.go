@@ -59,22 +59,27 @@ func (e entry) writeTo(to io.Writer) error {
 	return err
 }
 
+func parseHeading(head []byte) (e entry, pathBytes, noteBytes int) {
+	order := binary.BigEndian
+	e = entry{mode: order.Uint32(head), time: int64(order.Uint64(head[4:])), size: int64(order.Uint64(head[12:]))}
+	return e, int(order.Uint16(head[20:])), int(order.Uint16(head[22:]))
+}
+
 // eachEntry reads to the end. The visitor takes an entry's contents, if it has any.
 func eachEntry(from io.Reader, visit func(entry) error) error {
-	order, head, names := binary.BigEndian, make([]byte, headingBytes), make([]byte, 1<<17)
+	head := make([]byte, headingBytes)
 	for {
 		if _, err := io.ReadFull(from, head); err == io.EOF {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		pathBytes := int(order.Uint16(head[20:]))
-		both := names[:pathBytes+int(order.Uint16(head[22:]))]
-		if _, err := io.ReadFull(from, both); err != nil {
+		e, pathBytes, noteBytes := parseHeading(head)
+		names := make([]byte, pathBytes+noteBytes)
+		if _, err := io.ReadFull(from, names); err != nil {
 			return io.ErrUnexpectedEOF
 		}
-		text := string(both)
-		e := entry{order.Uint32(head), int64(order.Uint64(head[4:])), int64(order.Uint64(head[12:])), text[:pathBytes], text[pathBytes:]}
+		e.path, e.note = string(names[:pathBytes]), string(names[pathBytes:])
 		if err := visit(e); err != nil {
 			return err
 		}

@@ -16,13 +16,16 @@ import (
 
 // Read answers each entry of its input with that file of the workspace or of the baseline.
 var Read = files.Serve(func(t files.Task, work, folder string) error {
-	base, err := openBaseline(folder, os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer base.originals.Close()
-	host := bufio.NewWriterSize(t, bufferBytes)
-	err = eachEntry(bufio.NewReader(t), func(e entry) error {
+	base, host := &baseline{}, bufio.NewWriterSize(t, bufferBytes)
+	defer func() { base.originals.Close() }()
+	err := eachEntry(bufio.NewReader(t), func(e entry) error {
+		if e.note == inBase && base.originals == nil {
+			opened, err := openBaseline(folder, os.O_RDONLY)
+			if err != nil {
+				return err
+			}
+			base = opened
+		}
 		if file := base.byPath[e.path]; e.note == inBase && file != nil {
 			return send(host, entry{mode: file.mode, size: file.size}, base.contents(file))
 		}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"sandkeeper/agent/files"
 )
@@ -21,6 +22,7 @@ type scanner struct {
 	folders    map[string]bool
 	hasLearned bool
 	buffers    [2][]byte
+	name       []byte
 }
 
 // Scan names what differs from the baseline. It does not enter a new folder, which may well be one that git ignores.
@@ -62,19 +64,30 @@ func (s *scanner) enter(path string) error {
 	} else if err != nil {
 		return err
 	}
+	defer folder.Close()
 	names, err := folder.Readdirnames(-1)
-	folder.Close()
+	fd := folder.Fd()
 	for index := 0; err == nil && index < len(names); index++ {
 		if names[index] != ".git" {
-			err = s.look(path + "/" + names[index])
+			err = s.look(fd, names[index], path+"/"+names[index])
 		}
 	}
 	return cmp.Or(err, s.task.Err())
 }
 
-func (s *scanner) look(path string) error {
+// lstatIn spares the kernel the walk down to the folder.
+func (s *scanner) lstatIn(folder uintptr, name string, stat *syscall.Stat_t) error {
+	const noFollow = 0x100
+	s.name = append(append(s.name[:0], name...), 0)
+	if _, _, errno := syscall.Syscall6(fstatat, folder, uintptr(unsafe.Pointer(&s.name[0])), uintptr(unsafe.Pointer(stat)), noFollow, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func (s *scanner) look(folder uintptr, name, path string) error {
 	var stat syscall.Stat_t
-	if err := syscall.Lstat(s.work+path, &stat); isGone(err) {
+	if err := s.lstatIn(folder, name, &stat); isGone(err) {
 		return nil
 	} else if err != nil {
 		return &os.PathError{Op: "look at", Path: path, Err: err}

@@ -1,0 +1,5 @@
+package project
+
+import "syscall"
+
+const fstatat = syscall.SYS_FSTATAT
