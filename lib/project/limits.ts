@@ -1,5 +1,6 @@
 import { SandboxError } from '../contract/errors.js';
 import { formatBytes, MEBIBYTE } from '../util/sizes.js';
+import { parentOf } from './paths.js';
 
 /** Of a project, and of what one look at the sandbox may name. */
 export const MAX_FILES = 250_000;
@@ -45,8 +46,19 @@ export const contentBudget = (): Budget =>
 /** Every name counts as this long at least, which bounds their number too. */
 const LEAST_NAME_BYTES = MAX_NAME_BYTES / MAX_FILES;
 
-/** Returns the function to give each path that the sandbox names. */
+/** Returns the function to give each path that the sandbox names. Few names can hold a great many folders, so those count too. */
 export function nameCounter(): (path: string) => void {
-  const budget = new Budget(MAX_NAME_BYTES, `The project's copy has too many changed files. ${IGNORE}.`);
-  return (path) => budget.spend(Math.max(path.length, Math.floor(LEAST_NAME_BYTES)));
+  const complaint = `The project's copy has too many changed files. ${IGNORE}.`;
+  const [names, folders, seen] = [
+    new Budget(MAX_NAME_BYTES, complaint),
+    new Budget(MAX_FILES, complaint),
+    new Set(['']),
+  ];
+  return (path) => {
+    names.spend(Math.max(path.length, Math.floor(LEAST_NAME_BYTES)));
+    for (let folder = parentOf(path); !seen.has(folder); folder = parentOf(folder)) {
+      folders.spend(1);
+      seen.add(folder);
+    }
+  };
 }

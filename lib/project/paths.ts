@@ -8,6 +8,7 @@ export const JOURNAL = '.sandkeeper-apply';
 
 const MAX_PATH_BYTES = 4096;
 const MAX_NAME_BYTES = 255;
+const MAX_DEPTH = 64;
 
 /** HFS+ takes no notice of these. */
 const INVISIBLE = /[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g;
@@ -21,7 +22,9 @@ const folded = (path: string): string => fromBytes(path).replace(INVISIBLE, '').
 export const isSafePath = (path: string): boolean =>
   path.length <= MAX_PATH_BYTES &&
   !path.includes('\0') &&
-  path.split('/').every((name) => !/^\.{0,2}$/.test(name) && name.length <= MAX_NAME_BYTES) &&
+  path
+    .split('/')
+    .every((name, depth) => depth < MAX_DEPTH && !/^\.{0,2}$/.test(name) && name.length <= MAX_NAME_BYTES) &&
   !RESERVED.test(folded(path));
 
 export const parentOf = (path: string): string => path.slice(0, Math.max(path.lastIndexOf('/'), 0));
@@ -31,6 +34,12 @@ export function foldersOf(path: string): string[] {
   const folders: string[] = [];
   for (let slash = path.indexOf('/'); slash >= 0; slash = path.indexOf('/', slash + 1))
     folders.push(path.slice(0, slash));
+  return folders;
+}
+
+export function allFoldersOf(paths: readonly string[]): Set<string> {
+  const folders = new Set<string>();
+  for (const path of paths) for (const folder of foldersOf(path)) folders.add(folder);
   return folders;
 }
 

@@ -6,7 +6,7 @@ import { LineEnds } from './host/line-ends.js';
 import type { Source } from './host/source.js';
 import { contentBudget } from './limits.js';
 import { type Destination, merge } from './merge/merge.js';
-import { foldersOf } from './paths.js';
+import { allFoldersOf } from './paths.js';
 import { sandboxChanges } from './transfer/changes.js';
 import { packBetween } from './transfer/history.js';
 import { hostChanges } from './transfer/host-changes.js';
@@ -34,8 +34,9 @@ export async function sync(source: Source, remote: Remote, note: Note): Promise<
   const own =
     changes.length > 0 ? (await compare(scratch, (await sandboxChanges(source, remote)).changes)).changes : [];
   const moves = new Map(own.flatMap(({ from, path }) => (from === undefined ? [] : [[from, path] as const])));
-  const ownFolders = new Set(own.flatMap(({ path, after }) => (after ? foldersOf(path) : [])));
-  const paths = outcome.flatMap(([path]) => [path, ...foldersOf(path), moves.get(path) ?? path]);
+  const ownFolders = allFoldersOf(own.flatMap(({ path, after }) => (after ? path : [])));
+  const changed = outcome.map(([path]) => path);
+  const paths = [...changed, ...allFoldersOf(changed), ...changed.flatMap((path) => moves.get(path) ?? [])];
   const versions = await remote.read('work', paths, contentBudget());
   const copy: Destination = {
     read: (path) => versions.get(path),

@@ -129,6 +129,8 @@ describe("the agent's answers", () => {
     function* endless() {
       for (;;) yield { path: '/a' };
     }
+    const deep = Array.from({ length: 5000 }, (_, index) => ({ path: `/${index}${'/a'.repeat(60)}` }));
+    await expect(diffWith(() => deep)).rejects.toMatchObject({ code: 'LIMIT_REACHED' });
     await expect(diffWith(endless)).rejects.toMatchObject({ code: 'LIMIT_REACHED', message: /too many changed files/ });
     await expect(diffWith(() => [{ path: '/a', size: 2 ** 40 }])).rejects.toMatchObject({
       code: 'LIMIT_REACHED',

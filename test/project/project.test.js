@@ -125,6 +125,21 @@ describe('the copy', () => {
     );
   });
 
+  test("leaves out what is mounted below it, and works as that folder's owner, past the disk limit too", async () => {
+    const [project, cache] = [
+      HostProject.committed({ a: 'one\n', 'cache/own': 'x\n' }),
+      new HostProject({ kept: 'x\n' }),
+    ];
+    execFileSync('chown', ['-R', '1500:1500', cache.root]);
+    const { box } = boxOn(project, { image: images.bash, mounts: [`${cache.root}:/workspace/cache`], diskMb: 20 });
+    expect(await printed(box, 'echo two >>a; touch cache/new; ls cache | xargs; id -u')).toBe('kept new\n1500');
+    await box.exec('head -c 30000000 /dev/zero >~/large');
+    await expect
+      .poll(() => box.writeFile('~/more', Buffer.alloc(2 ** 21)).catch(({ reason }) => reason))
+      .toBe('no-space');
+    expect(summary(await box.project.diff())).toEqual(['modified a']);
+  });
+
   test('is private on the local backend too', async () => {
     const [world, project] = [new World(mainEngine), HostProject.committed({ a: 'one\n' })];
     const box = world.box({ image: undefined, project: project.root, lifetime: 'session' }, { backend: local() });

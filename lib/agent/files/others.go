@@ -12,8 +12,19 @@ type Task interface {
 	context.Context
 	io.ReadWriter
 	Note(message any) error
+	// Question is the input of a call that writes none of it to a disk, and so may be read while that is full.
+	Question() io.Reader
 	// Idle runs what only waits.
 	Idle(wait func())
+}
+
+type question struct{ *task }
+
+func (t *task) Question() io.Reader { return question{t} }
+
+func (q question) Read(buffer []byte) (int, error) {
+	defer q.idle()()
+	return q.Input.Read(buffer)
 }
 
 func (t *task) Idle(wait func()) {

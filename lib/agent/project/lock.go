@@ -36,6 +36,6 @@ var Lock = files.Serve(func(t files.Task, work, folder string) error {
 	if err := t.Note(state); err != nil {
 		return err
 	}
-	_, err = io.Copy(io.Discard, t)
+	_, err = io.Copy(io.Discard, t.Question())
 	return err
 })

@@ -18,7 +18,7 @@ import (
 var Read = files.Serve(func(t files.Task, work, folder string) error {
 	base, host := &baseline{}, bufio.NewWriterSize(t, bufferBytes)
 	defer func() { base.originals.Close() }()
-	err := eachEntry(bufio.NewReader(t), func(e entry) error {
+	err := eachEntry(bufio.NewReader(t.Question()), func(e entry) error {
 		if e.note == inBase && base.originals == nil {
 			opened, err := openBaseline(folder, os.O_RDONLY)
 			if err != nil {

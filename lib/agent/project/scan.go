@@ -52,7 +52,7 @@ var Scan = files.Serve(func(t files.Task, work, folder string) error {
 // Enter names what is in the new folders of its input.
 var Enter = files.Serve(func(t files.Task, work, _ string) error {
 	s := scanner{task: t, work: work, host: bufio.NewWriter(t), base: &baseline{}}
-	return cmp.Or(eachEntry(bufio.NewReader(t), func(e entry) error { return s.enter(e.path) }), s.host.Flush())
+	return cmp.Or(eachEntry(bufio.NewReader(t.Question()), func(e entry) error { return s.enter(e.path) }), s.host.Flush())
 })
 
 func isGone(err error) bool { return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR) }

@@ -2,7 +2,6 @@
 import { createHash } from 'node:crypto';
 import { closeSync, constants, lstatSync, openSync, readdirSync, readlinkSync, readSync, type Stats } from 'node:fs';
 import { posix } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
 import { codeOf, SandboxError } from '../../contract/errors.js';
 import { fromBytes, raw, toBytes } from '../../link/files/entry.js';
 import { MODE } from '../../link/project.js';
@@ -10,6 +9,7 @@ import { MEBIBYTE } from '../../util/sizes.js';
 import type { Version } from '../change.js';
 import type { Budget } from '../limits.js';
 import { parentOf, within } from '../paths.js';
+import { Turns } from '../turns.js';
 
 export interface HostFile {
   path: string;
@@ -102,16 +102,14 @@ export class Folder {
   }
 }
 
-const TURN_MS = 10;
-
-/** Each file with its SHA-256. The event loop gets its turns meanwhile. */
+/** Each file with its SHA-256. */
 export async function* hashFiles(folder: Folder, files: readonly HostFile[]): AsyncGenerator<[HostFile, string]> {
-  let pausedAt = performance.now();
+  const turns = new Turns();
   for (const file of files) {
     const hash = createHash('sha256');
     for (const piece of folder.contents(file)) {
       hash.update(piece);
-      if (performance.now() - pausedAt > TURN_MS) pausedAt = await setImmediate().then(() => performance.now());
+      if (turns.isDue) await turns.give();
     }
     yield [file, hash.digest('hex')];
   }

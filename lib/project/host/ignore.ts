@@ -4,6 +4,7 @@ import { MODE } from '../../link/project.js';
 import type { Version } from '../change.js';
 import { contentBudget } from '../limits.js';
 import { foldersOf, parentOf, within } from '../paths.js';
+import { Turns } from '../turns.js';
 import { Folder } from './folder.js';
 import { type Owner, pathFor, type Source } from './source.js';
 
@@ -41,7 +42,9 @@ export class IgnoreRules {
   async ignored(candidates: readonly Candidate[], mayBeTracked: ReadonlySet<string> = new Set()): Promise<Set<string>> {
     const questions = new Map<string, { owner: Owner; askers: Map<string, string[]> }>();
     const folders = new Set<string>();
+    const turns = new Turns();
     for (const { path, mode } of candidates) {
+      if (turns.isDue) await turns.give();
       const whole = within(this.#source.prefix, path);
       for (const folder of ['', ...foldersOf(whole)]) this.#mirrorRules(folder);
       if (mode === MODE.folder) folders.add(whole);
@@ -55,7 +58,10 @@ export class IgnoreRules {
         questions.set(owner.place, question);
       }
     }
-    for (const folder of folders) this.#unlessImpossible(() => mkdirSync(this.#root.at(folder), { recursive: true }));
+    for (const folder of folders) {
+      if (turns.isDue) await turns.give();
+      this.#unlessImpossible(() => mkdirSync(this.#root.at(folder), { recursive: true }));
+    }
     const ignored = new Set<string>();
     for (const { owner, askers } of questions.values()) {
       const matched = await this.#ask(owner, [...askers.keys()]);

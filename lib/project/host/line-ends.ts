@@ -1,13 +1,20 @@
 // Where git converts a file's line ends, they are no part of a change: an editor in the sandbox may well write LF.
 import { raw } from '../../link/files/entry.js';
 import { MODE } from '../../link/project.js';
+import { MEBIBYTE } from '../../util/sizes.js';
 import type { Change, Version } from '../change.js';
 import { within } from '../paths.js';
 import type { Repository } from './repository.js';
 import { type Owner, pathFor, type Source } from './source.js';
 
+/** A larger file is not converted, since that takes several times its size in strings. */
+const MAX_TEXT_BYTES = 16 * MEBIBYTE;
+
 const isText = (version: Version | undefined): version is Version =>
-  version !== undefined && version.mode !== MODE.link && !version.data.includes(0);
+  version !== undefined &&
+  version.mode !== MODE.link &&
+  version.data.length <= MAX_TEXT_BYTES &&
+  !version.data.includes(0);
 
 export const hasCrlf = (version: Version | undefined): boolean => isText(version) && version.data.includes('\r\n');
 

@@ -1,14 +1,12 @@
-import { setImmediate } from 'node:timers/promises';
 import { MODE } from '../../link/project.js';
 import { Scratch } from '../git/scratch.js';
 import { type Budget, projectBudgets } from '../limits.js';
 import { within } from '../paths.js';
+import { Turns } from '../turns.js';
 import type { HostFile } from './folder.js';
 import { refuseInterrupted } from './journal.js';
 import { type Repository, refuseUnfinished, unfinished } from './repository.js';
 import { Source } from './source.js';
-
-const FILES_AT_A_TIME = 2000;
 
 export interface Listing {
   /** All that git does not ignore. A folder is listed only if it is a submodule's. */
@@ -22,7 +20,7 @@ export interface Listing {
 /** Throws if the project is too large, or not at rest. */
 export async function listProject(source: Source): Promise<Listing> {
   const { folder } = source;
-  const budgets = projectBudgets(folder.root);
+  const [budgets, turns] = [projectBudgets(folder.root), new Turns()];
   const listing: Listing = { files: [], nested: new Map(), bytes: budgets.bytes };
   const add = async (repository: Repository, place: string, cwd: string): Promise<void> => {
     refuseUnfinished(repository);
@@ -30,9 +28,9 @@ export async function listProject(source: Source): Promise<Listing> {
       .with({}, cwd)
       .fields(['ls-files', '-z', '-t', '--cached', '--others', '--exclude-standard']);
     budgets.files.spend(lines.length);
-    for (const [index, line] of lines.entries()) {
+    for (const line of lines) {
       if (line.startsWith('M')) throw unfinished(repository.top, 'merge');
-      if (index % FILES_AT_A_TIME === FILES_AT_A_TIME - 1) await setImmediate();
+      if (turns.isDue) await turns.give();
       const file = folder.find(within(place, line.slice(2, line.endsWith('/') ? -1 : undefined)));
       if (!file || (isGitDirInside && source.isInGitDir(file.path))) continue;
       budgets.bytes.spend(file.size);

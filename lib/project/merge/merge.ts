@@ -6,6 +6,7 @@ import { type Change, fileOf, isSame, type Version } from '../change.js';
 import type { Scratch } from '../git/scratch.js';
 import type { LineEnds } from '../host/line-ends.js';
 import { foldersOf } from '../paths.js';
+import { Turns } from '../turns.js';
 import { CONFLICT, mergeVersions } from './versions.js';
 
 const NAMES_SHOWN = 20;
@@ -74,7 +75,11 @@ export async function merge(
       files.push(fileOf({ path: to, ...(from !== to && { from }), before: ours, after: merged }));
     return true;
   };
-  for (const change of changes) if (!(await take(change))) conflicts.add(change.path);
+  const turns = new Turns();
+  for (const change of changes) {
+    if (turns.isDue) await turns.give();
+    if (!(await take(change))) conflicts.add(change.path);
+  }
 
   const all = [...writes.values()];
   const [removals, others] = [all.filter(({ after }) => !after), all.filter(({ after }) => after)];

@@ -1,9 +1,13 @@
 // The paths that an apply has taken into the baseline. A branch needs them too, though they are no longer changes.
-import { MAX_FILES } from '../limits.js';
+import { MAX_FILES, nameCounter } from '../limits.js';
+import { isSafePath } from '../paths.js';
 import type { Remote } from './remote.js';
 
-export const appliedPaths = async (remote: Remote): Promise<string[]> =>
-  (await remote.stored('applied')).split('\0', MAX_FILES).filter(Boolean);
+export async function appliedPaths(remote: Remote): Promise<string[]> {
+  const paths = (await remote.stored('applied')).split('\0', MAX_FILES).filter(isSafePath);
+  paths.forEach(nameCounter());
+  return paths;
+}
 
 export async function addApplied(remote: Remote, paths: readonly string[]): Promise<void> {
   if (paths.length > 0)

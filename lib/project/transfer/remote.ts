@@ -4,6 +4,7 @@ import type { Ending, Run } from '../../link/command.js';
 import { raw } from '../../link/files/entry.js';
 import type { FileLink } from '../../link/files/files.js';
 import { type Item, MODE, type ProjectLink, type Side, type Visitor } from '../../link/project.js';
+import { textIn } from '../../link/wire/reply.js';
 import { isWithin, WORKSPACE } from '../../policy/layout.js';
 import { withSignals } from '../../util/abort.js';
 import { isVersionMode, type Version } from '../change.js';
@@ -80,8 +81,8 @@ export class Remote {
   async baseline(): Promise<Map<string, { mode: number; hash: string }>> {
     const [files, count] = [new Map<string, { mode: number; hash: string }>(), nameCounter()];
     await this.#ask('list', [], ({ path, mode, link }) => {
-      count(path + link.slice(64));
-      if (mode !== MODE.folder && isSafePath(path.slice(1))) files.set(path.slice(1), { mode, hash: link });
+      count(path);
+      if (mode !== MODE.folder && isSafePath(path.slice(1))) files.set(path.slice(1), { mode, hash: textIn(link, 64) });
     });
     return files;
   }

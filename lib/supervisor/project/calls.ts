@@ -75,7 +75,7 @@ async function apply(reach: Reach, options: unknown): Promise<ApplyReport> {
     // Forks share a working tree.
     const unlock = await lockKey(
       store,
-      digest(keyId('').length, 'project', source.folder.root),
+      digest(32, 'project', source.folder.root),
       DATA_LOCK_MS,
       signal,
       source.scratch.signal,
