@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { codeOf } from '../contract/errors.js';
+import { addArchives } from './commands/archives.js';
 import { addCp } from './commands/cp.js';
 import { addDoctor } from './commands/doctor.js';
 import { addForward } from './commands/forward.js';
@@ -43,6 +44,7 @@ addCp(program);
 addForward(program);
 addLifecycle(program);
 addSnapshots(program);
+addArchives(program);
 addReap(program);
 addTrash(program);
 addEmptyTrash(program);

@@ -22,6 +22,7 @@ const BACKENDS = ['docker', 'podman', 'kubernetes', 'local'] as const;
 export interface CommonFlags {
   profile?: string;
   stateDir?: string;
+  snapshotDir?: string;
   hermes?: boolean;
   backend?: (typeof BACKENDS)[number];
   binary?: string;
@@ -37,6 +38,7 @@ export function addCommonOptions(program: Command): Command {
   return program
     .option('--profile <name>', 'the profile of the host whose sandboxes you mean (default: "default")')
     .option('--state-dir <path>', 'its state directory (default: $XDG_STATE_HOME/sandkeeper)')
+    .option('--snapshot-dir <path>', 'where its new snapshots go (default: in the state directory)')
     .option('--hermes', "use hermes' configuration, from $HERMES_HOME or ~/.hermes")
     .addOption(new Option('--backend <name>', 'default: Docker, else Podman').choices(BACKENDS))
     .option('--binary <path>', "the engine's client: docker, podman or kubectl")
@@ -80,6 +82,7 @@ export function supervisorOptions(
     ...configured,
     profile: flags.profile ?? configured.profile,
     stateDir: flags.stateDir ?? configured.stateDir,
+    snapshotDir: flags.snapshotDir ?? configured.snapshotDir,
     backend: chooseBackend(flags, configured.backend, forBackend),
     startFrom: flags.forget ? 'defaults' : 'record',
     retention: { ...configured.retention, ...retentionFrom(flags) },
@@ -105,6 +108,7 @@ export async function loadOptions(flags: CommonFlags, forBackend?: object): Prom
 function showEvent(event: SandboxEvent): void {
   if (event.type === 'warning') printWarning(event.reason);
   else if (event.type === 'denied') printWarning(`${event.reason}.`);
+  else if (event.type === 'progress') showProgress(event.reason);
   else if (event.type === 'build') printNote(event.reason);
   else if ((event.type === 'pull' || event.type === 'setup') && event.phase !== 'done') showProgress(event.reason);
   else showProgress();

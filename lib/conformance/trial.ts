@@ -21,6 +21,8 @@ export interface ConformanceOptions {
   backend(): Backend;
   /** What every sandbox needs on this backend, such as an image. */
   sandbox?: SandboxOptions;
+  /** Default: a temporary folder. */
+  snapshotDir?: string;
 }
 
 export type Cases = Record<string, (trial: Trial) => Promise<void>>;
@@ -41,6 +43,7 @@ export class Trial {
   supervisor({ sandbox, ...options }: SupervisorOptions = {}): Supervisor {
     const supervisor = createSupervisor({
       ...{ profile: this.profile, stateDir: join(this.folder, 'state'), backend: this.#options.backend() },
+      snapshotDir: this.#options.snapshotDir ?? join(this.folder, 'snapshots'),
       ...{ reaper: false, shutdownMs: WAIT_MS, sandbox: { ...this.#options.sandbox, ...sandbox } },
       ...options,
     });

@@ -21,13 +21,15 @@ import type {
   TrashEntry,
 } from './results.js';
 import type { KeySettings } from './settings.js';
-import type { Snapshot } from './snapshots.js';
+import type { ArchiveReport, Snapshot } from './snapshots.js';
 import type { EgressOptions, EnvValues, Retention, SandboxOptions } from './spec.js';
 
 /** docs/options.md has every default. */
 export interface SupervisorOptions {
   profile?: string;
   stateDir?: string;
+  /** Where snapshots and packed keys are stored. Several hosts can share one. */
+  snapshotDir?: string;
   backend?: Backend;
   sandbox?: SandboxOptions;
   retention?: Partial<Retention>;
@@ -139,6 +141,10 @@ export interface Sandbox {
   rollback(idOrName: string): Promise<RollbackReport>;
   /** An independent copy under another key: of a snapshot, or of the sandbox as it is now. */
   fork(key: string, options?: { from?: string }): Promise<Sandbox>;
+  /** Writes its files, installs, shell state and non-secret settings as one archive. A stream is ended. */
+  export(fileOrStream: string | Writable): Promise<ArchiveReport>;
+  /** Gives a key that has nothing the contents of an archive. It is not trusted. */
+  import(fileOrStream: string | Readable): Promise<ArchiveReport>;
   /** `stop()`, and its data, trash and snapshots are deleted at once. */
   destroy(): Promise<DestroyReport>;
 }

@@ -1,5 +1,4 @@
 import type { Readable, Writable } from 'node:stream';
-import type { StoredSnapshot } from './snapshots.js';
 import type { Mount, SandboxOptions, Spec } from './spec.js';
 import type { DataLocation, Store, StoreContext } from './store.js';
 
@@ -157,46 +156,30 @@ export interface BackendBuilder {
   build(request: BuildRequest, onProgress: (line: string) => void, signal: AbortSignal): Promise<void>;
 }
 
-export interface CopyJob {
-  scope: string;
-  spec: Spec;
-  /** The `source` of the key's storage. */
-  source: string;
-  /** As in `CreateRequest`, for a container that does the copying. */
-  agentFolder?: string | undefined;
+/** A mount that belongs to the sandbox. `disk` outlasts the container; the others go with it. */
+export interface OwnFolder {
+  kind: 'disk' | 'memory' | 'volume';
+  target: string;
 }
 
-export interface CaptureJob extends CopyJob {
-  container: Container;
-  id: string;
-  /** The snapshots whose files it may share. */
-  others: readonly string[];
+/** What a running container is made of. */
+export interface Anatomy {
+  /** Names the very image, whatever its tag means by now. */
+  imageId: string;
+  /** By the clock of its files, in milliseconds since the epoch. What has not changed since is taken to be the image's. */
+  createdAt: number;
+  folders: OwnFolder[];
+  /** The folders that it can write and that are no part of it. */
+  leftOut: string[];
 }
 
-export interface StageJob extends CopyJob {
-  snapshot: StoredSnapshot;
-  /** The new storage, as the store's `stage` named it. */
-  staged: string;
-  /** It is to be this key's, whose next snapshot can then share this one's files. */
-  isRollback: boolean;
-}
-
-export interface ApplyJob extends CopyJob {
-  snapshot: StoredSnapshot;
-  container: Container;
-}
-
-/** Moves files between containers and the store's snapshots. Called under the key's lock. */
+/** What a backend can tell of its containers for snapshots. The agent does the copying. */
 export interface BackendSnapshots {
   /** Throws UNSUPPORTED if the backend's settings rule snapshots out. No I/O. */
-  check(): void;
-  capture(job: CaptureJob, signal: AbortSignal): Promise<Pick<StoredSnapshot, 'bytes' | 'contents' | 'leftOut'>>;
-  /** Fills new storage with the snapshot's disk data, and with what is pending for its first container. */
-  stage(job: StageJob, signal: AbortSignal): Promise<void>;
-  /** The very image that the snapshot was taken on, whatever its name means by now; undefined if that is gone. */
-  imageOf(snapshot: StoredSnapshot, signal: AbortSignal): Promise<string | undefined>;
-  /** Gives a container what is pending. It may be repeated. Resolves to warnings. */
-  apply(job: ApplyJob, signal: AbortSignal): Promise<string[]>;
+  check?(): void;
+  anatomyOf(container: Container, signal: AbortSignal): Promise<Anatomy>;
+  /** The id of the image with this id or name, which `create` takes in place of a name; undefined if there is none. */
+  imageOf?(image: string, signal: AbortSignal): Promise<string | undefined>;
 }
 
 /**
@@ -216,7 +199,7 @@ export interface Backend {
   readonly builder?: BackendBuilder;
   /** With the store's `spares`, it makes a `pool` possible. */
   readonly spares?: BackendSpares;
-  /** With the store's `snapshots`, it makes snapshots, rollbacks and forks possible. */
+  /** Without it, a snapshot holds `/workspace` and `/root`, and more of the container's own disk than it needs. */
   readonly snapshots?: BackendSnapshots;
 
   /** Throws UNSUPPORTED for what the backend can't do, beyond `honours`; returns warnings. `given` is what the user wrote. No I/O. */

@@ -10,7 +10,7 @@ export type EventBody =
       container: string;
       reason: string;
     }
-  | { type: 'trashed' | 'restored'; key: string; reason: string }
+  | { type: 'trashed' | 'restored' | 'packed' | 'progress'; key: string; reason: string }
   | { type: 'pull' | 'build'; key: string; image: string; phase: 'start' | 'progress' | 'done'; reason: string }
   | { type: 'setup'; key: string; phase: 'start' | 'progress' | 'done'; reason: string }
   | { type: 'denied'; key: string; host: string; port: number; reason: string }

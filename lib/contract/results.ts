@@ -25,7 +25,7 @@ export interface ExecResult {
   recreated: boolean;
   /**
    * With `recreated`, what the caller has now. `new`: a container of the bare image. `snapshot`: the files, installs and
-   * shell of a snapshot. `restarted`: the same container, without its processes and its `memory` workspace.
+   * shell of a snapshot. `restarted`: all that it had, but for its processes and its `memory` workspace.
    */
   recreatedAs: 'new' | 'snapshot' | 'restarted' | null;
   /** What the network refused while the command ran, each host and port once. */

@@ -9,11 +9,12 @@ export interface Snapshot {
   leftOut?: string[];
 }
 
-export interface StoredSnapshot extends Snapshot {
-  /** Its place among the key's snapshots, which no clock can change. */
-  number: number;
-  /** The name of the image that the sandbox was made from. */
+/** What `export()` wrote, or `import()` read. */
+export interface ArchiveReport {
+  /** The size of the archive. */
+  bytes: number;
+  /** The name of the image that it needs. */
   image: string;
-  /** The backend's own account of it. */
-  contents: unknown;
+  /** Where the exported sandbox had writable mounts, of which it holds nothing. Absent if it had none. */
+  leftOut?: string[];
 }

@@ -1,6 +1,5 @@
 import type { Holder, TrashEntry } from './results.js';
 import type { Remembered } from './settings.js';
-import type { StoredSnapshot } from './snapshots.js';
 import type { Retention, Spec } from './spec.js';
 
 export interface StoreContext {
@@ -20,6 +19,7 @@ export interface DataLocation {
   source: string;
   /** Changes when the same storage moves. A running container's mounts follow it, but one that has stopped can't find it. */
   place?: string | undefined;
+  mark?: SnapshotMark | undefined;
 }
 
 export interface KeyRecord {
@@ -76,6 +76,7 @@ export interface TrashItem extends DataContents, Pick<KeyRecord, 'remembered' | 
   image: string | undefined;
   /** Without one, it is deleted only by a `trashMs` that was said. */
   reason?: Trashing['reason'];
+  mark?: SnapshotMark | undefined;
 }
 
 export type Unlock = () => Promise<void>;
@@ -116,32 +117,27 @@ export interface StoreSpares {
   bindings?(passes: (id: string, creation: string) => boolean): SpareBinding[];
 }
 
-/** Each key's snapshots, which go to the trash and back with its data. Changes are made under the key's lock. */
+/** Says where the snapshots of some storage are. It goes to the trash and back with that storage. Keep it as it is, as JSON. */
+export interface SnapshotMark {
+  /** Their folder in the snapshot store. */
+  album: string;
+  /** The snapshot store, unless it is the state directory's. */
+  dir?: string | undefined;
+  /** One of them may hold a file of the user's. */
+  hasWork: boolean;
+  /** The storage is to be filled from one, and is of no use without it. */
+  awaits: boolean;
+}
+
+/** What becomes of the storage that `renew` replaces: it is deleted, or goes to the trash with another mark or none. */
+export type Replaced = 'delete' | { mark: SnapshotMark | undefined };
+
+/** Ties a key's storage to its snapshots. Storage with a mark is not `empty`. Both are called under the key's lock. */
 export interface StoreSnapshots {
-  /** Oldest first. */
-  list(id: string): Promise<StoredSnapshot[]>;
-  /** Makes room for a snapshot, and gives its id. What is put there is a leftover until `commit`. */
-  begin(id: string): Promise<string>;
-  commit(id: string, snapshot: StoredSnapshot, signal: AbortSignal): Promise<void>;
-  /** Its files are leftovers from then on. */
-  drop(id: string, snapshot: StoredSnapshot): Promise<void>;
-  /** Names new storage that has the snapshot pending. It is a leftover of this key's until a key has it. */
-  stage(id: string, snapshot: StoredSnapshot, signal: AbortSignal): Promise<string>;
-  /** For a key that has no data. */
-  give(staged: string, id: string): Promise<void>;
-  /** From here on the staged storage is to be the key's: if this process dies, the next `tryLock` finishes the swap. */
-  beginSwap(staged: string, id: string): Promise<void>;
-  /** Only before `finishSwap`. */
-  undoSwap(staged: string, id: string): Promise<void>;
-  /** The old data goes to the trash, without its snapshots. */
-  finishSwap(id: string): Promise<void>;
-  /** The snapshot that the key's next container is to be given. */
-  pending(id: string): Promise<StoredSnapshot | undefined>;
-  dropPending(id: string): Promise<void>;
-  /** Without the key's lock, they may be another process's work in progress. */
-  hasLeftovers(id: string): Promise<boolean>;
-  /** It must work on a full disk. */
-  clearLeftovers(id: string, scrub: Scrub, signal: AbortSignal): Promise<void>;
+  /** The key has storage. */
+  mark(id: string, mark: SnapshotMark | undefined, signal: AbortSignal): Promise<void>;
+  /** Gives the key new, empty storage with this mark. If this process dies meanwhile, the key has the old or the new. */
+  renew(id: string, mark: SnapshotMark, replaced: Replaced, signal: AbortSignal): Promise<void>;
 }
 
 /** What processes that share sandboxes must agree on, and an engine can't tell them; see docs/backends.md. */

@@ -1,12 +1,13 @@
 import { Readable } from 'node:stream';
 import type { ExecResult } from '../contract/results.js';
 import { onAbort } from '../util/abort.js';
-import { after, deferred, within } from '../util/timing.js';
+import { deferred, within } from '../util/timing.js';
 import { CommandQueue } from './command-queue.js';
 import { LimitWatch, PIDS_HIT } from './limits.js';
 import type { Line } from './line.js';
 import { OutOfPids, onceThereIsRoom, Unreachable } from './not-begun.js';
 import { forAgent, type Request } from './request.js';
+import { RunClock } from './run-clock.js';
 import type { Call, Listener } from './wire/call.js';
 import { AgentFailure, countIn, listIn, type Reply, textIn } from './wire/reply.js';
 import { inputOf } from './wire/streams.js';
@@ -84,7 +85,8 @@ export class Commands {
     const listener: Listener = {
       output: output.stdout,
       errors: output.stderr,
-      note({ cwd }) {
+      note({ cwd, isHeld }) {
+        if (typeof isHeld === 'boolean') return clock.setHeld(isHeld);
         beganIn = textIn(cwd, MAX_PATH_LENGTH);
         // Only now, since what has been taken from a stream can't be sent again.
         if (stdin) stopFeeding ??= feed(call, stdin);
@@ -95,7 +97,7 @@ export class Commands {
     const queuedMs = performance.now() - run.calledAt;
 
     const cutShort = deferred<'timeout' | 'interrupted'>();
-    const cancelTimeout = after(run.timeoutMs, () => setImmediate(() => cutShort.resolve('timeout')));
+    const clock = new RunClock(run.timeoutMs, () => setImmediate(() => cutShort.resolve('timeout')));
     const stopListening = onAbort(signal, () => cutShort.resolve('interrupted'));
     try {
       // Once it has begun, no failure may pass for a refusal, which would have it run again.
@@ -109,7 +111,7 @@ export class Commands {
       const endCwd = textIn(ending?.cwd, MAX_PATH_LENGTH) || beganIn || (request.cwd ?? request.start);
       return { outcome, exitCode, endCwd, queuedMs, limit: hits[0]?.limit ?? null };
     } finally {
-      cancelTimeout();
+      clock.cancel();
       stopListening();
       stopFeeding?.();
       call.drop();

@@ -1,3 +1,4 @@
+import { Readable, Stream, type Writable } from 'node:stream';
 import { fields, type Parser, satisfying } from './schema.js';
 
 const TEXT = /^\P{Cc}{1,200}$/u;
@@ -14,3 +15,18 @@ const name: Parser<string> = satisfying(
 
 export const snapshotOptions = fields({ name });
 export const forkOptions = fields({ from: idOrName });
+
+const isPath = (value: unknown): value is string => typeof value === 'string' && value !== '' && !value.includes('\0');
+
+export const archiveSource = satisfying(
+  'a path or a Readable of bytes',
+  (value): value is string | Readable =>
+    isPath(value) || (value instanceof Readable && value.readableEncoding === null),
+);
+
+export const archiveTarget = satisfying(
+  'a path or a Writable',
+  // An HTTP response is one in all but its ancestry.
+  (value): value is string | Writable =>
+    isPath(value) || (value instanceof Stream && 'write' in value && typeof value.write === 'function'),
+);

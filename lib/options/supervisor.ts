@@ -42,6 +42,7 @@ export const DEFAULT_EMPTY_MS = 30 * DAY;
 export interface Settings {
   profile: string;
   stateDir: string;
+  snapshotDir: string | undefined;
   backend: Backend | undefined;
   sandbox: GivenSpec;
   /** Only what was said: `retentionFor` adds the key's own, and the defaults. */
@@ -86,6 +87,7 @@ const MISPLACED = new Map([
 const supervisorFields = {
   profile: anyName,
   stateDir: text,
+  snapshotDir: text,
   backend,
   sandbox: sandboxOptions,
   retention: fields({ idleMs: duration, sleepMs: duration, removeMs: duration, dataMs: duration, trashMs: duration }),
@@ -120,6 +122,7 @@ export function parseSettings(options: unknown): Settings {
   return {
     profile: given.profile ?? 'default',
     stateDir: resolveHostPath(given.stateDir ?? defaultStateDir()),
+    snapshotDir: given.snapshotDir && resolveHostPath(given.snapshotDir),
     backend: given.backend,
     sandbox: given.sandbox ?? {},
     retention: given.retention ?? {},

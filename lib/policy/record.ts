@@ -1,5 +1,5 @@
 import type { Remembered } from '../contract/settings.js';
-import type { Entry, KeyRecord, TrashItem, Trashing } from '../contract/store.js';
+import type { Entry, KeyRecord, SnapshotMark, TrashItem, Trashing } from '../contract/store.js';
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -50,4 +50,11 @@ export function readOrigin(fields: Fields): Origin & Pick<TrashItem, 'key' | 'im
     reason: REASONS.find((reason) => reason === fields.reason),
     ...readMemory(fields),
   };
+}
+
+/** An album's name becomes part of a path. */
+export function readMark(stored: unknown): SnapshotMark | undefined {
+  const { album, dir, hasWork, awaits } = isObject(stored) ? stored : ({} as Fields);
+  if (typeof album !== 'string' || !/^[0-9a-f]{32}$/.test(album)) return undefined;
+  return { album, ...(typeof dir === 'string' && { dir }), hasWork: hasWork !== false, awaits: awaits === true };
 }

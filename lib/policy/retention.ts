@@ -30,6 +30,8 @@ export interface Observation {
 export interface Step extends Omit<ReapAction, 'key'> {
   inMs: number;
   container?: Container;
+  /** What the container has is to be stored first, where that can be done. */
+  mayPack?: boolean;
 }
 
 const FORGET: Step = { action: 'forget', inMs: 0, reason: 'nothing of it is left' };
@@ -66,7 +68,8 @@ export function containerStep(
   const isOrphan = !isUp(container) && (isOwned || isUnrecorded(entry, retention));
   if (!isOrphan) {
     const isHeld = (isOwned && owner === 'alive') || entry.holders.length > 0;
-    return isHeld ? undefined : { ...remove, ...whenUnusedFor('removeMs', retention.removeMs, entry) };
+    const packing = !isOwned && recordOf(entry) && { mayPack: true };
+    return isHeld ? undefined : { ...remove, ...packing, ...whenUnusedFor('removeMs', retention.removeMs, entry) };
   }
   if (container.changedAt === undefined) return undefined;
   const grace = Math.max(2 * retention.idleMs, MIN_ORPHAN_GRACE_MS);

@@ -6,12 +6,15 @@ import { codeOf } from '../contract/errors.js';
 import type { DataContents } from '../contract/store.js';
 import { isDataFolderName } from '../policy/layout.js';
 import { namesIn } from './files.js';
+import { MARK, markOf } from './marks.js';
 import { holdsOnlyFolders, isUntouched, readSeeds, SEEDS, SEEDS_DRAFT } from './seeds.js';
-import { PENDING_NOTE, PENDING_TREE, SNAPSHOTS, treesOf } from './snapshots/layout.js';
+import { PENDING_NOTE, PENDING_TREE, SNAPSHOTS, treesOf } from './snapshots/old-trees.js';
 
 /** The trash's own note, in each folder that it holds. */
 export const ARRIVAL = 'arrival.json';
-export const OWN_FILES = ['token', ARRIVAL, SEEDS, SEEDS_DRAFT];
+/** In a new data folder: what is to become of the one that it replaces. */
+export const RENEWAL = 'renewal.json';
+export const OWN_FILES = ['token', ARRIVAL, RENEWAL, SEEDS, SEEDS_DRAFT];
 
 /** Whether the data holds nothing of the user's: no more than our own folders and notes, and the image's files. */
 export async function isEmptyData(source: string): Promise<boolean> {
@@ -33,7 +36,7 @@ export async function isEmptyData(source: string): Promise<boolean> {
   }
 }
 
-/** Every snapshot has these parts, with our own files in them. */
+/** Every snapshot of 0.2.0 has these parts, with our own files in them. */
 const NEVER_EMPTY = ['root', 'shells'];
 
 /** A host that takes a snapshot each turn leaves data that is not empty, though the user wrote nothing. */
@@ -50,7 +53,8 @@ async function isBareData(source: string): Promise<boolean> {
     }
     return true;
   };
-  if (!(await areBare(source, [...OWN_FILES, SNAPSHOTS, PENDING_TREE, PENDING_NOTE]))) return false;
+  if ((await markOf(source)).mark?.hasWork) return false;
+  if (!(await areBare(source, [...OWN_FILES, MARK, SNAPSHOTS, PENDING_TREE, PENDING_NOTE]))) return false;
   const snapshots = (await namesIn(treesOf(source))).map((name) => join(treesOf(source), name));
   for (const tree of [join(source, PENDING_TREE), ...snapshots]) {
     if (!(await areBare(tree, NEVER_EMPTY))) return false;

@@ -7,6 +7,7 @@ import { contentsOf, isEmptyData, OWN_FILES } from './contents.js';
 import { DataLinks } from './data-links.js';
 import { isUnreadable, namesIn, randomId, unlessMissing } from './files.js';
 import type { Install } from './install.js';
+import { markOf } from './marks.js';
 
 /** How much is found out about data: nothing, whether it is empty, or whether it is bare too. */
 export type Depth = 'quick' | 'emptiness' | 'whole';
@@ -35,8 +36,8 @@ export class DataFolders {
   }
 
   /** To tell that data is empty may take a walk of all that the image seeded it with. */
-  async describe(id: string, depth: Depth): Promise<Entry['data']> {
-    const location = await this.#locate(this.sourceOf(id));
+  async describe(source: string, depth: Depth): Promise<Entry['data']> {
+    const location = await this.#locate(source);
     if (!location) return undefined;
     if (depth === 'whole') return { ...location, ...(await contentsOf(location.source)) };
     return { ...location, empty: depth !== 'quick' && (await isEmptyData(location.source)) };
@@ -104,6 +105,7 @@ export class DataFolders {
       throw error;
     });
     if (token === undefined && !(await unlessMissing(stat(source), undefined))) return undefined;
-    return { source, place: this.#place, token: token && /^[0-9a-f]{12}$/.test(token) ? token : '' };
+    const soundToken = token && /^[0-9a-f]{12}$/.test(token) ? token : '';
+    return { source, place: this.#place, token: soundToken, ...(await markOf(source)) };
   }
 }

@@ -7,7 +7,7 @@ import { systemCommand } from '../host/command.js';
 import { run } from '../host/subprocess.js';
 import { removeFile, unlessMissing } from './files.js';
 
-/** Never a file's mode: snapshots share their files. */
+/** Never a file's mode: the snapshots of 0.2.0 share their files. */
 const OPEN_FOLDERS = ['-type', 'd', '!', '-perm', '-700', '-exec', 'chmod', 'u+rwx', '{}', ';'];
 
 /**

@@ -31,8 +31,9 @@ import {
 import { fullDiskError, isFullDiskError } from './full-disk.js';
 import { type Install, openInstall } from './install.js';
 import { Locks } from './locks.js';
+import { setMark } from './marks.js';
 import { Owners } from './owners.js';
-import { SnapshotFolders } from './snapshots/folders.js';
+import { Renewals } from './renewals.js';
 import { Spares } from './spares.js';
 import { ageOf, stamp } from './stamp.js';
 import { sweepIfDue } from './sweep-gate.js';
@@ -49,7 +50,7 @@ interface Parts {
   data: DataFolders;
   trash: Trash;
   spares: Spares;
-  snapshots: SnapshotFolders;
+  renewals: Renewals;
 }
 
 const originOf = (record: Document): Origin => (typeof record === 'object' ? readOrigin(record) : {});
@@ -77,19 +78,14 @@ export class FileStore implements Store {
   };
 
   readonly snapshots: StoreSnapshots = {
-    list: (...args) => this.#use(({ snapshots }) => snapshots.list(...args)),
-    begin: (...args) => this.#use(({ snapshots }) => snapshots.begin(...args)),
-    commit: (...args) => this.#use(({ snapshots }) => snapshots.commit(...args)),
-    drop: (...args) => this.#use(({ snapshots }) => snapshots.drop(...args)),
-    stage: (...args) => this.#use(({ snapshots }) => snapshots.stage(...args)),
-    give: (...args) => this.#use(({ snapshots }) => snapshots.give(...args)),
-    beginSwap: (...args) => this.#use(({ snapshots }) => snapshots.beginSwap(...args)),
-    undoSwap: (...args) => this.#use(({ snapshots }) => snapshots.undoSwap(...args)),
-    finishSwap: (...args) => this.#use(({ snapshots }) => snapshots.finishSwap(...args)),
-    pending: (...args) => this.#use(({ snapshots }) => snapshots.pending(...args)),
-    dropPending: (...args) => this.#use(({ snapshots }) => snapshots.dropPending(...args)),
-    clearLeftovers: (...args) => this.#use(({ snapshots }) => snapshots.clearLeftovers(...args)),
-    hasLeftovers: (id) => this.#use(async ({ snapshots }) => (await snapshots.leftovers(id)).length > 0),
+    mark: (id, mark, signal) => this.#use(({ data }) => setMark(data.sourceOf(id), mark, () => this.#draft(signal))),
+    renew: (id, mark, replaced, signal) =>
+      this.#use(async ({ renewals, trash }) => {
+        await renewals.begin(id, mark, replaced, signal);
+        const location = renewals.finish(id);
+        // What this user can't delete is the next sweep's.
+        if (location) await trash.delete({ location }, async () => {}, signal).catch(() => {});
+      }),
   };
 
   constructor(context: StoreContext) {
@@ -101,10 +97,10 @@ export class FileStore implements Store {
   }
 
   tryLock(id: string, signal: AbortSignal): Promise<Unlock | undefined> {
-    return this.#use(async ({ locks, snapshots }) => {
+    return this.#use(async ({ locks, renewals }) => {
       const unlock = await locks.tryLock(id, signal);
       try {
-        if (unlock) snapshots.finishSwap(id);
+        if (unlock) renewals.finish(id);
         return unlock;
       } catch (error) {
         await unlock?.();
@@ -122,13 +118,13 @@ export class FileStore implements Store {
   }
 
   readAll(): Promise<Entry[]> {
-    return this.#use(async ({ holders, data, install, snapshots }) => {
+    return this.#use(async ({ holders, data, install, renewals }) => {
       const records = (await namesIn(join(install.root, 'records'))).map((name) => name.replace(/\.json$/, ''));
       const claims = await holders.live();
       const names = new Set([
         ...records,
         ...(await data.ids()),
-        ...(await snapshots.swapping()),
+        ...(await renewals.ids()),
         ...claims.map(({ id }) => id),
       ]);
       const ids = [...names].filter((name) => /^[0-9a-f]{32}$/.test(name));
@@ -171,7 +167,7 @@ export class FileStore implements Store {
   }
 
   trashData(id: string, _signal: AbortSignal, { reason }: Trashing): Promise<boolean> {
-    return this.#use(async () => this.#trashDataSync(id, reason));
+    return this.#use(async () => this.#trashDataSync(id, reason) !== undefined);
   }
 
   deleteEmptyData(id: string, signal: AbortSignal): Promise<boolean> {
@@ -241,9 +237,10 @@ export class FileStore implements Store {
       const folders = { data: new DataFolders(install), trash: new Trash(install.root) };
       const common = { root: install.root, ...folders, draft: (signal: AbortSignal) => this.#draft(signal) };
       const spares = new Spares(common);
-      const snapshots = new SnapshotFolders({ ...common, trashData: (id) => this.#trashDataSync(id, 'rollback') });
+      const trashData = (id: string, isDoomed: boolean) => this.#trashDataSync(id, 'rollback', isDoomed);
+      const renewals = new Renewals({ ...common, trashData });
       const locks = new Locks(lockClaims);
-      this.#opened = { install, owners, holders, lockClaims, locks, ...folders, spares, snapshots };
+      this.#opened = { install, owners, holders, lockClaims, locks, ...folders, spares, renewals };
       return this.#opened;
     } catch (error) {
       throw stateError(stateDir, error);
@@ -267,7 +264,7 @@ export class FileStore implements Store {
   async #entry(id: string, claims: readonly Claim[], depth: Depth): Promise<Entry> {
     const [document, data] = await Promise.all([
       readDocument(this.#recordPath(id)),
-      this.#parts.data.describe(id, depth),
+      this.#parts.data.describe(this.#parts.renewals.sourceOf(id), depth),
     ]);
     const holders = claims
       .filter((claim) => claim.id === id)
@@ -276,10 +273,10 @@ export class FileStore implements Store {
     return { id, ...readRecord(document, ageOf(document.usedAt)), revision: String(document.revision), holders, data };
   }
 
-  #trashDataSync(id: string, reason: Trashing['reason']): boolean {
+  #trashDataSync(id: string, reason: Trashing['reason'], isDoomed = false): string | undefined {
     const { data, trash } = this.#parts;
     const record = this.#recordSync(id);
-    return record !== 'newer' && trash.add(data.sourceOf(id), id, { ...originOf(record), reason });
+    return record === 'newer' ? undefined : trash.add(data.sourceOf(id), id, { ...originOf(record), reason }, isDoomed);
   }
 
   /** A folder that has lost its link may hold a user's files, so it goes to the trash. */

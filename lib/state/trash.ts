@@ -6,6 +6,7 @@ import { ARRIVAL, contentsOf } from './contents.js';
 import { DataLinks } from './data-links.js';
 import { deleteFolder } from './delete-folder.js';
 import { encodeDocument, namesIn, randomId, readDocument, removeFile, unlessMissing } from './files.js';
+import { markOf } from './marks.js';
 import { ageOf, stamp } from './stamp.js';
 
 const DELETING = '.deleting';
@@ -33,10 +34,8 @@ export class Trash {
   }
 
   /** Synchronous, so that an exit handler can finish a reset. */
-  add(source: string, id: string, origin: Origin): boolean {
-    if (!existsSync(source)) return false;
-    this.#moveIn(source, id, origin, '');
-    return true;
+  add(source: string, id: string, origin: Origin, isDoomed = false): string | undefined {
+    return existsSync(source) ? this.#moveIn(source, id, origin, isDoomed ? DELETING : '') : undefined;
   }
 
   /** Deletes data at once. What this user can't delete stays for the next sweep, and can't be restored. */
@@ -74,7 +73,7 @@ export class Trash {
         ageMs = 0;
       } catch {}
     }
-    return { id, ...origin, location, ageMs, ...(await contentsOf(location)) };
+    return { id, ...origin, location, ageMs, ...(await contentsOf(location)), ...(await markOf(location)) };
   }
 
   async delete(item: Pick<TrashItem, 'location'>, scrub: Scrub, signal: AbortSignal): Promise<void> {

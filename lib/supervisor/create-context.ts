@@ -13,6 +13,7 @@ import { History } from './shared/history.js';
 import { OwnContainers } from './shared/own-containers.js';
 import { Pulls } from './shared/pulls.js';
 import { Shelf } from './shared/shelf.js';
+import { Vaults } from './shared/vaults.js';
 
 const CREATE_WORKERS = 8;
 
@@ -32,6 +33,7 @@ export function createContext(settings: Settings): Context {
     backend,
     containers,
     store,
+    vaults: new Vaults(settings, backend, !ownStore),
     stateDir: ownStore ? undefined : stateDir,
     owner,
     emit,

@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
+import { waitingFiles } from './chunks.js';
 
 export const MINUTE = 60_000;
 export const HOUR = 60 * MINUTE;
@@ -46,10 +47,12 @@ export async function leaveSandbox(world, { key = 'key', command = 'echo kept >f
   return world.containers().find((container) => container.key === key);
 }
 
-/** The content of a workspace file in each folder of `data` or `trash` that has it. */
+/** The content of a workspace file in each folder of `data` or `trash` that has it, packed or not. */
 export function storedFiles(world, kind, name = 'file') {
-  const paths = world.stored(kind).map((folder) => join(folder, 'workspace', name));
-  return paths.filter(existsSync).map((path) => readFileSync(path, 'utf8'));
+  return world.stored(kind).flatMap((folder) => {
+    const path = join(folder, 'workspace', name);
+    return (existsSync(path) ? readFileSync(path) : waitingFiles(folder)?.get(name))?.toString() ?? [];
+  });
 }
 
 export const actionsOf = ({ actions }) => actions.map(({ key, action }) => `${key} ${action}`).sort();

@@ -26,16 +26,13 @@ func handlers() wire.Handlers {
 		"probe":   wire.Handle(walls.Probe),
 		"pass":    wire.Handle(walls.Pass),
 		"scrub":   wire.Handle(scrub),
-		"capture": wire.Handle(snapshots.Capture),
-		"stage":   wire.Handle(snapshots.Stage),
-		"apply":   wire.Handle(snapshots.Apply),
+		"convert": wire.Handle(snapshots.Convert),
 	}
 }
 
 // Serve takes calls on stdin and stdout. It returns as soon as the host hangs up or dies, whatever is under way.
 func Serve() error {
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGPIPE, syscall.SIGTERM)
-	defer snapshots.LetGo()
 	input, output := sys.NewFile(int(os.Stdin.Fd())), sys.NewFile(int(os.Stdout.Fd()))
 	if err := output.WriteParts([]byte(server.Ready)); err != nil {
 		return err

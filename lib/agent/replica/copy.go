@@ -16,12 +16,10 @@ const (
 	seekHole = 4
 )
 
-// Copy is from one tree to another. It never writes into a file that exists, so trees can share files.
+// Copy is from one tree to another. It never writes into a file that exists.
 type Copy struct {
 	From, To string
 	Excuse   func(error) error
-	// Twins has, by path, a file that equals the entry. It gets one more name in place of a copy.
-	Twins map[string]string
 }
 
 // Run makes the entries, whose parents come first. Of those that exist it takes only folders.
@@ -51,10 +49,6 @@ func (job Copy) Run(entries []*Entry) error {
 }
 
 func (job Copy) make(entry *Entry, to string) (err error) {
-	// A file can have only so many names, and a copy needs none.
-	if twin, ok := job.Twins[entry.Path]; ok && os.Link(twin, to) == nil {
-		return nil
-	}
 	switch from := job.From + "/" + entry.Path; {
 	case entry.IsFolder():
 		if there, err := os.Lstat(to); err == nil && there.IsDir() {

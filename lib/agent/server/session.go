@@ -18,6 +18,7 @@ import (
 	"sandkeeper/agent/project"
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/shell"
+	"sandkeeper/agent/snapshots"
 	"sandkeeper/agent/sys"
 	"sandkeeper/agent/walls"
 	"sandkeeper/agent/wire"
@@ -84,6 +85,10 @@ func (s *session) handlers() wire.Handlers {
 		"file.project.read":  project.Read,
 		"file.project.list":  project.List,
 
+		"snapshot.capture": wire.Handle(snapshots.Capture),
+		"snapshot.restore": wire.Handle(snapshots.Restore),
+		"snapshot.matches": wire.Handle(snapshots.Matches),
+
 		"inspect":   wire.Handle(inspect),
 		"interrupt": wire.Handle(func(*wire.Call, struct{}) (any, error) { return s.commands.InterruptOthers(), nil }),
 		"end":       wire.Handle(s.endJobs),
@@ -92,7 +97,7 @@ func (s *session) handlers() wire.Handlers {
 
 func serve(peer *sys.File) {
 	s := &session{commands: commands.NewHolder(), ports: ports.NewHolder()}
-	wait := wire.Serve(peer, peer, s.handlers())
+	wait := wire.Serve(peer, peer, afterHolds(s.handlers()))
 	s.commands.Close()
 	// Before the commands are dead: the keeper's count begins at the host's end.
 	s.mutex.Lock()

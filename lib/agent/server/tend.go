@@ -16,6 +16,7 @@ import (
 	"sandkeeper/agent/jobs"
 	"sandkeeper/agent/places"
 	"sandkeeper/agent/proc"
+	"sandkeeper/agent/still"
 	"sandkeeper/agent/sys"
 )
 
@@ -79,6 +80,7 @@ func Tend(stays bool) error {
 	if places.Guest == "" || os.Geteuid() == 0 {
 		guard.Resume()
 	}
+	still.EndOrphaned()
 	jobs.Adopt()
 	go func() {
 		defer duty.Take()()

@@ -1,119 +1,141 @@
 package snapshots
 
 import (
-	"cmp"
-	"os"
+	"bufio"
+	"io"
+	"io/fs"
+	"path"
 	"slices"
+	"strings"
+	"syscall"
 
-	"sandkeeper/agent/replica"
+	"sandkeeper/agent/places"
+	"sandkeeper/agent/still"
 	"sandkeeper/agent/wire"
 )
 
-// StageRequest names trees to copy whole.
-type StageRequest struct {
-	Copies []struct {
-		From, To string
-		// IndexAs is the name to send the copy's listing under, if that is wanted.
-		IndexAs string
-	}
-	// Bytes is what they take together, on the disk of Folder.
-	Bytes  int64
-	Folder string
+// RestoreRequest comes with the chunks of its parts as its input, one after the other.
+type RestoreRequest struct {
+	Parts []Part
+	// Folders are the mounts that are the sandbox's own. No other is written.
+	Folders []string
+	// Guarded are those of them that have files which the snapshot knows nothing of. Nothing is deleted there.
+	Guarded []string
+	// KeepsProfile: what the profile set in the snapshot holds for this container too.
+	KeepsProfile bool
 }
 
-// Stage makes copies that share no file with the snapshot, so nothing that is done to them can change it.
-func Stage(call *wire.Call, request StageRequest) (any, error) {
-	if err := refuseWithoutRoom(request.Folder, request.Bytes); err != nil {
+// shortfall is what a restore could not do.
+type shortfall struct {
+	// Homeless are the targets that lie in another's mount.
+	Homeless []string `json:"homeless"`
+	// Denied counts the files that the sandbox's user may not write, and Missing those that the image was to have.
+	Denied  int    `json:"denied"`
+	Missing int    `json:"missing"`
+	Example string `json:"example"`
+}
+
+// Restore may be repeated.
+func Restore(call *wire.Call, request RestoreRequest) (any, error) {
+	end, err := begin(call)
+	if err != nil {
 		return nil, err
 	}
-	index := texts{}
-	for _, each := range request.Copies {
-		entries, err := listAll(each.From)
-		if err = cmp.Or(err, os.MkdirAll(each.To, 0o755)); err == nil {
-			err = replica.Copy{From: each.From, To: each.To, Excuse: replica.Strict}.Run(entries)
+	defer end()
+	defer still.Begin().End()
+	return restore(bufio.NewReaderSize(call.Input, 64<<10), request)
+}
+
+func restore(input io.Reader, request RestoreRequest) (*shortfall, error) {
+	mounts, err := mountPoints()
+	if err != nil {
+		return nil, err
+	}
+	b := &builder{RestoreRequest: request, input: input, mounts: mounts, buffer: make([]byte, blockBytes)}
+	for _, b.part = range request.Parts {
+		if b.part.Kind == "own" {
+			b.part.Target = places.Kept()
 		}
-		if err == nil && each.IndexAs != "" {
-			entries, err = listAll(each.To)
-			index[each.IndexAs] = listingOf(entries, nil)
-		}
-		if err != nil {
+		if err := b.build(); err != nil {
 			return nil, err
 		}
 	}
-	return nil, index.send(call.Output)
+	return &b.shortfall, nil
 }
 
-// ApplyRequest comes with what the sandbox had deleted of the image as its input.
-type ApplyRequest struct {
-	Container string
-	Parts     []Part
-	// Tree has a folder for each part.
-	Tree string
-	// IsForeign: the snapshot was taken on another image.
-	IsForeign bool
-}
+func isWithin(inner, outer string) bool { return strings.HasPrefix(inner+"/", outer+"/") }
 
-// Apply puts parts into the sandbox. It sends the index of each that is now all that the snapshot has.
-func Apply(call *wire.Call, request ApplyRequest) (any, error) {
-	given, err := readTexts(call.Input)
-	if err != nil {
-		return nil, err
-	}
-	removed, index := paths{}, texts{}
-	for _, path := range records(given[removedName]) {
-		removed[path] = true
-	}
-	_, err = beside(call, request.Container, func() (any, error) {
-		holdStill()
-		for _, part := range request.Parts {
-			if err := request.apply("/proc/1", part, removed, index); err != nil {
-				return nil, err
-			}
+// isForeign says whether the nearest mount on the way to a path is not the sandbox's own.
+func (b *builder) isForeign(target string) bool {
+	for ; target != "/" && !slices.Contains(b.Folders, target); target = path.Dir(target) {
+		if b.mounts[target] {
+			return true
 		}
+	}
+	return false
+}
+
+// openTarget gives nil for a part that has no place. It makes what is missing on the way, and follows no link.
+func (b *builder) openTarget() (*folder, error) {
+	target := b.part.Target
+	if !path.IsAbs(target) || path.Clean(target) != target {
+		return nil, errDamaged
+	}
+	if b.part.Kind == "own" || slices.Contains(b.Folders, target) {
+		return openFolder(target)
+	}
+	if b.isForeign(target) {
+		b.Homeless = append(b.Homeless, target)
 		return nil, nil
-	})
+	}
+	at, err := openFolder("/")
+	for _, name := range strings.FieldsFunc(target, func(letter rune) bool { return letter == '/' }) {
+		if err != nil {
+			break
+		}
+		parent := at
+		_ = syscall.Mkdirat(parent.fd, name, 0o755)
+		at, err = parent.enter(name)
+		parent.release()
+	}
+	if failed, ok := err.(*fs.PathError); ok && (isDenial(err) || failed.Err == syscall.ENOENT || failed.Err == syscall.ENOTDIR) {
+		b.Homeless = append(b.Homeless, target)
+		return nil, nil
+	}
+	return at, err
+}
+
+// Matches says whether the container has the files that a root part takes to be the image's. That part is its input.
+func Matches(call *wire.Call, _ struct{}) (any, error) {
+	end, err := begin(call)
 	if err != nil {
 		return nil, err
 	}
-	return nil, index.send(call.Output)
+	defer end()
+	mounts, err := mountPoints()
+	if err != nil {
+		return nil, err
+	}
+	b, input, buffer := &builder{mounts: mounts}, bufio.NewReader(call.Input), make([]byte, blockBytes)
+	matches, way := true, []string{}
+	err = readPart(input, func(each *entry) error {
+		if int(each.Depth) > len(way) {
+			return errDamaged
+		}
+		way = append(way[:each.Depth], each.name)
+		if each.Kind == isFile {
+			return readRuns(input, each.Size, buffer, discard)
+		}
+		if at := path.Join("/", path.Join(way...)); each.Kind == isKept && !b.isForeign(at) && !isRoutine(at) {
+			var stat syscall.Stat_t
+			matches = matches && syscall.Lstat(at, &stat) == nil && each.describes(&stat)
+		}
+		return nil
+	})
+	return map[string]bool{"matches": matches}, err
 }
 
-func (request ApplyRequest) apply(process string, part Part, removed paths, index texts) error {
-	from := request.Tree + "/" + part.Name
-	stored, err := listAll(from)
-	if err != nil || part.Kind == "shells" && len(stored) == 1 {
-		return err
-	}
-	live, err := viewOf(process, part)
-	if err != nil {
-		return err
-	}
-	// The shells' state is all that is safe to put over another image's files.
-	shells := paths{ownFolder + "/shells": true}
-	// A folder that holds something which is not listed, such as a mount, is never removed.
-	toShells, pinned, present := shells.ancestors(), live.skipped.ancestors(), byPath(live.entries)
-	isPinned := func(path string) bool { return pinned[path] && present[path].IsFolder() }
-	entries := slices.DeleteFunc(slices.Clone(stored), func(entry *replica.Entry) bool {
-		return live.skipped.cover(entry.Path) || isPinned(entry.Path) && !entry.IsFolder() ||
-			request.IsForeign && part.Kind == "root" && !shells.cover(entry.Path) && !toShells[entry.Path]
-	})
-	wanted := byPath(entries)
-	for _, there := range slices.Backward(live.entries) {
-		entry := wanted[there.Path]
-		stays := entry.IsFolder() && there.IsFolder() || entry == nil && part.Kind == "root" && !removed.cover(there.Path)
-		if !stays && !isPinned(there.Path) {
-			if err := os.RemoveAll(live.root + there.Path); err != nil {
-				return err
-			}
-		}
-	}
-	if err := (replica.Copy{From: from, To: live.root, Excuse: replica.Strict}).Run(entries); err != nil {
-		return err
-	}
-	live, err = viewOf(process, part)
-	copies := slices.DeleteFunc(live.entries, func(entry *replica.Entry) bool { return wanted[entry.Path] == nil })
-	if len(copies) == len(stored) {
-		index[part.Name] = listingOf(copies, nil)
-	}
-	return err
+// describes ignores the time, which differs between two builds of one image.
+func (each *entry) describes(stat *syscall.Stat_t) bool {
+	return kindOf(stat) == uint32(each.Mode)&syscall.S_IFMT && (kindOf(stat) != syscall.S_IFREG || stat.Size == each.Size)
 }

@@ -1,9 +1,13 @@
 package snapshots
 
 import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
-	"maps"
-	"math/rand"
+	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,136 +15,263 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"sandkeeper/agent/replica"
 )
 
-func must(t *testing.T, err error) {
+func must(t *testing.T, errs ...error) {
 	t.Helper()
-	if err != nil {
+	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
 }
 
-// describe has all that a copy must keep, and which paths are one file.
-func describe(t *testing.T, root string) string {
+// host keeps what captures send. Nothing here holds a process still: these are the machine's.
+type host struct {
+	chunks map[hash][]byte
+	memo   memo
+}
+
+func newHost() *host { return &host{chunks: map[hash][]byte{}, memo: memo{current: map[hash][]hash{}}} }
+
+// capture gives the part's stream, and how many bytes of it had to be sent.
+func (h *host) capture(t *testing.T, w *walk) (stream []byte, sent int) {
+	var out bytes.Buffer
+	c := &cutter{Context: context.Background(), sender: newSender(&out), memo: &h.memo, excuse: strict}
+	for name := range h.chunks {
+		c.known[name] = true
+	}
+	h.memo.settled = time.Now().Add(-clockTick)
+	must(t, c.cutPart(w, w.Target, nil), c.out.Flush())
+	for out.Len() > 0 {
+		head := out.Next(5)
+		payload := out.Next(int(order.Uint32(head[1:])))
+		if head[0] == newChunk {
+			h.chunks[sha256.Sum256(payload)], sent = payload, sent+len(payload)
+		}
+		for name := range slices.Chunk(payload, sha256.Size) {
+			if head[0] == nextChunks {
+				stream = append(stream, h.chunks[hash(name)]...)
+			}
+		}
+	}
+	return stream, sent
+}
+
+func whole(folder string) *walk { return &walk{Part: Part{"disk", folder}} }
+
+func restoreTo(folder string, stream []byte) error {
+	_, err := restore(bytes.NewReader(stream), RestoreRequest{Parts: []Part{{"disk", folder}}, Folders: []string{folder}})
+	return err
+}
+
+func scratch(t *testing.T) string {
+	folder := t.TempDir()
+	t.Cleanup(func() {
+		_ = filepath.WalkDir(folder, func(path string, each fs.DirEntry, _ error) error {
+			if each.IsDir() {
+				_ = os.Chmod(path, 0o700)
+			}
+			return nil
+		})
+	})
+	return folder
+}
+
+func randomBytes(random *rand.Rand, count int) []byte {
+	bytes := make([]byte, count)
+	_, _ = rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, random.Uint64()))).Read(bytes)
+	return bytes
+}
+
+func randomName(random *rand.Rand) string {
+	if random.IntN(3) == 0 {
+		return []string{"a", "A", "b", "B", "-", " ", "...", "\n"}[random.IntN(8)]
+	}
+	name := randomBytes(random, 1+random.IntN([]int{8, 8, 254}[random.IntN(3)]))
+	return "n" + strings.NewReplacer("/", "_", "\x00", "_").Replace(string(name))
+}
+
+func writeRandomFile(t *testing.T, random *rand.Rand, path string) {
+	file, err := os.Create(path)
+	must(t, err)
+	defer file.Close()
+	scale := []int{1, 100, 100, 5000, 5000, 5000, 400_000, 3 << 20}[random.IntN(8)]
+	if random.IntN(4) > 0 {
+		_, err = file.Write(randomBytes(random, random.IntN(scale)))
+		must(t, err)
+		return
+	}
+	for range random.IntN(4) {
+		_, err = file.WriteAt(randomBytes(random, 1+random.IntN(9000)), int64(random.IntN(4*scale)))
+		must(t, err)
+	}
+	if random.IntN(2) == 0 {
+		must(t, file.Truncate(int64(random.IntN(4*scale))))
+	}
+}
+
+func growTree(t *testing.T, seed uint64, root string, count int) {
+	random, folders, files, all := rand.New(rand.NewPCG(seed, 0)), []string{root}, []string{}, []string{root}
+	for range count {
+		path := folders[random.IntN(len(folders))] + "/" + randomName(random)
+		if _, err := os.Lstat(path); err == nil || len(path) > 3000 {
+			continue
+		}
+		switch kind := random.IntN(12); {
+		case kind < 3:
+			must(t, os.Mkdir(path, 0o700))
+			folders = append(folders, path)
+		case kind == 3:
+			must(t, os.Symlink([]string{"/", "..", randomName(random)}[random.IntN(3)], path))
+		case kind == 4 && len(files) > 0:
+			must(t, os.Link(files[random.IntN(len(files))], path))
+		case kind == 5:
+			must(t, syscall.Mkfifo(path, 0o600))
+			files = append(files, path)
+		default:
+			writeRandomFile(t, random, path)
+			files = append(files, path)
+		}
+		all = append(all, path)
+	}
+	for _, path := range slices.Backward(all) {
+		stat, err := os.Lstat(path)
+		must(t, err)
+		if isRoot && random.IntN(2) == 0 {
+			must(t, os.Lchown(path, random.IntN(70_000), random.IntN(70_000)))
+		}
+		parent, err := openFolder(filepath.Dir(path))
+		must(t, err)
+		must(t, parent.setTime(filepath.Base(path), syscall.Timespec{Sec: random.Int64N(4e9) - 1e9, Nsec: random.Int64N(1e9)}))
+		if parent.release(); stat.Mode()&fs.ModeSymlink != 0 {
+			continue
+		}
+		for range random.IntN(3) {
+			_ = syscall.Setxattr(path, fmt.Sprint("user.", random.IntN(9)), randomBytes(random, random.IntN(200)), 0)
+		}
+		mode := uint32(random.IntN(0o10000))
+		if !isRoot {
+			mode |= 0o500
+		}
+		must(t, syscall.Chmod(path, mode))
+	}
+}
+
+// describe shares no code with what it checks.
+func describe(t *testing.T, root string) (lines []string) {
+	firstNames := map[uint64]string{}
+	must(t, filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		must(t, err)
+		stat, name := info.Sys().(*syscall.Stat_t), path[len(root):]
+		if firstNames[stat.Ino] == "" {
+			firstNames[stat.Ino] = name
+		}
+		target, _ := os.Readlink(path)
+		line := fmt.Sprintf("%q %o %d:%d %v %q %q", name, stat.Mode, stat.Uid, stat.Gid, stat.Mtim, firstNames[stat.Ino], target)
+		for number := 0; number < 9 && target == ""; number++ {
+			value := make([]byte, 256)
+			if size, err := syscall.Getxattr(path, fmt.Sprint("user.", number), value); err == nil {
+				line += fmt.Sprintf(" %d=%x", number, value[:size])
+			}
+		}
+		if info.Mode().IsRegular() {
+			contents, err := os.ReadFile(path)
+			file, openErr := os.Open(path)
+			must(t, err, openErr)
+			defer file.Close()
+			line += fmt.Sprintf(" %d %x data", stat.Nlink, sha256.Sum256(contents))
+			for start, err := file.Seek(0, 3); err == nil; {
+				end, _ := file.Seek(start, 4)
+				line += fmt.Sprintf(" %d-%d", start, end)
+				start, err = file.Seek(end, 3)
+			}
+		}
+		lines = append(lines, line)
+		return nil
+	}))
+	return lines
+}
+
+func expectSame(t *testing.T, want, got []string) {
 	t.Helper()
-	entries, err := listAll(root)
-	must(t, err)
-	text, firstNames := "", map[uint64]string{}
-	for _, entry := range entries {
-		if firstNames[entry.Ino] == "" {
-			firstNames[entry.Ino] = entry.Path
-		}
-		content, _ := os.Readlink(root + "/" + entry.Path)
-		if entry.Is(syscall.S_IFREG) {
-			bytes, err := os.ReadFile(root + "/" + entry.Path)
-			must(t, err)
-			content = string(bytes)
-		}
-		text += fmt.Sprintf("%q %o %v %q %q\n", entry.Path, entry.Mode, entry.Mtim, content, firstNames[entry.Ino])
-	}
-	return text
-}
-
-// Many of these changes fail, which is as good as any other.
-func changeAtRandom(random *rand.Rand, root string) {
-	path := func() string {
-		names := []string{"a", "b", "-c d", "e\n'*\xe9"}
-		return filepath.Join(root, names[random.Intn(4)], []string{"", names[random.Intn(4)]}[random.Intn(2)])
-	}
-	for range 20 {
-		switch one, other, number := path(), path(), random.Intn(99); random.Intn(8) {
-		case 0, 1:
-			_ = os.WriteFile(one, fmt.Append(nil, number), 0o644)
-		case 2:
-			_ = os.MkdirAll(one, 0o755)
-		case 3:
-			_ = os.RemoveAll(one)
-		case 4:
-			_ = os.Link(one, other)
-		case 5:
-			_ = os.Symlink(fmt.Sprint("gone/", number), one)
-		case 6:
-			_ = os.Rename(one, other)
-		case 7:
-			_ = os.Chmod(one, os.FileMode(0o700+number%8*8))
+	for index := range max(len(want), len(got)) {
+		if index >= min(len(want), len(got)) || want[index] != got[index] {
+			t.Fatalf("want %q\n got %q", want[index:min(index+1, len(want))], got[index:min(index+1, len(got))])
 		}
 	}
 }
 
-func take(t *testing.T, part Part, to, base, listing string) (index string, total sizes) {
-	t.Helper()
-	live, err := viewOf("/proc/self", part)
-	must(t, err)
-	must(t, store(live, to, twinsOf(live, part, base, listing), &total))
-	time.Sleep(clockTick)
-	return listingOf(live.entries, nil), total
+func TestRandomTreesComeBackExactlyOverOtherRandomTrees(t *testing.T) {
+	for seed := range uint64(8) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			from, to := scratch(t), scratch(t)
+			growTree(t, seed, from, []int{20, 60, 60, 300}[seed%4])
+			growTree(t, seed+1000, to, 40)
+			stream, _ := newHost().capture(t, whole(from))
+			must(t, restoreTo(to, stream))
+			expectSame(t, describe(t, from), describe(t, to))
+		})
+	}
 }
 
-func TestAfterAnyChangesEachSnapshotIsAsTheTreeWasAndCanBePutBack(t *testing.T) {
-	for seed := range int64(60) {
-		random, folder := rand.New(rand.NewSource(seed)), t.TempDir()
-		part := Part{Name: "first", Kind: []string{"volume", "memory"}[seed%2], Target: t.TempDir()}
-		changeAtRandom(random, part.Target)
-		early := describe(t, part.Target)
-		listing, _ := take(t, part, folder+"/first", "", "")
-		changeAtRandom(random, part.Target)
-		late := describe(t, part.Target)
-		take(t, part, folder+"/second", folder+"/first", listing)
-		must(t, ApplyRequest{Tree: folder}.apply("/proc/self", part, nil, texts{}))
-		got := []string{describe(t, folder+"/first"), describe(t, folder+"/second"), describe(t, part.Target)}
-		if want := []string{early, late, early}; !slices.Equal(got, want) {
-			t.Fatalf("seed %d:\ngot\n%s\nwant\n%s", seed, strings.Join(got, "\n"), strings.Join(want, "\n"))
+func TestAChangeCostsOnlyItsOwnChunks(t *testing.T) {
+	from, to, h, random := scratch(t), scratch(t), newHost(), rand.New(rand.NewPCG(1, 0))
+	for number := range 1000 {
+		must(t, os.WriteFile(fmt.Sprint(from, "/file-", number), randomBytes(random, 20_000), 0o644))
+	}
+	time.Sleep(2 * clockTick)
+	h.capture(t, whole(from))
+	if _, sent := h.capture(t, whole(from)); sent != 0 {
+		t.Fatalf("%d bytes were sent again", sent)
+	}
+	must(t, os.Remove(from+"/file-1"), syscall.Setxattr(from, "user.1", []byte("new"), 0))
+	stream, sent := h.capture(t, whole(from))
+	if sent > 2<<20 {
+		t.Fatalf("%d bytes were sent", sent)
+	}
+	must(t, restoreTo(to, stream))
+	expectSame(t, describe(t, from), describe(t, to))
+}
+
+func TestARootPartHoldsWhatDiffersFromTheImage(t *testing.T) {
+	from, to := scratch(t), scratch(t)
+	for _, image := range []string{from, to} {
+		must(t, os.MkdirAll(image+"/usr/bin", 0o755), os.MkdirAll(image+"/opt/gone", 0o755))
+		for _, name := range []string{"/usr/bin/kept", "/usr/bin/changed", "/usr/bin/removed"} {
+			must(t, os.WriteFile(image+name, []byte("of the image"), 0o755), os.Chtimes(image+name, time.Time{}, time.Unix(1, 0)))
 		}
 	}
+	time.Sleep(2 * clockTick)
+	w := &walk{Part: Part{"root", from}, since: time.Now().Add(-clockTick).UnixNano()}
+	must(t, os.Remove(from+"/usr/bin/removed"), os.Remove(from+"/opt/gone"), os.WriteFile(from+"/usr/bin/changed", []byte("new"), 0))
+	stream, _ := newHost().capture(t, w)
+	if bytes.Contains(stream, []byte("of the image")) || w.Installs != 1 {
+		t.Fatalf("it counts %d installs, in %q", w.Installs, stream)
+	}
+	must(t, restoreTo(to, stream))
+	expectSame(t, describe(t, from), describe(t, to))
 }
 
-func TestHolesAndAttributesAreKept(t *testing.T) {
-	part, to := Part{Kind: "volume", Target: t.TempDir()}, t.TempDir()
-	file, err := os.Create(part.Target + "/sparse")
-	must(t, err)
-	_, err = file.WriteAt([]byte("middle"), 4<<20)
-	must(t, err)
-	must(t, file.Truncate(8<<20))
-	must(t, file.Close())
-	hasAttributes := syscall.Setxattr(file.Name(), "user.note", []byte("kept"), 0) == nil
-	take(t, part, to, "", "")
-	var stat syscall.Stat_t
-	must(t, syscall.Stat(to+"/sparse", &stat))
-	if !haveSameContents(file.Name(), to+"/sparse") || stat.Blocks*512 > 3<<20 {
-		t.Errorf("the copy differs, or is not sparse: %d blocks", stat.Blocks)
+func TestAForgedPartReachesNothingOutsideItsFolder(t *testing.T) {
+	outside := scratch(t)
+	must(t, os.WriteFile(outside+"/theirs", nil, 0o600))
+	before := describe(t, outside)
+	at := func(kind byte, depth, mode uint16, name, link string) entry {
+		return entry{header: header{Kind: kind, Depth: depth, Mode: mode}, name: name, link: link}
 	}
-	value := make([]byte, 4)
-	if _, err := syscall.Getxattr(to+"/sparse", "user.note", value); hasAttributes && string(value) != "kept" {
-		t.Errorf("the attribute is lost: %v", err)
-	}
-}
-
-func TestAnIndexThatStatPrintedIsUnderstood(t *testing.T) {
-	time := syscall.Timespec{Sec: 1_000_000_000, Nsec: 1200}
-	entry := &replica.Entry{Path: "./a b", Stat_t: syscall.Stat_t{Ino: 7, Nlink: 1, Blocks: 8, Mode: 0o100644, Uid: 33, Gid: 34, Size: 5, Mtim: time, Ctim: time}}
-	const printed = "7 1 8 81a4 33 34 5 1000000000 2001-09-09 01:46:40.000001200 +0000 ./a b//\n"
-	entries := []*replica.Entry{entry}
-	if listing := listingOf(entries, nil); listing != printed || !unchangedSince(printed)(entry) {
-		t.Errorf("got %q", listing)
-	}
-	if unchangedSince(listingOf(entries, map[string]bool{"7": true}))(entry) {
-		t.Error("a mapped file counts as unchanged")
-	}
-}
-
-func TestMountPointsAreUnescaped(t *testing.T) {
-	if got := unescape(`/a\040b\134040`); got != `/a b\040` {
-		t.Errorf("got %q", got)
-	}
-}
-
-func TestTextsTravelAsBytes(t *testing.T) {
-	var stream strings.Builder
-	sent := texts{"root": "./\xe9//\n", removedName: ""}
-	must(t, sent.send(&stream))
-	if got, _ := readTexts(strings.NewReader(stream.String())); !maps.Equal(got, sent) {
-		t.Errorf("got %q", got)
+	link := at(isSymlink, 1, syscall.S_IFLNK, "link", outside)
+	for _, entries := range [][]entry{
+		{at(isFile, 1, 0o644, "../"+filepath.Base(outside)+"/new", "")},
+		{link, at(isFile, 2, 0o644, "new", "")},
+		{link, at(isMerged, 1, 0o777, "link", ""), at(isFile, 2, 0o644, "new", "")},
+		{link, at(isHardLink, 1, 0o644, "twin", "link/theirs")},
+		{link, at(isRemoval, 1, 0, "-", "link/theirs")},
+		{at(isRemoval, 1, 0, "-", "../"+filepath.Base(outside)+"/theirs")},
+	} {
+		var listing []byte
+		for _, each := range append([]entry{at(isFolder, 0, 0o755, ".", "")}, entries...) {
+			listing = each.appendTo(listing)
+		}
+		_ = restoreTo(scratch(t), slices.Concat(order.AppendUint32(nil, uint32(len(listing))), listing, make([]byte, 4)))
+		expectSame(t, before, describe(t, outside))
 	}
 }

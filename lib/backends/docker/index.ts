@@ -21,7 +21,7 @@ import { pullArgs } from './platform.js';
 import { removeLeftoverVolumes, removeSync } from './remove.js';
 import { resize } from './resize.js';
 import { resume } from './resume.js';
-import { copierOf } from './snapshots/index.js';
+import { snapshotsOf } from './snapshots/index.js';
 import { restore, retrofit } from './walls/raise.js';
 
 /** Docker; or Podman, where that is what is installed. */
@@ -95,6 +95,6 @@ export function createBackend(
     },
     scrub: (...args) => scrub(engine, ...args),
     diagnose: (signal) => diagnose(client, signal),
-    snapshots: copierOf(engine),
+    snapshots: snapshotsOf(engine),
   };
 }

@@ -1,5 +1,6 @@
 import type { Backend } from '../../contract/backend.js';
 import { autoMemoryMb, withAutoMemory } from './auto-memory.js';
+import { anatomyOf } from './anatomy.js';
 import { type Creating, openCluster } from './cluster.js';
 import { describe } from './describe.js';
 import { diagnose } from './diagnose.js';
@@ -64,6 +65,7 @@ export function kubernetes(options?: KubernetesOptions): Backend {
     removeSync: (selectors, timeoutMs) => removeSync(cluster, creating, selectors, timeoutMs),
     removeLeftovers: (labels, dryRun, signal) => removeLeftovers(cluster, labels, dryRun, signal),
     spares: { rename: (container, name, signal) => alias(cluster, container, name, signal) },
+    snapshots: { anatomyOf: (container, signal) => anatomyOf(cluster, container, signal) },
     diagnose: (signal) => diagnose(cluster, signal),
   };
 }

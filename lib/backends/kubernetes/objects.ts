@@ -46,7 +46,7 @@ export interface Explained {
 
 export interface ContainerState {
   waiting?: Explained;
-  running?: object;
+  running?: { startedAt?: string };
   terminated?: Explained & { exitCode: number; finishedAt?: string };
 }
 

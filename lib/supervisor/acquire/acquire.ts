@@ -147,8 +147,12 @@ async function attempt(
   if (existing && !context.abandonedCreates.made(existing)) progress.predecessor = existing;
   else if (recordOf(entry)?.expectsContainer && !progress.setbacks.includes('name-taken'))
     progress.predecessor ??= 'lost';
-  const made = await create(acquisition, progress, entry, pending, signal);
-  return pending && 'container' in made ? pending.applyTo(made) : made;
+  // A container that has just been replaced may have left its installs.
+  const isNews = existing && !pending;
+  const current = isNews ? await context.store.read(entry.id, signal, 'quick') : entry;
+  const next = isNews ? await pendingFor(acquisition, current, signal) : pending;
+  const made = await create(acquisition, progress, (await next?.makeWay()) ?? current, next, signal);
+  return next && 'container' in made ? next.applyTo(made) : made;
 }
 
 async function find(
@@ -223,7 +227,8 @@ async function create(
   if (taken === 'conflict') return nameTaken();
   if (pullsFirst(acquisition) && canPull) return { name: 'needs-pull' };
 
-  const circumstances = { entry, replaces, isRetry: setbacks.includes('died-young'), image: await pending?.image() };
+  const [pinned, origin] = [await pending?.image(), pending?.origin ?? 'new'];
+  const circumstances = { entry, replaces, isRetry: setbacks.includes('died-young'), image: pinned, origin };
   const made = await createSandbox(acquisition, circumstances, signal);
   if (made === 'no-image' && !canPull) throw missingImage(image);
   if (made === 'no-image') return { name: 'needs-pull' };
@@ -241,7 +246,8 @@ function nameTaken(): Setback {
 function announce(held: Held, { acquisition, predecessor }: Progress): Acquired {
   const { context, key, want, warn } = acquisition;
   const { container } = held;
-  const origin = container.labels[LABEL.snapshot] ? 'snapshot' : 'new';
+  const given = container.labels[LABEL.snapshot];
+  const origin = given ? (given === 'kept' ? 'restarted' : 'snapshot') : 'new';
   context.history.attached(keyId(key), container.id, origin, predecessor !== undefined);
   if (want.settings === 'compare') for (const reason of shortfalls(context, want.config, container)) warn(reason);
   for (const limit of reportedAsUnenforced(container)) warn(unenforcedWarning(limit));

@@ -16,6 +16,7 @@ import { register } from '../settings/record.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
 import type { Context } from '../shared/context.js';
 import type { Held, Memory } from '../shared/held.js';
+import type { Origin } from '../shared/history.js';
 import type { Link } from '../shared/link.js';
 import { retentionFor } from '../shared/retention.js';
 import type { Spare } from '../shared/shelf.js';
@@ -28,6 +29,7 @@ export interface Circumstances {
   isRetry: boolean;
   /** Stands in for the spec's image, whose name may mean another by now. It is no change of spec. */
   image: string | undefined;
+  origin: Origin;
 }
 
 /** Creates a container and connects to it, under the key's lock. Anything short of that is rolled back. */
@@ -106,7 +108,7 @@ function newlyHeld(container: Container, link: Link, config: SandboxConfig, memo
 
 async function requestFor(
   { context, key, want, checkHost }: Acquisition,
-  { entry, replaces, isRetry, image }: Circumstances,
+  { entry, replaces, isRetry, image, origin }: Circumstances,
   creation: string,
 ): Promise<CreateRequest> {
   const { store, signal, settings, emit } = context;
@@ -116,7 +118,7 @@ async function requestFor(
     name: containerName(scope, key, spec.lifetime === 'persistent' ? undefined : creation),
     labels: {
       ...keyLabels(scope, settings.profile, key),
-      ...(image && { [LABEL.snapshot]: '1' }),
+      ...(origin !== 'new' && { [LABEL.snapshot]: origin === 'snapshot' ? '1' : 'kept' }),
       ...(replaces && { [LABEL.replaced]: predecessorMark(replaces.labels) }),
     },
     data: spec.workspace === 'disk' ? await store.prepareData(entry.id, signal) : undefined,

@@ -1,46 +1,127 @@
-// A rollback or a fork makes no container. What was on the snapshot's own disk, or in memory, waits for the key's next.
+// A rollback, a fork, an import or a packing makes no container. What it has stored waits for the key's next.
 
-import type { StoredSnapshot } from '../../contract/snapshots.js';
 import type { Entry } from '../../contract/store.js';
+import type { Shortfall } from '../../link/snapshots.js';
+import type { Pending as Waiting } from '../../state/snapshots/notes.js';
+import { oldPending } from '../../state/snapshots/old-trees.js';
 import type { Acquisition } from '../settings/acquisition.js';
 import type { Held } from '../shared/held.js';
+import type { Origin } from '../shared/history.js';
 import { Archive } from '../storage/archive.js';
+import { anatomyOf } from '../storage/capture.js';
+import { chunksOf, naming } from '../storage/chunks.js';
+import { convertPending } from '../storage/convert.js';
+import { inTime } from '../storage/progress.js';
+import { removeContainers } from '../teardown/remove.js';
 
 const ADVICE = 'Its next call tries again; reset() gives it up.';
 
 export interface Pending {
+  /** What the new container is to its user. */
+  origin: Origin;
+  /** Finishes what the process that stored it had begun. Gives the key's entry as it is then. */
+  makeWay(): Promise<Entry>;
   /** The image that the snapshot was taken on, if the handle's has its name and the engine still has it. */
   image(): Promise<string | undefined>;
   /** Before the container's first command. A failure drops the link. */
   applyTo(held: Held): Promise<Held>;
 }
 
+function warningsOf({ homeless, denied, missing, example }: Shortfall): string[] {
+  const such = `such as ${JSON.stringify(example)}`;
+  return [
+    ...homeless.map((target) => `${target} is not restored: the sandbox no longer has such a folder of its own there.`),
+    ...(denied > 0 ? [`${denied} files are not restored, ${such}: the sandbox's user may not write them.`] : []),
+    ...(missing > 0 ? [`${missing} files of the image are not where the snapshot had them, ${such}.`] : []),
+  ];
+}
+
+async function restore(
+  { context, want, warn }: Acquisition,
+  archive: Archive,
+  held: Held,
+  { snapshot, cause, isWhole }: Waiting,
+  signal: AbortSignal,
+): Promise<void> {
+  const { link } = held;
+  const { imageId, folders } = await anatomyOf(context, held, signal);
+  const root = snapshot.parts.filter(({ kind }) => kind === 'root');
+  const isSameImage =
+    imageId === snapshot.imageId ||
+    (snapshot.isImported === true && (await link.snapshots.matches(chunksOf(archive, root, 'Checking'), signal)));
+  const parts = snapshot.parts.filter(({ kind }) => isSameImage || kind !== 'root');
+  // The profile may depend on the variables and the user, which a later container need not share.
+  const keepsProfile = isSameImage && (cause === 'rollback' || cause === 'fork');
+  const restoration = {
+    ...{ parts: parts.map(({ kind, target }) => ({ kind, target })), keepsProfile },
+    folders: folders.map(({ target }) => target),
+    guarded: folders.filter(({ kind }) => kind === 'disk' && !isWhole).map(({ target }) => target),
+  };
+  const shortfall = await link.snapshots.restore(restoration, chunksOf(archive, parts, 'Restoring'), signal);
+  const isOnDisk = (target: string): boolean => folders.some((it) => it.kind === 'disk' && it.target === target);
+  if (cause === 'pack' && parts.some(({ kind, target }) => kind === 'disk' && !isOnDisk(target))) {
+    const [name, number] = [`packed-${snapshot.id}`, ((await archive.list()).at(-1)?.number ?? 0) + 1];
+    await archive.album?.commit({ ...snapshot, name, number });
+    warn(`The sandbox no longer keeps some of the folders that it had. Their files are in the snapshot "${name}".`);
+  }
+  if (!keepsProfile) await link.readProfile(want.config.spec.cwd, signal);
+  if (!isSameImage)
+    warn(
+      `What was installed in the sandbox is not restored: that was on another image (${snapshot.image}, as it was then).`,
+    );
+  for (const warning of warningsOf(shortfall)) warn(warning);
+}
+
+async function waitingIn(archive: Archive, signal: AbortSignal): Promise<Waiting | undefined> {
+  if (archive.oldFolder && (await oldPending(archive.oldFolder)))
+    await archive.working(() => convertPending(archive, signal));
+  const [waiting, mark] = [await archive.album?.pending(), archive.data?.mark];
+  if (waiting || !mark?.awaits) return waiting;
+  throw new Error(
+    `its files are in a snapshot store that does not show them (${mark.dir ?? 'in the state directory'})`,
+  );
+}
+
 /** Called under the key's lock, as all of its methods are. */
 export async function pendingFor(
-  { context, key, want, warn }: Acquisition,
+  acquisition: Acquisition,
   entry: Entry,
   signal: AbortSignal,
 ): Promise<Pending | undefined> {
+  const { context, key, want } = acquisition;
   const { spec, heritage } = want.config;
-  const archive = entry.data && Archive.ifAny(context, key, spec);
-  const snapshot = await archive?.stored.pending(archive.id);
-  if (!archive || !snapshot) return undefined;
-
+  const archive = entry.data && Archive.ifAny(context, key)?.lookAt(entry);
+  if (!archive) return undefined;
   const explaining = <T>(task: () => Promise<T>): Promise<T> =>
     archive.explaining('restore a snapshot in', task, ADVICE);
-  const apply = async ({ container }: Held, pending: StoredSnapshot): Promise<void> => {
-    const job = { ...(await archive.job(signal)), snapshot: pending, container };
-    for (const warning of await archive.copier.apply(job, signal)) warn(warning);
+  const waiting = await explaining(() => waitingIn(archive, signal));
+  if (!waiting) return undefined;
+  const { snapshot, cause } = waiting;
+
+  const apply = async (held: Held): Promise<void> => {
+    await inTime(signal, (either) => restore(acquisition, archive, held, waiting, either)).catch(naming(snapshot));
     // An operator's container goes when the command ends, and must not use up what waits for the host's.
-    if (spec.lifetime !== 'persistent' && heritage.leaves('lifetime')) return;
-    await archive.stored.dropPending(archive.id);
-    await archive.clearLeftovers();
+    const isPassing = spec.lifetime !== 'persistent' && heritage.leaves('lifetime');
+    const parts = snapshot.parts.filter(({ kind }) => kind !== 'disk');
+    await archive.amendMark({ awaits: false });
+    await archive.album?.setPending(
+      isPassing ? { snapshot: { ...snapshot, parts }, cause, isWhole: false } : undefined,
+    );
   };
+  const isOfImage = snapshot.image === spec.image;
   return {
-    image: () =>
-      explaining(async () => (snapshot.image === spec.image ? archive.copier.imageOf(snapshot, signal) : undefined)),
+    origin: isOfImage ? (cause === 'pack' || cause === 'replace' ? 'restarted' : 'snapshot') : 'new',
+    async makeWay() {
+      if (!archive.isInTheWay(waiting)) return entry;
+      const containers = await context.containers.ofKey(entry.id, signal);
+      await removeContainers(context, key, containers, `a ${cause} had not finished with it`, signal);
+      await explaining(() => archive.working(() => archive.makeWay(waiting, signal)));
+      return context.store.read(entry.id, signal, 'quick');
+    },
+    image: async () =>
+      isOfImage && cause !== 'replace' ? context.backend.snapshots?.imageOf?.(snapshot.imageId, signal) : undefined,
     async applyTo(held) {
-      await explaining(() => apply(held, snapshot)).catch((error) => {
+      await explaining(() => archive.working(() => apply(held))).catch((error) => {
         held.link.destroy();
         throw error;
       });

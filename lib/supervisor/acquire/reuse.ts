@@ -17,6 +17,7 @@ import type { Context } from '../shared/context.js';
 import { newerFormat } from '../shared/errors.js';
 import type { Held } from '../shared/held.js';
 import { hasRunningJob } from '../shared/link.js';
+import { keepInstalls } from '../teardown/preserve.js';
 import { removeContainers } from '../teardown/remove.js';
 
 export interface Findings {
@@ -93,6 +94,8 @@ export async function reuse(
         refuseToGuess(acquisition, entry);
         if (fingerprint && observed.hasImage && isReplacedBack(container, fingerprint))
           acquisition.warn(backAndForth(changed));
+        if (changed.length > 0 && observed.state !== 'dead')
+          await keepInstalls(context, { key, entry, container, image: config.spec.image }, signal);
         await removeContainers(context, key, [container], step.reason, signal);
         return undefined;
       case 'attach': {

@@ -12,6 +12,7 @@ import { ProjectLink } from '../../link/project.js';
 import { joinWithMountsProgram } from '../../link/reach/programs.js';
 import { RefusalWatch } from '../../link/refusal-watch.js';
 import type { Request } from '../../link/request.js';
+import { SnapshotLink } from '../../link/snapshots.js';
 import { FORMAT } from '../../policy/format.js';
 import { settingsInUse } from '../../policy/guesses.js';
 import { LABEL } from '../../policy/identity.js';
@@ -20,7 +21,7 @@ import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
 import { hasKind } from '../../policy/network-kind.js';
 import type { Context } from '../shared/context.js';
 import { type Link, type LinkOpener, type LinkUser, OPEN_LINK } from '../shared/link.js';
-import { prepareContainer } from './prepare.js';
+import { prepareContainer, readProfile } from './prepare.js';
 
 /** What a container must answer with: its format, and which creation it came from. */
 export function signatureOf(creation: string, format = String(FORMAT)): string {
@@ -103,6 +104,7 @@ export async function connect(
     looks: new Looks(line),
     ports: new PortLink(line),
     project: new ProjectLink(line),
+    snapshots: new SnapshotLink(line),
     get isClosed() {
       return line.isClosed;
     },
@@ -123,6 +125,7 @@ export async function connect(
       const asRoot = backend.capabilities.execAsRoot ? execAsRoot : undefined;
       return prepareContainer(line, greeting, asRoot, preparation, either);
     },
+    readProfile: (start, signal) => readProfile(line, start, signal),
     installTrust: async (trust, signal) => void (await line.ask('trust', trust, signal, { isRepeatable: true })),
     setVariables(ours) {
       variables = ours;

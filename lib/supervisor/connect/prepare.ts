@@ -42,7 +42,7 @@ export async function prepareContainer(
   if (isSpare) await line.ask('ahead', { shell: 'default' }, signal, { isRepeatable: true });
 }
 
-async function readProfile(line: Line, start: string, signal: AbortSignal): Promise<void> {
+export async function readProfile(line: Line, start: string, signal: AbortSignal): Promise<void> {
   try {
     const read = () => line.ask('profile', { start }, signal, { isRepeatable: true });
     if ((await onceThereIsRoom(ROOM_MS, signal, read)).timedOut)

@@ -1,3 +1,4 @@
+import type { Readable, Writable } from 'node:stream';
 import type { ExecOptions, Job, Sandbox, SpawnOptions, StartOptions } from '../../contract/api.js';
 import type { Files, UserOption } from '../../contract/files.js';
 import type { Ports } from '../../contract/ports.js';
@@ -12,7 +13,7 @@ import type {
   SandboxInspection,
 } from '../../contract/results.js';
 import type { KeySettings } from '../../contract/settings.js';
-import type { Snapshot } from '../../contract/snapshots.js';
+import type { ArchiveReport, Snapshot } from '../../contract/snapshots.js';
 import type { JobSummary } from '../../link/jobs.js';
 import * as call from '../../options/call.js';
 import { interruptOptions, startOptions } from '../../options/process.js';
@@ -25,7 +26,9 @@ import type { SandboxConfig } from '../settings/sandbox-config.js';
 import type { Access } from '../settings/want.js';
 import type { Context } from '../shared/context.js';
 import * as snapshots from '../snapshots/calls.js';
+import { exportKey } from '../snapshots/export.js';
 import { fork } from '../snapshots/fork.js';
+import { importKey } from '../snapshots/import.js';
 import { rollback } from '../snapshots/rollback.js';
 import { execCommand } from './exec.js';
 import { JobHandle, type Look } from './job-handle.js';
@@ -163,6 +166,14 @@ export class SandboxHandle implements Sandbox {
   async fork(key: string, options?: { from?: string }): Promise<Sandbox> {
     const forking = () => fork(this.#reach, key, options);
     return new SandboxHandle(await traceLifecycle(this.#reach, 'fork', forking, () => ({ key })));
+  }
+
+  export(fileOrStream: string | Writable): Promise<ArchiveReport> {
+    return traceLifecycle(this.#reach, 'export', () => exportKey(this.#reach, fileOrStream));
+  }
+
+  import(fileOrStream: string | Readable): Promise<ArchiveReport> {
+    return traceLifecycle(this.#reach, 'import', () => importKey(this.#reach, fileOrStream));
   }
 
   destroy(): Promise<DestroyReport> {

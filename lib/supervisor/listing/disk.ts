@@ -6,6 +6,7 @@ import type { KeyDiskUse } from '../../contract/results.js';
 import type { TrashItem } from '../../contract/store.js';
 import { type DiskUse, measureDiskUse, shareOfTime } from '../../host/disk-use.js';
 import { isFromNewerVersion } from '../../policy/retention.js';
+import { SNAPSHOTS } from '../../state/snapshots/old-trees.js';
 import { withDeadline } from '../../util/timing.js';
 import type { ObservedKey } from '../reaper/observe.js';
 import type { Context } from '../shared/context.js';
@@ -13,8 +14,6 @@ import type { Context } from '../shared/context.js';
 const MEASURING_MS = 8000;
 /** The engine walks a container's files to answer. */
 const CONTAINERS_AT_ONCE = 4;
-/** In a data folder. */
-const SNAPSHOTS = 'snapshots';
 
 type Count = Pick<DiskUse, 'bytes' | 'complete'>;
 /** Undefined for what exists and could not be counted. */
@@ -34,6 +33,7 @@ async function measureContainers({ backend, signal }: Context, containers: reado
 }
 
 async function measureOnHost(
+  { vaults }: Context,
   { entry }: ObservedKey,
   trash: readonly TrashItem[],
   share: () => number,
@@ -46,6 +46,8 @@ async function measureOnHost(
   } else if (source !== undefined) counts.data.push(undefined);
   for (const { location } of trash)
     counts.trash.push(isAbsolute(location) ? await measureDiskUse(location, share()) : undefined);
+  if (entry.data?.mark) counts.snapshots.push(await vaults.albumOf(entry.data.mark).size(share()));
+  for (const { mark } of trash) if (mark) counts.trash.push(await vaults.albumOf(mark).size(share()));
   return counts;
 }
 
@@ -74,7 +76,7 @@ export async function measureKeys(
     // Small folders are counted without a pause, and there may be thousands.
     await setImmediate();
     context.signal.throwIfAborted();
-    onHost.set(key, await measureOnHost(key, trash.get(key.entry.id) ?? [], share));
+    onHost.set(key, await measureOnHost(context, key, trash.get(key.entry.id) ?? [], share));
   }
   const counts = await inEngine;
   const ownDisksOf = ({ containers }: ObservedKey): Counts =>

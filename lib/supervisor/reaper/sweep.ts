@@ -1,17 +1,27 @@
 import type { Container } from '../../contract/backend.js';
 import { messageOf } from '../../contract/errors.js';
 import type { ReapAction, ReapReport } from '../../contract/results.js';
-import type { KeyRecord, TrashItem, Unlock } from '../../contract/store.js';
+import type { Entry, KeyRecord, TrashItem, Unlock } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { inEachFormat, isUp, LABEL, lifetimeOf } from '../../policy/identity.js';
-import { dueSteps, isDue, isFromNewerVersion, recordOf, type Step, trashStep } from '../../policy/retention.js';
+import {
+  dueSteps,
+  isDue,
+  isFromNewerVersion,
+  type ObservedContainer,
+  recordOf,
+  type Step,
+  trashStep,
+} from '../../policy/retention.js';
 import { randomBackoff } from '../../util/backoff.js';
+import { eachAtOnce } from '../../util/read-ahead.js';
 import { pause } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
 import { retentionFor, trashMsFor } from '../shared/retention.js';
 import { deleteTrashItem } from '../storage/empty-trash.js';
-import { sweepSnapshots } from '../storage/leftovers.js';
+import { clearLeftovers, convertIdle } from '../storage/upkeep.js';
 import { type ObservedKey, observeKeys } from './observe.js';
+import { pack } from './pack.js';
 import { sweepSpares } from './spares.js';
 import { warnOfUnknownRetention } from './unknown-retention.js';
 
@@ -19,6 +29,7 @@ import { warnOfUnknownRetention } from './unknown-retention.js';
 const BATCH = 100;
 /** Two sweeps that reach for one lock together both back off, and the key would wait for the next. */
 const LOCK_TRIES = 4;
+const PACKED_AT_ONCE = 4;
 const lockDelay = randomBackoff(50, 150);
 
 interface Task {
@@ -28,15 +39,24 @@ interface Task {
   steps: Step[];
   hasPersistentContainer: boolean;
   unlock?: Unlock | undefined;
+  /** As it is under the lock, for a key that may be packed. */
+  entry?: Entry;
 }
 
 const isOwned = (container: Container): boolean => lifetimeOf(container) !== 'persistent';
+
+/** The removal at `removeMs`, unless the key's files are due as well. */
+const packingIn = (steps: readonly Step[]): Step | undefined =>
+  steps.some(({ action }) => action === 'trash-data' || action === 'delete-empty-data')
+    ? undefined
+    : steps.find(({ mayPack }) => mayPack);
 
 /** One pass of the reaper. It throws only if it can't see what exists; it is safe beside another. */
 export class Sweep {
   readonly #context: Context;
   readonly #report: ReapReport = { actions: [], errors: [] };
   readonly #image: string;
+  readonly #deletedMarks: TrashItem['mark'][] = [];
   #hasLeftContainers = false;
   /** By key id. */
   #records = new Map<string, KeyRecord | undefined>();
@@ -58,10 +78,11 @@ export class Sweep {
     warnOfUnknownRetention(this.#context, observations);
     const due = observations.filter((observation) => this.#stepsOf(observation).length > 0);
     if (dryRun) this.#notePlans(due);
-    else for (let start = 0; start < due.length; start += BATCH) await this.#carryOut(due.slice(start, start + BATCH));
+    else await this.#carryOutAll(due);
 
     await this.#attempt('', () => this.#removeLeftovers(observations, dryRun));
     await this.#attempt('', () => this.#emptyTrash(dryRun));
+    if (!dryRun) await this.#tendSnapshots(observations);
     // A dead owner's trace is what marks its containers, so it stays until they are all gone.
     if (!dryRun && !this.#hasLeftContainers) await this.#attempt('', () => store.tidy(signal));
     return this.#report;
@@ -95,9 +116,30 @@ export class Sweep {
     }
   }
 
+  /** Packing takes long, so each such key is locked by itself, and after the rest. */
+  async #carryOutAll(due: readonly ObservedKey[]): Promise<void> {
+    const isSlow = (observation: ObservedKey): boolean => packingIn(this.#stepsOf(observation)) !== undefined;
+    const [quick, slow] = [due.filter((it) => !isSlow(it)), due.filter(isSlow)];
+    for (let start = 0; start < quick.length; start += BATCH) await this.#carryOut(quick.slice(start, start + BATCH));
+    const carryOut = (observation: ObservedKey) => this.#carryOut([observation]);
+    await eachAtOnce(slow, PACKED_AT_ONCE, carryOut);
+  }
+
+  /** A key that is packed, or fails to be, has no step left but for its dead owners' containers. */
+  async #pack(task: Task): Promise<void> {
+    const { key, entry, steps } = task;
+    const { container, reason = '' } = packingIn(steps) ?? {};
+    if (!container || !entry) return;
+    task.steps = steps.filter((step) => step.container && isOwned(step.container));
+    if (await pack(this.#context, { key, entry, container, reason }))
+      this.#note(key, { action: 'remove-container', reason });
+    else task.steps = steps;
+  }
+
   async #carryOut(batch: readonly ObservedKey[]): Promise<void> {
     const tasks = await Promise.all(batch.map((observation) => this.#checkAgain(observation)));
     try {
+      for (const task of tasks) await this.#attempt(task.key, () => this.#pack(task));
       const containers = tasks.flatMap(({ steps }) => steps.flatMap(({ container }) => container ?? []));
       const left = await this.#remove(containers);
       this.#hasLeftContainers ||= containers.some((container) => left.has(container.id) && isOwned(container));
@@ -124,7 +166,11 @@ export class Sweep {
         task.unlock = await store.tryLock(entry.id, signal);
       }
       const fresh = task.unlock && (await store.read(entry.id, signal));
-      if (fresh?.revision === entry.revision) task.steps = this.#stepsOf({ ...observation, entry: fresh });
+      if (fresh?.revision !== entry.revision) return;
+      task.steps = this.#stepsOf({ ...observation, entry: fresh });
+      // A container that stays would go on using the key's folders.
+      const goes = ({ container }: ObservedContainer) => task.steps.some((step) => step.container === container);
+      if (observation.containers.every(goes)) task.entry = fresh;
     });
     return task;
   }
@@ -195,10 +241,18 @@ export class Sweep {
   async #removeUnfinishedCopies(observations: readonly ObservedKey[], dryRun: boolean): Promise<void> {
     for (const { key, entry } of observations.filter((observation) => !isFromNewerVersion(observation))) {
       await this.#attempt(key, async () => {
-        if (await sweepSnapshots(this.#context, entry.id, recordOf(entry)?.image, dryRun))
+        if (await clearLeftovers(this.#context, key, entry, dryRun))
           this.#note(key, { action: 'remove-leftover', reason: 'a snapshot, rollback or fork was cut short' });
       });
     }
+  }
+
+  async #tendSnapshots(observations: readonly ObservedKey[]): Promise<void> {
+    const { vaults, signal } = this.#context;
+    for (const { key, entry } of observations.filter((observation) => !isFromNewerVersion(observation)))
+      await this.#attempt(key, () => convertIdle(this.#context, key, entry));
+    const marks = [...observations.map(({ entry }) => entry.data?.mark), ...this.#deletedMarks];
+    await this.#attempt('', () => vaults.sweep([vaults.own, ...marks], signal));
   }
 
   async #emptyTrash(dryRun: boolean): Promise<void> {
@@ -209,6 +263,7 @@ export class Sweep {
       const key = item.key ?? item.id;
       await this.#attempt(key, async () => {
         if (!dryRun) await deleteTrashItem(this.#context, item);
+        this.#deletedMarks.push(item.mark);
         this.#note(key, step);
       });
     }

@@ -3,20 +3,26 @@ import type { Entry } from '../../contract/store.js';
 import type { GivenSpec } from '../../options/sandbox.js';
 import { isNewerFormat, lifetimeOf } from '../../policy/identity.js';
 import { recordOf } from '../../policy/retention.js';
+import { oldPending } from '../../state/snapshots/old-trees.js';
 import { within } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
+import { Archive } from '../storage/archive.js';
 import { shownByContainer, shownByStore } from './unrecorded.js';
 
 const SAVE_MS = 5000;
 
-async function imageOfSnapshots({ store: { snapshots } }: Context, id: string): Promise<string | undefined> {
-  return ((await snapshots?.pending(id)) ?? (await snapshots?.list(id))?.at(-1))?.image;
+/** Only 0.2.0 left snapshots and no settings. */
+async function imageOfSnapshots(context: Context, key: string, entry: Entry): Promise<string | undefined> {
+  const archive = Archive.ifAny(context, key)?.lookAt(entry);
+  if (!archive?.oldFolder) return undefined;
+  const pending = (await oldPending(archive.oldFolder)) ?? (await archive.album?.pending())?.snapshot;
+  return (pending ?? (await archive.list()).at(-1))?.image;
 }
 
 /** What a key remembers; undefined for a new one. The engine is asked only if the record does not say. */
 export async function recall(
   context: Context,
-  _key: string,
+  key: string,
   entry: Entry,
   own: GivenSpec,
   signal: AbortSignal,
@@ -29,7 +35,7 @@ export async function recall(
   const container = containers.find((it) => lifetimeOf(it) === 'persistent') ?? containers[0];
   if (container) return shownByContainer(context, container, entry, own, signal);
   if (entry.record === 'missing' && !entry.data) return undefined;
-  return shownByStore(entry, entry.data && (await imageOfSnapshots(context, entry.id)), own);
+  return shownByStore(entry, await imageOfSnapshots(context, key, entry), own);
 }
 
 /** Before the removal of a container that alone shows an older key's settings. Never throws, and takes little time. */

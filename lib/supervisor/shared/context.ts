@@ -10,6 +10,7 @@ import type { History } from './history.js';
 import type { OwnContainers } from './own-containers.js';
 import type { Pulls } from './pulls.js';
 import type { Shelf } from './shelf.js';
+import type { Vaults } from './vaults.js';
 
 /** What the parts of one supervisor share. */
 export interface Context {
@@ -18,6 +19,7 @@ export interface Context {
   /** The way to list, find, resume and remove a key's containers: the backend alone does not know a taken spare. */
   containers: OwnContainers;
   store: Store;
+  vaults: Vaults;
   /** Undefined if the backend has a store of its own. */
   stateDir: string | undefined;
   owner: string;

@@ -3,6 +3,7 @@ import type { ExecResult } from '../../contract/results.js';
 import type { ProxyPolicy } from '../../policy/proxy-policy.js';
 
 type News = ExecResult['recreatedAs'];
+export type Origin = NonNullable<News>;
 
 /** A host may see keys without end; past this many, those unused for longest may be forgotten. */
 const MAX_KEYS = 10_000;
@@ -14,7 +15,7 @@ export class History {
   readonly #policies = new QuickLRU<string, ProxyPolicy>({ maxSize: MAX_KEYS });
 
   /** `replacesAnother`: the store knew of an earlier container that nobody asked to remove. */
-  attached(id: string, container: string, origin: 'new' | 'snapshot', replacesAnother: boolean): void {
+  attached(id: string, container: string, origin: Origin, replacesAnother: boolean): void {
     const last = this.#seen.get(id);
     const isAnother = replacesAnother || (last !== undefined && last.container !== container);
     this.#note(id, container, isAnother ? origin : (last?.untold ?? null));

@@ -9,6 +9,7 @@ import type { Looks } from '../../link/looks.js';
 import type { PortLink } from '../../link/ports/ports.js';
 import type { ProjectLink } from '../../link/project.js';
 import type { Request } from '../../link/request.js';
+import type { SnapshotLink } from '../../link/snapshots.js';
 import type { Endpoint } from '../../policy/network-rules.js';
 
 /** Certificates in PEM. */
@@ -28,6 +29,7 @@ export interface Link {
   readonly looks: Looks;
   readonly ports: PortLink;
   readonly project: ProjectLink;
+  readonly snapshots: SnapshotLink;
   readonly isClosed: boolean;
   /** Whether or not it answers. */
   readonly isConnected: boolean;
@@ -38,6 +40,8 @@ export interface Link {
   assign(user: LinkUser, name: string): void;
   /** What a container needs before its first command. */
   prepare(preparation: Preparation, signal: AbortSignal): Promise<void>;
+  /** For a container whose files have been replaced since that. */
+  readProfile(start: string, signal: AbortSignal): Promise<void>;
 
   /** Every later command and job of the container trusts the authority, whichever holder starts it. */
   installTrust(trust: Trust, signal: AbortSignal): Promise<void>;

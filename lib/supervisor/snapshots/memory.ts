@@ -1,4 +1,3 @@
-import type { StoredSnapshot } from '../../contract/snapshots.js';
 import type { Entry } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import type { Reach } from '../key/reach.js';
@@ -9,7 +8,7 @@ import type { Memory } from '../shared/held.js';
 export async function memoryWith(
   reach: Reach,
   entry: Entry,
-  { image }: StoredSnapshot,
+  { image }: { image: string },
   signal: AbortSignal,
 ): Promise<Memory> {
   const memory = await memoryOf(reach, entry, signal);

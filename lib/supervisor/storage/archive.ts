@@ -1,113 +1,195 @@
-import type { BackendSnapshots, CopyJob } from '../../contract/backend.js';
+import { randomBytes } from 'node:crypto';
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
-import type { StoredSnapshot } from '../../contract/snapshots.js';
-import type { Spec } from '../../contract/spec.js';
-import type { StoreSnapshots } from '../../contract/store.js';
+import type { DataLocation, Entry, SnapshotMark, StoreSnapshots } from '../../contract/store.js';
+import { Unreachable } from '../../link/not-begun.js';
 import { keyId } from '../../policy/identity.js';
+import { recordOf } from '../../policy/retention.js';
+import { isDiskFull } from '../../state/files.js';
+import type { Album } from '../../state/snapshots/album.js';
+import type { Pending, StoredSnapshot } from '../../state/snapshots/notes.js';
+import { clearOldLeftovers, type OldSnapshot, oldSnapshots } from '../../state/snapshots/old-trees.js';
 import type { Context } from '../shared/context.js';
 import { newerFormat } from '../shared/errors.js';
-import type { Held } from '../shared/held.js';
 import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
-import { scrubWith } from './empty-trash.js';
+import { albumLeftBehind, scrubWith } from './empty-trash.js';
 
-/** One key's snapshots, as the store keeps them and the backend copies them. */
+export type Listed = StoredSnapshot | OldSnapshot;
+
+/** One key's snapshots, for the length of one call. */
 export class Archive {
+  readonly context: Context;
+  readonly key: string;
   readonly id: string;
-  readonly copier: BackendSnapshots;
-  readonly stored: StoreSnapshots;
-  readonly #context: Context;
-  readonly #key: string;
-  readonly #spec: Spec;
+  /** The key's storage, as this call has found or made it. */
+  data: DataLocation | undefined;
+  /** This call has left chunks that nothing needs, and is to delete them at once. */
+  leavesGarbage = false;
+
+  readonly #marks: StoreSnapshots;
+  #album: Album | undefined;
+  #image: string | undefined;
 
   /** Undefined if the backend has no snapshots. */
-  static ifAny(context: Context, key: string, spec: Spec): Archive | undefined {
-    const [stored, copier] = [context.store.snapshots, context.backend.snapshots];
-    return stored && copier && new Archive(context, stored, copier, key, spec);
+  static ifAny(context: Context, key: string, id = keyId(key)): Archive | undefined {
+    const marks = context.backend.capabilities.isolation ? context.store.snapshots : undefined;
+    return marks && new Archive(context, marks, key, id);
   }
 
-  static of(context: Context, key: string, spec: Spec): Archive {
-    const archive = Archive.ifAny(context, key, spec);
-    archive?.copier.check();
-    if (archive) return archive;
+  /** For a call that may store a snapshot. */
+  static of(context: Context, key: string): Archive {
+    const { backend, vaults } = context;
+    const archive = Archive.ifAny(context, key);
+    if (!archive) {
+      const message = `The ${backend.name} backend has no snapshots. Use one with containers, or copy files with box.files.download().`;
+      throw new SandboxError('UNSUPPORTED', message);
+    }
+    backend.snapshots?.check?.();
+    if (vaults.own) return archive;
     throw new SandboxError(
       'UNSUPPORTED',
-      `The ${context.backend.name} backend has no snapshots. Use docker() or podman(), or copy files with box.files.download().`,
+      `On the ${backend.name} backend, snapshots need a folder that outlasts this host. Give createSupervisor() a snapshotDir, or the command --snapshot-dir.`,
     );
   }
 
-  private constructor(context: Context, stored: StoreSnapshots, copier: BackendSnapshots, key: string, spec: Spec) {
-    this.id = keyId(key);
-    this.copier = copier;
-    this.#context = context;
-    this.stored = stored;
-    this.#key = key;
-    this.#spec = spec;
+  private constructor(context: Context, marks: StoreSnapshots, key: string, id: string) {
+    this.context = context;
+    this.key = key;
+    this.id = id;
+    this.#marks = marks;
   }
 
-  list(): Promise<StoredSnapshot[]> {
-    return this.stored.list(this.id);
+  /** Undefined while the key has none. */
+  get album(): Album | undefined {
+    this.#album ??= this.data?.mark && this.context.vaults.albumOf(this.data.mark);
+    return this.#album;
   }
 
-  async find(idOrName: string): Promise<StoredSnapshot> {
+  /** The folder where 0.2.0 would have kept the key's snapshots. */
+  get oldFolder(): string | undefined {
+    return this.context.stateDir && this.data?.source;
+  }
+
+  lookAt(entry: Entry): this {
+    [this.data, this.#album, this.#image] = [entry.data, undefined, recordOf(entry)?.image];
+    return this;
+  }
+
+  /** Oldest first. */
+  async list(): Promise<Listed[]> {
+    // The old first: a conversion writes the new note before it deletes the old.
+    const old = this.oldFolder ? await oldSnapshots(this.oldFolder) : [];
+    const all = new Map([...old, ...((await this.album?.list()) ?? [])].map((snapshot) => [snapshot.id, snapshot]));
+    return [...all.values()].sort((a, b) => a.number - b.number);
+  }
+
+  async find(idOrName: string): Promise<Listed> {
     const found = (await this.list()).findLast(({ id, name }) => id === idOrName || name === idOrName);
     if (found) return found;
     throw new SandboxError(
       'NOT_FOUND',
-      `The sandbox ${JSON.stringify(this.#key)} has no snapshot ${JSON.stringify(idOrName)}. snapshots() lists those that it has; after a reset(), restore() brings them back.`,
+      `The sandbox ${JSON.stringify(this.key)} has no snapshot ${JSON.stringify(idOrName)}. snapshots() lists those that it has; after a reset(), restore() brings them back.`,
     );
   }
 
-  /** Holds the key's lock for the task, and then deletes whatever it has left that no snapshot needs. */
-  async change<T>(action: string, signal: AbortSignal, task: () => Promise<T>): Promise<T> {
-    const { store } = this.#context;
+  /** Holds the key's lock for the task. All that follows is called under that lock. */
+  async change<T>(action: string, signal: AbortSignal, task: (entry: Entry) => Promise<T>): Promise<T> {
+    const { store } = this.context;
     return this.explaining(action, async () => {
-      const unlock = await lockKey(store, this.id, DATA_LOCK_MS, this.#context.signal, signal);
+      const unlock = await lockKey(store, this.id, DATA_LOCK_MS, this.context.signal, signal);
       try {
-        if ((await store.read(this.id, signal, 'quick')).record === 'newer') throw newerFormat(this.#key);
-        return await task().finally(() => this.clearLeftovers());
+        const entry = await store.read(this.id, signal, 'quick');
+        if (entry.record === 'newer') throw newerFormat(this.key);
+        return await this.lookAt(entry).working(() => task(entry));
       } finally {
         await unlock();
       }
     });
   }
 
-  /** Failures of the disk and of the copier become SNAPSHOT_FAILED. */
+  /** Afterwards it deletes what the task has left that no snapshot needs. What can't be deleted now is the next sweep's. */
+  async working<T>(task: () => Promise<T>): Promise<T> {
+    try {
+      return await task();
+    } catch (error) {
+      this.leavesGarbage ||= (await this.album?.hasLeftovers().catch(() => false)) === true;
+      throw error;
+    } finally {
+      await this.tidy().catch(() => {});
+    }
+  }
+
+  /** It works on a full disk. */
+  async tidy(): Promise<void> {
+    const { context, album, data, oldFolder } = this;
+    const mark = data?.mark;
+    if (album && (await album.tidy()) && !mark?.awaits) {
+      await this.#setMark(undefined);
+      await album.erase();
+    }
+    if (this.leavesGarbage) await context.vaults.sweep([mark], context.signal);
+    this.leavesGarbage = false;
+    if (oldFolder) await clearOldLeftovers(oldFolder, scrubWith(context, this.#image), context.signal);
+  }
+
+  /** Failures of the disk and of the agent become SNAPSHOT_FAILED. */
   async explaining<T>(action: string, task: () => Promise<T>, advice = 'Mend that, and try again.'): Promise<T> {
     try {
       return await task();
     } catch (error) {
-      if (error instanceof SandboxError && codeOf(error) !== 'FILE_ERROR') throw error;
-      const cause = messageOf(error).replace(/\.$/, '');
-      const message = `Could not ${action} the sandbox ${JSON.stringify(this.#key)}: ${cause}. ${advice}`;
+      if (error instanceof Unreachable || (error instanceof SandboxError && codeOf(error) !== 'FILE_ERROR'))
+        throw error;
+      // A failure may hold names that the sandbox chose.
+      const said = messageOf(error)
+        .replace(/\.$/, '')
+        .replace(/\p{Cc}/gu, '?');
+      const cause = isDiskFull(error) ? `the disk is full (${said})` : said;
+      const message = `Could not ${action} the sandbox ${JSON.stringify(this.key)}: ${cause}. ${advice}`;
       throw new SandboxError('SNAPSHOT_FAILED', message, { cause: error });
     }
   }
 
-  /** What can't be deleted now is the next sweep's. */
-  async clearLeftovers(): Promise<void> {
-    const scrub = scrubWith(this.#context, this.#spec.image);
-    await this.stored.clearLeftovers(this.id, scrub, this.#context.signal).catch(() => {});
+  /** Gives the key storage and an album, if it lacks them. */
+  async open(signal: AbortSignal, place = this.context.vaults.own): Promise<Album> {
+    if (this.album) return this.album;
+    this.data ??= await this.context.store.prepareData(this.id, signal);
+    const mark = { album: randomBytes(16).toString('hex'), dir: place?.dir, hasWork: false, awaits: false };
+    const album = this.context.vaults.albumOf(mark);
+    await album.make();
+    await this.#setMark(mark).catch((error) => album.erase().then(() => Promise.reject(error)));
+    this.#album = album;
+    return album;
   }
 
-  async job(signal: AbortSignal): Promise<CopyJob> {
-    const { source } = await this.#context.store.prepareData(this.id, signal);
-    const agentFolder = await this.#context.containers.doors?.forHelpers();
-    return { scope: this.#context.store.identity().scope, spec: this.#spec, source, agentFolder };
+  async amendMark(change: Partial<Pick<SnapshotMark, 'hasWork' | 'awaits'>>): Promise<void> {
+    const mark = this.data?.mark;
+    const amended = mark && { ...mark, ...change };
+    if (amended?.hasWork !== mark?.hasWork || amended?.awaits !== mark?.awaits) await this.#setMark(amended);
   }
 
-  /** It is a leftover until it is committed. */
-  async capture({ container, image }: Held, signal: AbortSignal): Promise<StoredSnapshot> {
-    const [job, earlier] = [await this.job(signal), await this.list()];
-    const id = await this.stored.begin(this.id);
-    const captured = await this.copier.capture({ ...job, container, id, others: earlier.map((it) => it.id) }, signal);
-    return { id, name: null, createdAt: Date.now(), number: (earlier.at(-1)?.number ?? 0) + 1, image, ...captured };
+  /** Whether the key's storage has yet to make way for what is pending. */
+  isInTheWay({ replaces }: Pending): boolean {
+    return replaces !== undefined && replaces === this.data?.token;
   }
 
-  /** Resolves to a new data folder with the snapshot's contents, which is a leftover until a key is given it. */
-  async stage(snapshot: StoredSnapshot, isRollback: boolean, signal: AbortSignal): Promise<string> {
-    const job = await this.job(signal);
-    const staged = await this.stored.stage(this.id, snapshot, signal);
-    await this.copier.stage({ ...job, snapshot, staged, isRollback }, signal);
-    return staged;
+  /** Gives the key new storage for what is pending, once it has no container. The old goes to the trash, unless it `deletes`. */
+  async makeWay({ replaces: _, displaced, ...pending }: Pending, signal: AbortSignal, deletes = false): Promise<void> {
+    const { context, album, data } = this;
+    if (!album || !data?.mark) return;
+    const left = displaced && {
+      ...{ ...data.mark, album: albumLeftBehind(data.mark, data.token), awaits: displaced.isWhole },
+      hasWork: data.mark.hasWork && displaced.snapshot.parts.some(({ kind }) => kind === 'disk' || kind === 'memory'),
+    };
+    const leftAlbum = left && context.vaults.albumOf(left);
+    await leftAlbum?.setPending(displaced);
+    await leftAlbum?.tidy();
+    await this.#marks.renew(this.id, { ...data.mark, awaits: true }, deletes ? 'delete' : { mark: left }, signal);
+    this.data = (await context.store.read(this.id, signal, 'quick')).data;
+    await album.setPending(pending);
+  }
+
+  async #setMark(mark: SnapshotMark | undefined): Promise<void> {
+    await this.#marks.mark(this.id, mark, this.context.signal);
+    this.data &&= { ...this.data, mark };
+    if (!mark) this.#album = undefined;
   }
 }

@@ -21,13 +21,14 @@ export async function listTrash(context: Context, onlyKey: string | undefined): 
   const [now, share] = [Date.now(), shareOfTime(MEASURING_MS)];
   const entries: TrashEntry[] = [];
   for (const item of items) {
-    const { location, ageMs, reason = 'unknown' } = item;
+    const { location, mark, ageMs, reason = 'unknown' } = item;
     const use = isAbsolute(location) ? await measureDiskUse(location, share()) : undefined;
+    const inStore = use && mark && (await context.vaults.albumOf(mark).size(share()));
     entries.push({
       id: entryIdOf(item),
       key: onlyKey ?? item.key ?? item.id,
       at: ageMs === undefined ? null : Math.round(now - ageMs),
-      bytes: use && !use.timedOut ? use.bytes : null,
+      bytes: use && !use.timedOut ? use.bytes + (inStore?.bytes ?? 0) : null,
       reason,
     });
   }

@@ -64,7 +64,6 @@ test("a sweep removes the image's volumes that Docker leaves of each kind of hel
   const backend = world.backend({ binary });
   const supervisor = world.supervisor({ backend, sandbox: { image } });
   await printed(supervisor.sandbox('key'), 'true');
-  await supervisor.sandbox('key').snapshot();
   await backend.scrub(scratchFolder(), image, new AbortController().signal, { 'sandkeeper.scope': scopeOf(world) });
 
   const left = readFileSync(join(world.dir, 'left'), 'utf8').split('\n').filter(Boolean);
@@ -73,8 +72,8 @@ test("a sweep removes the image's volumes that Docker leaves of each kind of hel
       .cli('volume', 'ls', '--quiet')
       .split('\n')
       .filter((name) => left.includes(name));
-  // Those that read the image, seed the folders, take the snapshot and scrub.
-  expect(stillThere().length).toBeGreaterThanOrEqual(4);
+  // Those that read the image, seed the folders and scrub.
+  expect(stillThere().length).toBeGreaterThanOrEqual(3);
   await supervisor.reap();
   expect(stillThere()).toEqual([]);
 });

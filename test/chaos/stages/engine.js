@@ -8,11 +8,12 @@ import { fileURLToPath } from 'node:url';
 import { servesApi, socketOf, variablesFor } from '../../../fixtures/engines/api.js';
 import { importImage, startEngine, stopEngine } from '../../../fixtures/engines/engines.js';
 import { requirePrograms } from '../../../fixtures/engines/packages.js';
+import { filesIn, storeOf } from '../../support/chunks.js';
 import { nodeForAnyUser } from '../../support/ordinary-user.js';
 import { PROFILES, SECRET } from '../plan.js';
 import { seeded } from '../script.js';
 import { faultySocket } from './faulty-socket.js';
-import { contentOf, linesOf, pathsIn, writesIn } from './machine.js';
+import { contentOf, linesOf, pathsIn, writesInData } from './machine.js';
 import { run, Stage } from './stage.js';
 
 const ENGINE_SCRIPT = fileURLToPath(new URL('../../../fixtures/engines/engine.sh', import.meta.url));
@@ -219,7 +220,7 @@ export class EngineStage extends Stage {
       this.#stored('keeping', kind).map((path) => ({
         kind,
         keyId: basename(path).split('.')[0],
-        ...writesIn(join(path, 'workspace')),
+        ...writesInData(path),
       })),
     );
     // On a command line, a run beside this one would take it for a leak.
@@ -239,6 +240,6 @@ export class EngineStage extends Stage {
       ),
     );
     const paths = Object.keys(PROFILES).flatMap((profile) => KINDS.flatMap((kind) => this.#stored(profile, kind)));
-    return [...left, ...paths.map((path) => `a path is left: ${path}`)];
+    return [...left, ...[...paths, ...filesIn(storeOf(this))].map((path) => `a path is left: ${path}`)];
   }
 }

@@ -1,6 +1,7 @@
 // What this machine's files and processes show.
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { waitingFiles } from '../../support/chunks.js';
 import { FILE_NAME } from '../plan.js';
 
 export const linesOf = (text) => text.split('\n').filter(Boolean);
@@ -31,4 +32,12 @@ export function writesIn(folder) {
     writes: names.filter((name) => contentOf(join(folder, name)) === `${name}\n`),
     wholeBytes: statSync(join(folder, FILE_NAME), { throwIfNoEntry: false })?.size,
   };
+}
+
+/** The same for a key's data, whose files may be waiting in the snapshot store. A restore that was cut short is begun again. */
+export function writesInData(data) {
+  const [waiting, inFolder] = [waitingFiles(data), writesIn(join(data, 'workspace'))];
+  if (!waiting) return inFolder;
+  const writes = [...waiting].filter(([name, contents]) => String(contents) === `${name}\n`).map(([name]) => name);
+  return { writes: [...new Set([...writes, ...inFolder.writes])], wholeBytes: waiting.get(FILE_NAME)?.length };
 }

@@ -70,7 +70,7 @@ describe("beside a host's sandbox", () => {
     expect([(await forwarding).signal, await isOpen(forward)]).toEqual(['SIGINT', false]);
   });
 
-  test('snapshot, fork, rollback and destroy, and ls counts what a snapshot takes', async () => {
+  test('snapshot, fork, rollback, export, import and destroy, and ls counts what a snapshot takes', async () => {
     await printed(box, 'echo saved >file; head -c 3000000 /dev/urandom >/etc/installed');
     const id = (await cli(['snapshot', 'chat:42', '--name', 'good'])).stdout.trim();
     expect((await cli(['snapshot', '--list', 'chat:42'])).stdout).toMatch(new RegExp(`^${id}  good .* MiB$`, 'm'));
@@ -83,6 +83,12 @@ describe("beside a host's sandbox", () => {
       'saved',
       'later',
     ]);
+    const archive = join(world.dir, 'archive');
+    expect((await cli(['export', 'twin', archive])).stdout).toMatch(/^Exported .* MiB to /);
+    expect(await cli(['import', 'twin', archive])).toMatchObject({ code: 1, stderr: /never overwrites/ });
+    await cli(['destroy', 'twin']);
+    expect((await cli(['import', 'twin', archive])).stdout).toMatch(/^Imported\./);
+    expect(await printed(supervisor.sandbox('twin'), 'cat file; wc -c </etc/installed')).toBe('later\n3000000');
     expect((await cli(['destroy', 'twin'])).stdout).toBe('Sandbox removed, files deleted.\n');
     expect((await supervisor.list()).map(({ key }) => key)).toEqual(['chat:42']);
   });

@@ -235,7 +235,7 @@ describe.each(engines)('on $name', (engine) => {
 
     test('a container that was restarted at the last moment, and its data', async () => {
       const world = new World(engine);
-      const { id } = await leaveSandbox(world);
+      const { id } = await leaveSandbox(world, { retention: { dataMs: 30 * DAY } });
       world.cli('kill', id);
       await expect.poll(() => world.states()).toEqual(['exited']);
       ageRecord(world, 100 * DAY);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createSupervisor, docker, local } from '../../../dist/index.js';
+import { createSupervisor, docker, kubernetes, local } from '../../../dist/index.js';
 import { failureOf } from '../../support/failure.js';
 import { simulate } from '../../support/memory/simulation.js';
 
@@ -48,9 +48,11 @@ test('a rollback kills the command that a release() ahead of it waits for', asyn
   expect(await command).toMatchObject({ outcome: 'interrupted' });
 });
 
-test("a rollback through attach() does not say that a memory workspace's files are in the trash", async () => {
-  const simulation = simulate();
+test("a rollback does not say that a memory workspace's files are in the trash if they could not be saved", async () => {
+  let isFailing = false;
+  const simulation = simulate((operation) => isFailing && operation === 'copy' && { fails: true });
   const { id } = await simulation.box({ workspace: 'memory' }).snapshot();
+  isFailing = true;
   expect(await simulation.finish(simulation.supervisor().attach('key').rollback(id))).toMatchObject({ data: 'none' });
   expect(simulation.reasonsOf('trashed')).toEqual([]);
 });
@@ -100,7 +102,7 @@ test.each([
 
 test.each([
   [local(), /local backend has no snapshots/],
-  [docker({ extraArgs: ['--runtime=runsc'] }), /runtime runsc/],
+  [kubernetes(), /need a folder that outlasts this host.*snapshotDir/],
   [docker({ extraArgs: ['--pid=host'] }), /--pid=host/],
 ])('what has no snapshots says so before any I/O', async (backend, message) => {
   const box = createSupervisor({ backend, stateDir: '/dev/null/none' }).sandbox('key');

@@ -1,18 +1,11 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  statfsSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
-import { basename, join } from 'node:path';
+import { readFileSync, rmSync, statfsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { keyId } from '../../../dist/policy/identity.js';
 import { deriveImage } from '../../../fixtures/images/images.js';
+import { chunksWith, filesIn, storeOf } from '../../support/chunks.js';
 import { printed, warningsOf, writeFiles } from '../../support/inside.js';
 import {
   engineNamed,
@@ -20,6 +13,7 @@ import {
   enginesNamed,
   failureOf,
   mainEngine,
+  PACKAGE_ROOT,
   running,
   scratchFolder,
   World,
@@ -43,7 +37,6 @@ function traces(world, key) {
   const named = execFileSync('find', [world.stateDir, '-name', `*${keyId(key)}*`], { encoding: 'utf8' });
   return named + spawnSync('grep', ['-rlF', '-D', 'skip', key, world.stateDir], { encoding: 'utf8' }).stdout;
 }
-const treeOf = (world, { id }) => join(world.stored('data')[0], 'snapshots/trees', id);
 const stoppedIn = (box) => printed(box, "grep -l '^State:.T' /proc/[0-9]*/status; true");
 
 test('a package, a repository and the shell come back as they were, with owners, modes and links', async () => {
@@ -86,11 +79,13 @@ test("ten forks of one snapshot diverge, and outlive their source's destroy()", 
     message: /never overwrites/,
   });
   await source.reset();
-  await source.exec('echo again >file');
+  await source.exec('echo only-the-sources >file');
+  await source.snapshot();
+  expect(chunksWith(storeOf(world), 'only-the-sources')).toHaveLength(1);
 
   const { container } = await source.inspect();
   expect(await source.destroy()).toMatchObject({ container: 'removed', data: 'deleted' });
-  expect(traces(world, 'the-source')).toBe('');
+  expect([traces(world, 'the-source'), chunksWith(storeOf(world), 'only-the-sources')]).toEqual(['', []]);
   expect(world.containers().map(({ name }) => name)).not.toContain(container);
   await Promise.all(forks.map((fork, n) => printed(fork, `echo ${n} | tee -a file /etc/file`)));
   for (const [n, fork] of forks.entries())
@@ -116,7 +111,7 @@ test.each(engines)('under a busy writer on $name it is of one instant, and kills
   expect(await box.jobs()).toEqual([]);
 });
 
-test('an unchanged file is shared, a later write changes no snapshot, and none holds a secret or a mount', async () => {
+test('what has not changed is shared, also within a file, and no snapshot holds a secret or a mount', async () => {
   const world = new World(mainEngine);
   const mounted = writeFiles(scratchFolder(), { theirs: 'in the mount' });
   const settings = {
@@ -131,20 +126,15 @@ test('an unchanged file is shared, a later write changes no snapshot, and none h
   await printed(box, 'touch -r small /tmp/time; echo two >small; touch -r /tmp/time small');
   const second = await box.snapshot();
   await printed(box, 'echo three >small; echo more >>large');
+  const third = await box.snapshot();
 
-  const fileOf = (snapshot, name) => join(treeOf(world, snapshot), 'workspace', name);
-  expect([first.bytes > 5e6, second.bytes < 2e5]).toEqual([true, true]);
-  expect(statSync(fileOf(second, 'large'))).toMatchObject({ ino: statSync(fileOf(first, 'large')).ino, size: 5e6 });
-  expect([first, second].map((snapshot) => readFileSync(fileOf(snapshot, 'small'), 'utf8'))).toEqual([
-    'one\n',
-    'two\n',
-  ]);
-  const found = spawnSync('grep', ['-rlE', '-D', 'skip', '-e', '-secret|in the mount', world.stored('data')[0]]);
-  expect([found.status, String(found.stdout)]).toEqual([1, '']);
+  expect([first.bytes > 5e6, second.bytes < 2e4, third.bytes < 1e6]).toEqual([true, true, true]);
+  const counts = (...texts) => texts.map((text) => chunksWith(storeOf(world), text).length);
+  expect(counts('\0\0\0\x04one\n', '\0\0\0\x04two\n', '-secret', 'in the mount')).toEqual([1, 1, 0, 0]);
   expect(world.cli('images', '--all', '--quiet', `--filter=label=sandkeeper.profile=${world.profile}`)).toBe('');
 
   await box.deleteSnapshot(first.id);
-  expect(existsSync(treeOf(world, first))).toBe(false);
+  expect(counts('\0\0\0\x04one\n', '\0\0\0\x04two\n')).toEqual([0, 1]);
   await box.reset();
   expect(await box.snapshots()).toEqual([]);
   await box.restore();
@@ -190,7 +180,8 @@ test('a full disk is SNAPSHOT_FAILED, and leaves the sandbox and its snapshots a
   const box = world.box();
   await printed(box, 'head -c 3500000 /dev/urandom >file');
   const snapshot = await box.snapshot();
-  await printed(box, 'echo more >>file');
+  await printed(box, 'head -c 3500000 /dev/urandom >file; echo more >>file');
+  const before = filesIn(storeOf(world));
   const { bavail, bsize } = statfsSync(disk);
   writeFileSync(join(disk, 'filler'), Buffer.alloc(bavail * bsize - 3_000_000));
   const job = await box.spawn('sleep 600');
@@ -201,46 +192,111 @@ test('a full disk is SNAPSHOT_FAILED, and leaves the sandbox and its snapshots a
     'more',
     '',
   ]);
-  expect(readdirSync(join(treeOf(world, snapshot), '..'))).toEqual([snapshot.id]);
+  expect(filesIn(storeOf(world))).toEqual(before);
 });
 
+/** Takes a snapshot in a host of its own, which stops reading at the point where the sandbox is held still. */
+async function heldByAnother(world, box, sandbox) {
+  // It is new each time that it is read, and more than fits on the way to the host.
+  const rewrite = 'import os\nf = open("busy", "wb", 0)\nwhile True: os.pwrite(f.fileno(), os.urandom(16 << 20), 0)';
+  const writer = await box.spawn(`python3 -c '${rewrite}'`);
+  await printed(box, 'until [ "$(wc -c <busy)" = 16777216 ]; do sleep 0.05; done');
+  const stalling = `const { ByteReader } = await import('${PACKAGE_ROOT}dist/util/byte-reader.js');
+    const { read } = ByteReader.prototype;
+    let passes = 0;
+    ByteReader.prototype.read = async function (count) {
+      const bytes = await read.call(this, count);
+      if (String(bytes.subarray(0, 6)) === 'B\\0\\0\\0\\0' && ++passes === 2) await Promise.all([say('held'), heard()]);
+      return bytes;
+    };
+    await supervisor.sandbox('key').snapshot();
+    await supervisor.close();`;
+  const host = world.host(stalling, { sandbox });
+  await host.hears('held');
+  return { host, writer };
+}
+
 test('a host killed while the sandbox is held still leaves it running, and a leftover that is swept', async () => {
-  const world = new World(mainEngine);
-  const box = world.box();
-  await printed(box, 'mkdir many; cd many; seq 5000 | xargs touch; cd ..');
-  const host = world.host("await supervisor.sandbox('key').snapshot();");
-  const trees = join(world.stored('data')[0], 'snapshots/trees');
-  await expect.poll(() => existsSync(trees) && readdirSync(trees).length, { interval: 5 }).toBe(1);
+  const [world, sandbox] = [new World(mainEngine), { image: mainEngine.images.debian }];
+  const box = world.box(sandbox);
+  const { host, writer } = await heldByAnother(world, box, sandbox);
   host.child.kill('SIGKILL');
   await host.ended;
-  expect([await printed(box, 'echo alive'), await box.snapshots()]).toEqual(['alive', []]);
-  await expect.poll(() => stoppedIn(box)).toBe('');
+  expect([await stoppedIn(box), (await writer.status()).state, await box.snapshots()]).toEqual(['', 'running', []]);
   expect((await world.supervisor().reap()).actions).toMatchObject([{ key: 'key', action: 'remove-leftover' }]);
-  expect(existsSync(trees)).toBe(false);
+  expect(filesIn(storeOf(world))).toEqual([]);
+});
+
+test('a command that is interrupted while the sandbox is held still is dead, and that time is not counted', async () => {
+  const [world, sandbox] = [new World(mainEngine), { image: mainEngine.images.debian }];
+  const box = world.box(sandbox);
+  const interruption = new AbortController();
+  const waiting = 'until [ -e go ]; do sleep 0.05; done; touch late';
+  const doomed = box.exec(waiting, { signal: interruption.signal });
+  const { host } = await heldByAnother(world, box, sandbox);
+  const patient = box.exec('echo ran', { timeoutMs: 2000 });
+  interruption.abort();
+  expect(await doomed).toMatchObject({ outcome: 'interrupted' });
+  await sleep(2500);
+  host.tell();
+  expect(await patient).toMatchObject({ outcome: 'exited', stdout: 'ran\n' });
+  expect(await printed(box, 'touch go; sleep 0.3; ls')).toBe('busy\ngo');
 });
 
 test('no snapshot keeps an agent that an older container was sent', async () => {
   const world = new World(mainEngine);
   const box = world.box();
   await printed(box, 'cd /var/lib/sandkeeper && touch sandkeeper.0123 arriving.7 other');
-  const kept = readdirSync(join(treeOf(world, await box.snapshot()), 'root/var/lib/sandkeeper'));
-  expect(kept.filter((name) => /^(sandkeeper|arriving|other)/.test(name))).toEqual(['other']);
+  await box.rollback((await box.snapshot()).id);
+  expect(await printed(box, "ls /var/lib/sandkeeper | grep -E '^(sandkeeper|arriving|other)'")).toBe('other');
 });
 
-test("a rollback that died after its deciding rename is finished by the key's next user", async () => {
+test.each([
+  ['damaged', (path) => writeFileSync(path, 'damaged')],
+  ['missing', rmSync],
+])('a %s chunk is an error that names the snapshot, and the next snapshot mends it', async (what, harm) => {
   const world = new World(mainEngine);
   const box = world.box();
-  await printed(box, 'echo saved >file');
-  const snapshot = await box.snapshot();
-  await box.fork('staged', { from: snapshot.id });
-  await printed(box, 'echo wrecked >file');
+  await printed(box, 'echo precious >file');
+  const { id } = await box.snapshot({ name: 'good' });
+  const job = await box.spawn('sleep 600');
+  harm(chunksWith(storeOf(world), 'precious')[0]);
+  const { code, message } = await failureOf(box.rollback('good'));
+  expect([code, message]).toEqual(['SNAPSHOT_FAILED', expect.stringMatching(`"good" \\(${id}\\).* is ${what}`)]);
+  expect([(await job.status()).state, world.stored('trash')]).toEqual(['running', []]);
+  await box.snapshot();
+  await box.rollback('good');
+  expect(await printed(box, 'cat file')).toBe('precious');
+});
+
+test.each(['disk', 'memory'])('what a rollback replaces in a %s workspace can be restored', async (workspace) => {
+  const world = new World(mainEngine);
+  const box = world.box({ workspace, memoryMb: 128 });
+  await printed(box, 'head -c 50000000 /dev/zero >large');
+  const { id } = await box.snapshot();
+  await printed(box, 'echo later | tee file >/etc/tool; export STEP=later');
+  expect(await box.rollback(id)).toMatchObject({ data: 'trashed' });
+  const [entry] = await world.supervisor().trash('key');
+  await printed(box, 'test ! -e file');
+  await box.rollback(id);
+  expect(await printed(box, 'wc -c <large')).toBe('50000000');
+  // Restored files count towards the sandbox's own limit.
+  if (workspace === 'memory') expect((await box.inspect()).usage.memoryBytes).toBeGreaterThan(5e7);
   await box.stop();
-  const folderOf = (key) => world.stored('data').find((path) => basename(path) === keyId(key));
-  const incoming = join(folderOf('key'), '../../incoming');
-  mkdirSync(incoming);
-  renameSync(folderOf('staged'), join(incoming, keyId('key')));
-  expect([await printed(box, 'cat file'), await box.snapshots()]).toEqual(['saved', [snapshot]]);
-  expect(readFileSync(join(world.stored('trash')[0], 'workspace/file'), 'utf8')).toBe('wrecked\n');
+  await box.restore({ id: entry.id });
+  expect(await printed(box, 'echo $(cat file /etc/tool) $STEP')).toBe('later later later');
+  await box.destroy();
+  expect(filesIn(storeOf(world))).toEqual([]);
+});
+
+test('the workspace is whole where the engine shows other sources for our mounts', async () => {
+  const world = new World(mainEngine);
+  const binary = world.faultyBinary(`case "$*" in *inspect*)
+    "$real" "$@" | sed -E 's|("Source": ?")[^"]*|\\1/run/desktop/mnt/host/0123|g'; exit; esac`);
+  const box = world.box(undefined, { backend: world.backend({ binary }) });
+  await printed(box, 'echo kept >file');
+  await box.rollback((await box.snapshot()).id);
+  expect(await printed(box, 'cat file')).toBe('kept');
 });
 
 test('on another image the files come back, and a warning says what does not', async () => {
@@ -281,20 +337,17 @@ test('in a memory workspace it sees a write through a mapping, which sets no tim
   const { id, bytes } = await box.snapshot();
   expect([bytes < 1e6, await box.rollback(id), await printed(box, 'cat file')]).toMatchObject([
     true,
-    { data: 'none' },
+    { data: 'trashed' },
     'BBBB',
   ]);
 });
 
-test.each(['ash', 'debian'])('whatever the cp of %s does, a sparse file keeps its holes', async (image) => {
-  const isRight = (bytes) => bytes < 1e6;
-  const world = new World(mainEngine);
-  const box = world.box({ image: mainEngine.images[image] });
-  await printed(box, 'truncate -s 20M sparse');
-  const snapshot = await box.snapshot();
-  expect(
-    [snapshot.bytes, statSync(join(treeOf(world, snapshot), 'workspace/sparse')).blocks * 512].map(isRight),
-  ).toEqual([true, true]);
+test('a sparse file of 8 GB costs only what it holds, and keeps its holes', async () => {
+  const box = new World(mainEngine).box({ workspace: 'memory' });
+  await printed(box, 'truncate -s 4G sparse; echo middle >>sparse; truncate -s 8G sparse');
+  const { id, bytes } = await box.snapshot();
+  await box.rollback(id);
+  expect([bytes < 1e5, await printed(box, "stat -c '%s %b' sparse")]).toEqual([true, `${2 ** 33} 8`]);
 });
 
 test.each([

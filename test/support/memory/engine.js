@@ -1,12 +1,24 @@
 import { SandboxError } from '../../../dist/index.js';
 import { OPEN_LINK } from '../../../dist/supervisor/shared/link.js';
+import { VAULT } from '../../../dist/supervisor/shared/vaults.js';
 import { unlessAborted } from '../../../dist/util/abort.js';
 import { pause } from '../../../dist/util/timing.js';
 import { MemoryLink } from './link.js';
-import { copier } from './snapshots.js';
+import { MemoryVault } from './snapshots.js';
 import { MemoryStore, SharedState } from './store.js';
 
-const HONOURED = ['network', 'publicNetwork', 'user', 'mounts', 'egress', 'cpus', 'memoryMb', 'diskMb', 'pids', 'shmMb'];
+const HONOURED = [
+  'network',
+  'publicNetwork',
+  'user',
+  'mounts',
+  'egress',
+  'cpus',
+  'memoryMb',
+  'diskMb',
+  'pids',
+  'shmMb',
+];
 
 const matches = (container, labels) =>
   Object.entries(labels).every(([name, value]) => container.labels[name] === value);
@@ -21,6 +33,7 @@ const described = ({ id, name, state, labels, changedAt }) => ({ id, name, state
 export class MemoryEngine {
   containers = new Map();
   shared = new SharedState();
+  vault = new MemoryVault();
   /** What began in a container: `{ command, container }`. */
   begun = [];
   #count = 0;
@@ -96,7 +109,7 @@ export class MemoryEngine {
         return true;
       },
       exec: () => Promise.reject(new Error('The in-memory backend has no shell.')),
-      snapshots: copier(this),
+      [VAULT]: this.vault,
       [OPEN_LINK]: (name, signal) => MemoryLink.open(this, name, signal),
     };
   }

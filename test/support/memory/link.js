@@ -3,6 +3,7 @@ import { Unreachable } from '../../../dist/link/not-begun.js';
 import { sharedController, withSignals } from '../../../dist/util/abort.js';
 import { after } from '../../../dist/util/timing.js';
 import { interpret } from './commands.js';
+import { snapshotLink } from './snapshots.js';
 
 const OWNER_GRACE_SECONDS = 2;
 const SLEEP_SECONDS = 3600;
@@ -24,6 +25,7 @@ export class MemoryLink {
     logs: (...args) => this.#readLogs(...args),
     endAll: () => this.#endJobs(),
   };
+  looks = { areBare: async () => this.#container.files.size === 0 };
   #engine;
   #container;
   #ended = sharedController();
@@ -39,6 +41,7 @@ export class MemoryLink {
   constructor(engine, container) {
     this.#engine = engine;
     this.#container = container;
+    this.snapshots = snapshotLink(container, (signal) => this.#reach('copy', signal));
     container.links.add(this);
     container.cancelWatch?.();
   }
@@ -58,6 +61,8 @@ export class MemoryLink {
   assign() {}
 
   async prepare() {}
+
+  async readProfile() {}
 
   async run({ request, output, signal, calledAt }) {
     await this.#reach('exec', signal);

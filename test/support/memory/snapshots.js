@@ -1,59 +1,78 @@
-// The `snapshots` of the in-memory store and backend, over maps of files.
+// Snapshots for the in-memory backend: a store with one chunk for each part, and a link's way to fill and read it.
+import { hashOf } from '../../../dist/policy/chunks.js';
 
-export function snapshotFolders(shared, store) {
-  const dataOf = (id) => shared.data.get(id);
-  const list = async (id) => dataOf(id)?.snapshots ?? [];
-  const without = async (id, snapshot) => (await list(id)).filter((other) => other.id !== snapshot.id);
+export function marks(shared, store) {
   return {
-    list,
-    begin: async () => (++shared.count).toString(16).padStart(12, '0'),
-    async commit(id, snapshot) {
-      dataOf(id).snapshots = [...(await without(id, snapshot)), snapshot].sort((a, b) => a.number - b.number);
+    async mark(id, mark) {
+      if (shared.data.has(id)) shared.data.get(id).mark = mark;
     },
-    async drop(id, snapshot) {
-      dataOf(id).snapshots = await without(id, snapshot);
+    async renew(id, mark, replaced) {
+      shared.data.get(id).mark = replaced.mark;
+      if (replaced !== 'delete') void store.trashData(id, undefined, { reason: 'rollback' });
+      shared.data.set(id, { token: String(++shared.count), files: new Map(), mark });
     },
-    stage: async (_, pending) => ({ token: String(++shared.count), files: new Map(), pending }),
-    async give(staged, id) {
-      if (dataOf(id)) throw new Error('The key has data.');
-      shared.data.set(id, staged);
-    },
-    beginSwap: async (staged, id) => void Object.assign(dataOf(id), { incoming: staged }),
-    undoSwap: async (_, id) => void delete dataOf(id).incoming,
-    async finishSwap(id) {
-      const { snapshots, incoming: staged } = dataOf(id);
-      Object.assign(dataOf(id), { snapshots: [], incoming: undefined });
-      await store.trashData(id, undefined, { reason: 'rollback' });
-      shared.data.set(id, { ...staged, snapshots });
-    },
-    pending: async (id) => dataOf(id)?.pending,
-    dropPending: async (id) => void delete dataOf(id).pending,
-    hasLeftovers: async () => false,
-    async clearLeftovers() {},
   };
 }
 
-export function copier(engine) {
-  const running = ({ name, id }) => {
-    const container = engine.containers.get(name);
-    if (container?.id !== id) throw new Error('its container has stopped');
-    return container;
-  };
+/** Stands in for lib/state/snapshots/vault.ts. */
+export class MemoryVault {
+  #chunks = new Map();
+  #albums = new Map();
+
+  album(name) {
+    const [chunks, albums] = [this.#chunks, this.#albums];
+    const notes = () => albums.get(name) ?? new Map();
+    const set = async (id, note) => void (note ? albums.set(name, notes().set(id, note)) : notes().delete(id));
+    return {
+      list: async () => [...notes()].flatMap(([id, note]) => (id === 'pending' ? [] : [note])),
+      pending: async () => notes().get('pending'),
+      make: async () => void albums.set(name, notes()),
+      commit: (snapshot) => set(snapshot.id, snapshot),
+      drop: (id) => set(id),
+      setPending: (pending) => set('pending', pending),
+      put: async (hash, bytes) => chunks.set(hash.toString('hex'), bytes) && 0,
+      index: async ({ hashes, ...part }) => ({ part: { ...part, index: [hashes.toString('hex')] }, added: 0 }),
+      lend: async () => Buffer.alloc(0),
+      async *read(parts) {
+        for (const { index } of parts) yield { bytes: chunks.get(index[0]) };
+      },
+      async flush() {},
+      hasLeftovers: async () => false,
+      tidy: async () => albums.get(name)?.size === 0,
+      erase: async () => void albums.delete(name),
+    };
+  }
+
+  async sweep() {}
+}
+
+const holdsFiles = ({ target }) => target === '/workspace';
+
+/** Stands in for lib/link/snapshots.ts. `reach` waits as the engine's faults say, and throws if the container has stopped. */
+export function snapshotLink(container, reach) {
   return {
-    check() {},
-    async capture({ container }, signal) {
-      await engine.pass('copy', undefined, signal);
-      return { bytes: 0, contents: new Map(running(container).files) };
+    async capture(parts, _createdAt, sink, signal) {
+      await reach(signal);
+      const cut = [];
+      for (const part of parts) {
+        const files = holdsFiles(part) ? [...container.files] : [];
+        const bytes = Buffer.from(
+          JSON.stringify(files.map(([path, data]) => [path, Buffer.from(data).toString('base64')])),
+        );
+        await sink.put(hashOf(bytes), bytes);
+        cut.push({ ...part, hashes: hashOf(bytes), bytes: 0 });
+      }
+      return { parts: cut, installs: 0, unread: 0 };
     },
-    async stage({ snapshot, staged }, signal) {
-      await engine.pass('copy', undefined, signal);
-      staged.files = new Map(snapshot.contents);
-    },
-    async imageOf() {},
-    async apply({ container }, signal) {
-      await engine.pass('copy', undefined, signal);
-      running(container);
-      return [];
+    async restore({ parts }, chunks, signal) {
+      await reach(signal);
+      let position = 0;
+      for await (const bytes of chunks) {
+        if (!holdsFiles(parts[position++])) continue;
+        container.files.clear();
+        for (const [path, data] of JSON.parse(bytes)) container.files.set(path, Buffer.from(data, 'base64'));
+      }
+      return { homeless: [], denied: 0, missing: 0, example: '' };
     },
   };
 }

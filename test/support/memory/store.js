@@ -1,6 +1,6 @@
-import { snapshotFolders } from './snapshots.js';
+import { marks } from './snapshots.js';
 
-const isEmpty = (data) => !data?.files.size && !data?.snapshots?.length && !data?.pending;
+const isEmpty = (data) => !data?.files.size && !data?.mark;
 
 /** What a state directory would hold, for one profile. */
 export class SharedState {
@@ -58,7 +58,7 @@ export class MemoryStore {
       record: stored ? { ...stored.record, idleMs: Date.now() - stored.usedAt } : 'missing',
       revision: stored?.revision ?? 'missing',
       holders: this.#shared.holdersOf(id).map((owner) => ({ id: owner, pid: process.pid })),
-      data: data && { token: data.token, source: data.token, empty: isEmpty(data) },
+      data: data && { token: data.token, source: data.token, mark: data.mark, empty: isEmpty(data) },
     };
   }
 
@@ -104,14 +104,15 @@ export class MemoryStore {
   }
 
   async restoreData(item) {
-    const { token, files, snapshots } = this.#shared.trash.find(({ token }) => token === item.location);
-    this.#shared.data.set(item.id, { token, files, snapshots });
+    const { token, files, mark } = this.#shared.trash.find(({ token }) => token === item.location);
+    this.#shared.data.set(item.id, { token, files, mark });
     await this.deleteTrash(item);
   }
 
   async listTrash() {
     return this.#shared.trash.map(({ id, origin, token, at, ...data }) => {
-      return { id, ...origin, location: token, ageMs: Date.now() - at, empty: isEmpty(data), image: undefined };
+      const { mark } = data;
+      return { id, ...origin, mark, location: token, ageMs: Date.now() - at, empty: isEmpty(data), image: undefined };
     });
   }
 
@@ -120,7 +121,7 @@ export class MemoryStore {
   }
 
   get snapshots() {
-    return snapshotFolders(this.#shared, this);
+    return marks(this.#shared, this);
   }
 
   sweepIfDue(_intervalMs, sweep) {

@@ -4,6 +4,7 @@ import type {
   KeyRecord,
   Store,
   StoreContext,
+  StoreSnapshots,
   TrashItem,
   Trashing,
   Unlock,
@@ -27,6 +28,11 @@ const SWEEP_LOCK = 'sweep';
 export class ClusterStore implements Store {
   readonly isOpaque = true;
   readonly spares: ClusterSpares;
+  readonly snapshots: StoreSnapshots = {
+    mark: (...args) => this.#volumes.mark(...args),
+    renew: async (id, mark, replaced, signal) =>
+      this.#volumes.renew(id, readOrigin(await this.#records.fieldsOf(id, signal)), mark, replaced, signal),
+  };
 
   readonly #cluster: Cluster;
   readonly #scope: string;

@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Labels } from '../../../contract/backend.js';
 import { SandboxError } from '../../../contract/errors.js';
-import type { DataLocation, Entry, TrashItem, Trashing } from '../../../contract/store.js';
+import type { DataLocation, Entry, Replaced, SnapshotMark, TrashItem, Trashing } from '../../../contract/store.js';
 import { KNOWN_FORMATS } from '../../../policy/format.js';
 import { LABEL } from '../../../policy/identity.js';
-import { type Origin, readOrigin } from '../../../policy/record.js';
+import { type Origin, readMark, readOrigin } from '../../../policy/record.js';
+import { parseJson } from '../../../util/json.js';
 import type { Cluster } from '../cluster.js';
 import { type CallOptions, isAbsence, isRefusal } from '../connection/request.js';
 import { isNewer, labelOf, type Objects, ownLabels, ROLE, selectorOf } from '../objects.js';
@@ -13,15 +14,29 @@ import { ageOf, NOTE, noteOf } from './records.js';
 export const CLAIMS = 'persistentvolumeclaims';
 const TRASHED_AT = 'sandkeeper.trashed-at';
 const TRASHED_BY = 'sandkeeper.trashed-by';
+/** Counts a key's renewals, since two claims may be made in one second. */
+const GENERATION = 'sandkeeper.generation';
+const MARK = 'sandkeeper.album';
 
 export type Volume = Objects[typeof CLAIMS];
 
-const locationOf = ({ metadata }: Volume): DataLocation => ({ token: metadata.uid, source: metadata.name });
+function markOf({ metadata }: Volume): { mark?: SnapshotMark } {
+  const mark = readMark(parseJson(metadata.annotations?.[MARK] ?? ''));
+  return mark ? { mark } : {};
+}
+
+const annotationOf = (mark: SnapshotMark | undefined): object => ({ [MARK]: mark ? JSON.stringify(mark) : null });
+
+const locationOf = (volume: Volume): DataLocation => ({
+  ...{ token: volume.metadata.uid, source: volume.metadata.name },
+  ...markOf(volume),
+});
 const trashLabels = (now: number, reason: Trashing['reason']): Labels => ({
   [ROLE]: 'trash',
   [TRASHED_AT]: String(now),
   [TRASHED_BY]: reason,
 });
+const generationOf = ({ metadata }: Volume): number => Number(metadata.annotations?.[GENERATION] ?? 0);
 const trashedAt = (volume: Volume): number => Number(labelOf(volume, TRASHED_AT) || Number.NaN);
 
 /** Disk data: a PersistentVolumeClaim for each key. A claim can't be renamed, so a label says whether it is in the trash. */
@@ -42,7 +57,10 @@ export class Volumes {
     const claims = await this.#cluster.api.list(CLAIMS, { labelSelector }, signal);
     return claims
       .filter(({ metadata }) => !metadata.deletionTimestamp)
-      .sort((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
+      .sort(
+        (a, b) =>
+          generationOf(a) - generationOf(b) || a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp),
+      );
   }
 
   describe(volume: Volume | undefined): Entry['data'] {
@@ -52,9 +70,34 @@ export class Volumes {
   /** `origin` is for the day that the claim is in the trash, and the key has no record. */
   async prepare(id: string, origin: { key: unknown }, signal: AbortSignal): Promise<DataLocation> {
     const [existing] = await this.list('data', id, signal);
-    if (existing) return locationOf(existing);
+    return existing ? locationOf(existing) : this.#makeFor(id, origin, {}, signal);
+  }
+
+  async mark(id: string, mark: SnapshotMark | undefined, signal: AbortSignal): Promise<void> {
+    const [volume] = await this.list('data', id, signal);
+    const patch = { metadata: { annotations: annotationOf(mark) } };
+    if (volume) await this.#cluster.api.patch(CLAIMS, volume.metadata.name, patch, signal, this.#fenced(id));
+  }
+
+  /** The new claim comes first. The old one is the key's until it makes way, so this can be repeated. */
+  async renew(id: string, origin: Origin, mark: SnapshotMark, replaced: Replaced, signal: AbortSignal): Promise<void> {
+    const { api, clock } = this.#cluster;
+    const [old, ...unfinished] = await this.list('data', id, signal);
+    const discard = ({ metadata }: Volume): Promise<unknown> =>
+      api.delete(CLAIMS, metadata.name, { uid: metadata.uid }, signal, this.#fenced(id));
+    for (const volume of unfinished) await discard(volume);
+    const generation = String(old ? generationOf(old) + 1 : 0);
+    await this.#makeFor(id, { key: origin.key }, { ...annotationOf(mark), [GENERATION]: generation }, signal);
+    if (!old) return;
+    if (replaced === 'delete') return void (await discard(old));
+    const labels = trashLabels(await clock.now(signal), 'rollback');
+    const annotations = { [NOTE]: JSON.stringify(origin), ...annotationOf(replaced.mark) };
+    await api.patch(CLAIMS, old.metadata.name, { metadata: { labels, annotations } }, signal, this.#fenced(id));
+  }
+
+  async #makeFor(id: string, note: object, annotations: object, signal: AbortSignal): Promise<DataLocation> {
     const name = `sandkeeper-${id}-${randomBytes(6).toString('hex')}`;
-    const made = await this.make(name, 'data', { labels: { [LABEL.id]: id }, note: origin }, signal, this.#fenced(id));
+    const made = await this.make(name, 'data', { labels: { [LABEL.id]: id }, note, annotations }, signal, this.#fenced(id));
     this.#unused.set(id, made.token);
     return made;
   }
@@ -62,7 +105,7 @@ export class Volumes {
   async make(
     name: string,
     role: string,
-    { labels, note }: { labels: Labels; note: object },
+    { labels, note, annotations }: { labels: Labels; note: object; annotations?: object },
     signal: AbortSignal,
     options?: CallOptions,
   ): Promise<DataLocation> {
@@ -71,7 +114,7 @@ export class Volumes {
       metadata: {
         name,
         labels: { ...ownLabels(this.#scope, role), ...labels },
-        annotations: { [NOTE]: JSON.stringify(note) },
+        annotations: { [NOTE]: JSON.stringify(note), ...annotations },
       },
       spec: {
         accessModes: ['ReadWriteOnce'],
@@ -140,8 +183,9 @@ export class Volumes {
           location: volume.metadata.name,
           ageMs: isNewer(volume) ? undefined : ageOf(trashedAt(volume), now),
           empty: this.#isEmpty(volume),
+          ...markOf(volume),
           // The note may be that of an earlier stay in the trash.
-          bare: Number(note.bareAt) === trashedAt(volume),
+          bare: Number(note.bareAt) === trashedAt(volume) && !markOf(volume).mark?.hasWork,
         };
       });
   }
@@ -166,7 +210,7 @@ export class Volumes {
   /** Nothing but a pod can look inside a claim, so one that may have been used counts as holding data. */
   #isEmpty(volume: Volume): boolean {
     const isUnused = this.#unused.get(labelOf(volume, LABEL.id) ?? '') === volume.metadata.uid;
-    return !isNewer(volume) && (isUnused || !volume.spec.volumeName);
+    return !isNewer(volume) && !markOf(volume).mark && (isUnused || !volume.spec.volumeName);
   }
 
   #fenced(id: string): CallOptions {

@@ -1,0 +1,64 @@
+package snapshots
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"sandkeeper/agent/places"
+)
+
+type paths map[string]bool
+
+func mountPoints() (paths, error) {
+	table, err := os.ReadFile("/proc/self/mountinfo")
+	found := paths{}
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Split(line, " "); len(fields) > 4 && fields[4] != "/" {
+			found[unescape(fields[4])] = true
+		}
+	}
+	return found, err
+}
+
+// The kernel writes a space, tab, line break or backslash as a backslash and three octal digits.
+func unescape(text string) string {
+	pieces := strings.Split(text, `\`)
+	for index := 1; index < len(pieces); index++ {
+		digits := pieces[index][:min(3, len(pieces[index]))]
+		code, _ := strconv.ParseUint(digits, 8, 8)
+		pieces[index] = string([]byte{byte(code)}) + pieces[index][len(digits):]
+	}
+	return strings.Join(pieces, "")
+}
+
+// What speaks of processes, what is the engine's, and what is a part of its own.
+func isNotOfRoot(path string) bool {
+	return path == "/run" || path == "/.dockerenv" || path == places.OwnDisk
+}
+
+// isOwnState picks among the names in the agent's folder. Jobs are processes, and an agent that was sent is the host's.
+func isOwnState(folder, name string) bool {
+	if folder == places.Run {
+		return name == "shells" || name == "login"
+	}
+	return name != "jobs" && !strings.HasPrefix(name, "sandkeeper.") && !strings.HasPrefix(name, "arriving.")
+}
+
+// isRoutine tells a change that every container makes by itself, or that nobody counts on.
+func isRoutine(path string) bool {
+	return slices.Contains([]string{"/etc/gitconfig", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/mtab"}, path) ||
+		strings.HasPrefix(path, "/tmp/") || strings.HasPrefix(path, "/var/tmp/")
+}
+
+const (
+	overlayMagic = 0x794c7630
+	tmpfsMagic   = 0x01021994
+)
+
+func (in *folder) isOn(filesystem int64) bool {
+	var disk syscall.Statfs_t
+	return syscall.Fstatfs(in.fd, &disk) == nil && disk.Type == filesystem
+}

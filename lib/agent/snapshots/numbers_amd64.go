@@ -1,0 +1,3 @@
+package snapshots
+
+const sysFstatat = 262
