@@ -13,7 +13,7 @@ import { eachAtOnce } from '../util/read-ahead.js';
 import type { Line } from './line.js';
 import type { Listener } from './wire/call.js';
 import { countIn, listIn, type Reply, replyIn, textIn } from './wire/reply.js';
-import { Inflow } from './wire/streams.js';
+import { feed, Inflow } from './wire/streams.js';
 
 const STORED_AT_ONCE = 4;
 const RECORD_HEAD_BYTES = 5;
@@ -40,6 +40,8 @@ export interface Restoration {
   /** Those of them in which nothing may be deleted. */
   guarded: readonly string[];
   keepsProfile: boolean;
+  /** The files are about to be the only copy, so they must be on the disk. */
+  flushes: boolean;
 }
 
 /** What a restore could not do. */
@@ -151,11 +153,7 @@ export class SnapshotLink {
     const call = await this.#line.begin(name, request, listener, signal);
     const listening = [signal, failed].map((either) => onAbort(either, () => call.drop()));
     try {
-      for await (const bytes of input) {
-        await call.write(bytes);
-        if (call.isOver || signal.aborted) break;
-      }
-      call.end();
+      await feed(call, input);
       return await unlessAborted(failed ? unlessAborted(call.result, failed) : call.result, signal);
     } finally {
       for (const stopListening of listening) stopListening();

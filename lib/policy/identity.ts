@@ -22,6 +22,7 @@ export const LABEL = {
   defaults: 'sandkeeper.defaults',
   variables: 'sandkeeper.variables',
   snapshot: 'sandkeeper.snapshot',
+  layers: 'sandkeeper.layers',
   unenforced: 'sandkeeper.unenforced',
   network: 'sandkeeper.network',
   autoMemory: 'sandkeeper.auto-memory',

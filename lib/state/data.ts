@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { codeOf } from '../contract/errors.js';
 import type { DataLocation, Entry } from '../contract/store.js';
 import { DATA_FOLDER_NAMES, isDataFolderName } from '../policy/layout.js';
+import { Bases } from './bases.js';
 import { contentsOf, isEmptyData, OWN_FILES } from './contents.js';
 import { DataLinks } from './data-links.js';
 import { isUnreadable, namesIn, randomId, unlessMissing } from './files.js';
@@ -15,10 +16,12 @@ export type Depth = 'quick' | 'emptiness' | 'whole';
 /** A folder for each key. The sandbox gets only the folders inside it, so it can't swap or rename them. */
 export class DataFolders {
   readonly links: DataLinks;
+  readonly bases: Bases;
   readonly #place: string | undefined;
 
   constructor({ root, place }: Install) {
     this.links = new DataLinks(root);
+    this.bases = new Bases(root);
     this.#place = place;
   }
 
@@ -106,6 +109,7 @@ export class DataFolders {
     });
     if (token === undefined && !(await unlessMissing(stat(source), undefined))) return undefined;
     const soundToken = token && /^[0-9a-f]{12}$/.test(token) ? token : '';
-    return { source, place: this.#place, token: soundToken, ...(await markOf(source)) };
+    const [mark, layers] = await Promise.all([markOf(source), this.bases.layersOf(source)]);
+    return { source, place: this.#place, token: soundToken, ...mark, ...layers };
   }
 }

@@ -15,6 +15,7 @@ import type {
 } from '../contract/store.js';
 import { throwIfShortage } from '../host/shortage.js';
 import { type Origin, readOrigin, readRecord } from '../policy/record.js';
+import type { Bases } from './bases.js';
 import { type Claim, Claims } from './claims.js';
 import { DataFolders, type Depth } from './data.js';
 import {
@@ -90,6 +91,10 @@ export class FileStore implements Store {
 
   constructor(context: StoreContext) {
     this.#context = context;
+  }
+
+  get bases(): Bases {
+    return this.#parts.data.bases;
   }
 
   identity(): { scope: string; salt: string } {

@@ -34,6 +34,7 @@ export function createContext(settings: Settings): Context {
     containers,
     store,
     vaults: new Vaults(settings, backend, !ownStore),
+    bases: store instanceof FileStore ? () => store.bases : undefined,
     stateDir: ownStore ? undefined : stateDir,
     owner,
     emit,

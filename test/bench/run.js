@@ -19,7 +19,7 @@ import { profile } from './profile.js';
 import { projects } from './projects.js';
 import { bigSweep, sweep } from './reaper.js';
 import { held, thousand } from './scale.js';
-import { snapshots } from './snapshots.js';
+import { manyFiles, snapshots } from './snapshots.js';
 import { attach, burst, coldAndStop, importing, pool, warm } from './speed.js';
 import { HEADING, lineOf } from './table.js';
 
@@ -41,7 +41,7 @@ const CORE = {
 /** These always run on Debian, as the default image is. */
 const WORKBENCH = { processes, files, ports, network, snapshots, projects };
 const USUAL = { ...CORE, ...WORKBENCH };
-const PARTS = { ...USUAL, limits, bigSweep };
+const PARTS = { ...USUAL, limits, bigSweep, manyFiles };
 
 /** Each part gets a process of its own: after another, memory would start high and seem not to grow. */
 async function runPart(orders, env) {
@@ -70,7 +70,12 @@ async function runParts(engine, words) {
   const named = Object.keys(PARTS).filter((part) => words.includes(part));
   const profiles = [];
   for (const part of named.length > 0 ? named : Object.keys(USUAL)) {
-    const given = { ...engine, images: undefined, image: part in WORKBENCH ? imageOf(true) : image, namedBinary };
+    const given = {
+      ...engine,
+      images: undefined,
+      image: part in WORKBENCH || part === 'manyFiles' ? imageOf(true) : image,
+      namedBinary,
+    };
     profiles.push(...(await runPart({ engine: given, isQuick: words.includes('quick'), part }, env)));
   }
   if (profiles.length > 0) console.log(`\nMilliseconds to each step, from the one before:\n\n${profiles.join('\n')}`);

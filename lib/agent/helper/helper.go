@@ -26,6 +26,7 @@ func handlers() wire.Handlers {
 		"probe":   wire.Handle(walls.Probe),
 		"pass":    wire.Handle(walls.Pass),
 		"scrub":   wire.Handle(scrub),
+		"unpack":  wire.Handle(snapshots.Unpack),
 		"convert": wire.Handle(snapshots.Convert),
 	}
 }

@@ -51,7 +51,10 @@ func (b *builder) build() (err error) {
 	if err := readPart(b.input, b.add); err != nil {
 		return err
 	}
-	return b.finishDownTo(0)
+	if err = b.finishDownTo(0); err == nil && b.Flushes && b.top != nil && b.part.Kind == "disk" {
+		_, _, _ = syscall.Syscall(sysSyncfs, uintptr(b.top.fd), 0, 0)
+	}
+	return err
 }
 
 // isLeftAlone tells what is neither written nor deleted.

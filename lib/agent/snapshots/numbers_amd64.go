@@ -1,3 +1,3 @@
 package snapshots
 
-const sysFstatat = 262
+const sysFstatat, sysSyncfs = 262, 306

@@ -1,3 +1,3 @@
 package snapshots
 
-const sysFstatat = 79
+const sysFstatat, sysSyncfs = 79, 267

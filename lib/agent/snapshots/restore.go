@@ -23,6 +23,8 @@ type RestoreRequest struct {
 	Guarded []string
 	// KeepsProfile: what the profile set in the snapshot holds for this container too.
 	KeepsProfile bool
+	// Flushes: the files are about to be the only copy.
+	Flushes bool
 }
 
 // shortfall is what a restore could not do.
@@ -44,6 +46,15 @@ func Restore(call *wire.Call, request RestoreRequest) (any, error) {
 	defer end()
 	defer still.Begin().End()
 	return restore(bufio.NewReaderSize(call.Input, 64<<10), request)
+}
+
+// Unpack runs in a helper, and fills a folder with each part of its input.
+func Unpack(call *wire.Call, request struct{ Folders []string }) (any, error) {
+	whole := RestoreRequest{Folders: request.Folders}
+	for _, folder := range request.Folders {
+		whole.Parts = append(whole.Parts, Part{"disk", folder})
+	}
+	return restore(bufio.NewReaderSize(call.Input, 64<<10), whole)
 }
 
 func restore(input io.Reader, request RestoreRequest) (*shortfall, error) {

@@ -24,6 +24,7 @@ import { fitNetwork } from './network.js';
 import { isOtherPlatform, lacksPlatform } from './platform.js';
 import { remove } from './remove.js';
 import { runArgs } from './run-args.js';
+import { withLayers } from './snapshots/layers.js';
 import { gated, mayRaise, raiseFirst } from './walls/gate.js';
 
 const CREATE_MS = 120_000;
@@ -82,7 +83,7 @@ export async function create(engine: Engine, request: CreateRequest, signal: Abo
   if (!image || (facts.isPodman && isOtherPlatform(image.platform, settings.extraArgs))) return 'no-image';
 
   const agentFolder = engine.isElsewhere ? undefined : request.agentFolder;
-  const asked: Launch = { request: { ...request, agentFolder }, settings, facts, image };
+  const asked: Launch = { request: withLayers({ ...request, agentFolder }, facts), settings, facts, image };
   refuseTooFewPids(asked);
   if (request.spec.network === 'public' && !(await mayRaise(asked))) return 'no-fence';
   let launch: Launch = { ...asked, request: fitNetwork(asked) };
@@ -91,7 +92,7 @@ export async function create(engine: Engine, request: CreateRequest, signal: Abo
     const storage = await planStorage(engine, launch, signal);
     const seeding = await seed(engine, launch, storage, signal);
     const startup = startupOf(launch, storage, seeding);
-    const labels = { ...request.labels, ...(storage.workdir && { [LABEL.workdir]: storage.workdir.target }) };
+    const labels = { ...launch.request.labels, ...(storage.workdir && { [LABEL.workdir]: storage.workdir.target }) };
     const labelled = { ...launch, request: { ...launch.request, labels } };
     return await start(engine, labelled, storage, startup, signal).finally(seeding.helper?.close);
   } catch (error) {

@@ -11,4 +11,6 @@ export interface Engine {
   creating: Set<number>;
   /** It has refused to mount a folder with the agent, and so is not asked to again. */
   isElsewhere?: boolean;
+  /** The same for an overlay on the state directory's disk. */
+  lacksOverlays?: boolean;
 }

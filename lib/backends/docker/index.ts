@@ -22,6 +22,7 @@ import { removeLeftoverVolumes, removeSync } from './remove.js';
 import { resize } from './resize.js';
 import { resume } from './resume.js';
 import { snapshotsOf } from './snapshots/index.js';
+import { removeLayerVolumes } from './snapshots/layers.js';
 import { restore, retrofit } from './walls/raise.js';
 
 /** Docker; or Podman, where that is what is installed. */
@@ -75,7 +76,15 @@ export function createBackend(
     resize: (container, limits, signal) => resize(engine, container, limits, signal),
     autoMemoryMb: async (_container, signal) => autoMemoryMb(await route.facts(signal), extra),
     describe: (container, signal, fits) => describe(engine, container, signal, fits),
-    remove: (containers, force, signal) => route.remove(containers, force, signal),
+    async remove(containers, force, signal) {
+      const failures = await route.remove(containers, force, signal);
+      await removeLayerVolumes(
+        engine,
+        containers.filter(({ id }) => !failures.has(id)),
+        signal,
+      );
+      return failures;
+    },
     removeSync: (selectors, timeoutMs, isStranger) =>
       removeSync(client, engine.creating, selectors, timeoutMs, isStranger),
     removeLeftovers: async (labels, dryRun, signal) => [

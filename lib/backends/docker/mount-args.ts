@@ -7,7 +7,7 @@ import type { Launch } from './launch.js';
 import { type EngineSettings, enginePath } from './options.js';
 
 /** `--mount` is CSV, and unlike `-v` it never creates a missing source. */
-function mountFlag(parts: readonly string[]): string {
+export function mountFlag(parts: readonly string[]): string {
   return `--mount=${parts.map((part) => (/[",\n]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part)).join(',')}`;
 }
 

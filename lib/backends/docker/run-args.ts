@@ -8,6 +8,7 @@ import type { Launch } from './launch.js';
 import { labelsFor, limitArgs } from './limit-args.js';
 import { imageVolumeArgs, managedMountArg, mountArg } from './mount-args.js';
 import { networkArgs } from './network.js';
+import { layeredMountArg } from './snapshots/layers.js';
 
 function storageArgs(launch: Launch, { folders, tmpfs, imageVolumes, hidden, user }: Storage): string[] {
   const { request, settings, facts } = launch;
@@ -17,7 +18,10 @@ function storageArgs(launch: Launch, { folders, tmpfs, imageVolumes, hidden, use
       const owner = hidden.has(target) && user.uid !== 0 && !facts.isPodman ? `,uid=${user.uid}` : '';
       return `--tmpfs=${target}:rw,nosuid,${exec ? 'exec' : 'noexec'},size=${sizeMb}m,mode=${shared ? 1777 : 755}${owner}`;
     }),
-    ...folders.map(({ folder, target }) => managedMountArg(join(request.data?.source ?? '', folder), target, launch)),
+    ...folders.map(
+      (it) =>
+        layeredMountArg(launch, it) ?? managedMountArg(join(request.data?.source ?? '', it.folder), it.target, launch),
+    ),
     ...(request.agentFolder ? [managedMountArg(request.agentFolder, DOOR, launch, true)] : []),
     ...request.mounts.map((mount) => mountArg(mount, settings, facts)),
     ...imageVolumeArgs(imageVolumes, request.labels, facts),

@@ -93,6 +93,10 @@ export class Call {
     this.#wakeWriter?.resolve();
   }
 
+  get takesInput(): boolean {
+    return this.#listener !== undefined;
+  }
+
   get isOver(): boolean {
     return this.#isOver;
   }

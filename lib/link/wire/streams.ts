@@ -36,3 +36,12 @@ export function inputOf(call: Call): Writable {
     },
   }).on('error', () => {});
 }
+
+/** Gives a call all of its input, or as much as it takes before its end. */
+export async function feed(call: Call, input: Iterable<Uint8Array> | AsyncIterable<Uint8Array>): Promise<void> {
+  for await (const bytes of input) {
+    await call.write(bytes);
+    if (!call.takesInput) return;
+  }
+  call.end();
+}

@@ -2,12 +2,14 @@
 
 import type { Entry } from '../../contract/store.js';
 import type { Shortfall } from '../../link/snapshots.js';
+import type { Part } from '../../policy/chunks.js';
 import type { Pending as Waiting } from '../../state/snapshots/notes.js';
 import { oldPending } from '../../state/snapshots/old-trees.js';
 import type { Acquisition } from '../settings/acquisition.js';
 import type { Held } from '../shared/held.js';
 import type { Origin } from '../shared/history.js';
 import { Archive } from '../storage/archive.js';
+import { layeredTargets, layOverBase } from '../storage/bases.js';
 import { anatomyOf } from '../storage/capture.js';
 import { chunksOf, naming } from '../storage/chunks.js';
 import { convertPending } from '../storage/convert.js';
@@ -19,7 +21,7 @@ const ADVICE = 'Its next call tries again; reset() gives it up.';
 export interface Pending {
   /** What the new container is to its user. */
   origin: Origin;
-  /** Finishes what the process that stored it had begun. Gives the key's entry as it is then. */
+  /** Gets the key's storage ready for it. Gives the key's entry as it is then. */
   makeWay(): Promise<Entry>;
   /** The image that the snapshot was taken on, if the handle's has its name and the engine still has it. */
   image(): Promise<string | undefined>;
@@ -49,16 +51,18 @@ async function restore(
   const isSameImage =
     imageId === snapshot.imageId ||
     (snapshot.isImported === true && (await link.snapshots.matches(chunksOf(archive, root, 'Checking'), signal)));
-  const parts = snapshot.parts.filter(({ kind }) => isSameImage || kind !== 'root');
+  const isOnDisk = (target: string): boolean => folders.some((it) => it.kind === 'disk' && it.target === target);
+  const isInBase = ({ kind, target }: Part): boolean =>
+    kind === 'disk' && isOnDisk(target) && layeredTargets(archive).includes(target);
+  const parts = snapshot.parts.filter((part) => (isSameImage || part.kind !== 'root') && !isInBase(part));
   // The profile may depend on the variables and the user, which a later container need not share.
   const keepsProfile = isSameImage && (cause === 'rollback' || cause === 'fork');
   const restoration = {
-    ...{ parts: parts.map(({ kind, target }) => ({ kind, target })), keepsProfile },
+    ...{ parts: parts.map(({ kind, target }) => ({ kind, target })), keepsProfile, flushes: cause === 'pack' },
     folders: folders.map(({ target }) => target),
     guarded: folders.filter(({ kind }) => kind === 'disk' && !isWhole).map(({ target }) => target),
   };
   const shortfall = await link.snapshots.restore(restoration, chunksOf(archive, parts, 'Restoring'), signal);
-  const isOnDisk = (target: string): boolean => folders.some((it) => it.kind === 'disk' && it.target === target);
   if (cause === 'pack' && parts.some(({ kind, target }) => kind === 'disk' && !isOnDisk(target))) {
     const [name, number] = [`packed-${snapshot.id}`, ((await archive.list()).at(-1)?.number ?? 0) + 1];
     await archive.album?.commit({ ...snapshot, name, number });
@@ -73,7 +77,7 @@ async function restore(
 }
 
 async function waitingIn(archive: Archive, signal: AbortSignal): Promise<Waiting | undefined> {
-  if (archive.oldFolder && (await oldPending(archive.oldFolder)))
+  if (archive.hostFolder && (await oldPending(archive.hostFolder)))
     await archive.working(() => convertPending(archive, signal));
   const [waiting, mark] = [await archive.album?.pending(), archive.data?.mark];
   if (waiting || !mark?.awaits) return waiting;
@@ -112,6 +116,10 @@ export async function pendingFor(
   return {
     origin: isOfImage ? (cause === 'pack' || cause === 'replace' ? 'restarted' : 'snapshot') : 'new',
     async makeWay() {
+      if (cause === 'fork' && waiting.isWhole && spec.workspace === 'disk') {
+        await explaining(() => layOverBase(archive, snapshot, signal).catch(naming(snapshot)));
+        return { ...entry, data: await archive.reread(signal) };
+      }
       if (!archive.isInTheWay(waiting)) return entry;
       const containers = await context.containers.ofKey(entry.id, signal);
       await removeContainers(context, key, containers, `a ${cause} had not finished with it`, signal);

@@ -4,6 +4,7 @@ import type { Entry } from '../../contract/store.js';
 import { LABEL } from '../../policy/identity.js';
 import { isWithin } from '../../policy/layout.js';
 import { recordOf } from '../../policy/retention.js';
+import { LAYER_WORK } from '../../state/bases.js';
 import type { Pending } from '../../state/snapshots/notes.js';
 import { SNAPSHOTS } from '../../state/snapshots/old-trees.js';
 import type { Context } from '../shared/context.js';
@@ -21,14 +22,21 @@ export interface Packing {
 }
 
 /** Storage may have files that the container does not see: under a mount, or in the home of an earlier user. */
-async function seesAllFiles({ oldFolder }: Archive, { entry, container }: Packing, anatomy: Anatomy): Promise<boolean> {
+async function seesAllFiles(
+  { hostFolder }: Archive,
+  { entry, container }: Packing,
+  anatomy: Anatomy,
+): Promise<boolean> {
   if (!entry.data || container.labels[LABEL.data] !== entry.data.token) return false;
   const folders = anatomy.folders.filter(({ kind }) => kind === 'disk');
   const mounts = recordOf(entry)?.remembered?.settings.mounts?.map(({ target }) => target) ?? [];
   if ([...mounts, ...anatomy.leftOut].some((mount) => folders.some(({ target }) => isWithin(mount, target))))
     return false;
-  const stored = oldFolder ? await readdir(oldFolder, { withFileTypes: true }) : undefined;
-  return !stored || stored.filter((it) => it.isDirectory() && it.name !== SNAPSHOTS).length === folders.length;
+  const stored = hostFolder ? await readdir(hostFolder, { withFileTypes: true }) : undefined;
+  return (
+    !stored ||
+    stored.filter((it) => it.isDirectory() && ![SNAPSHOTS, LAYER_WORK].includes(it.name)).length === folders.length
+  );
 }
 
 /** Undefined if the key holds only what its image gave it. A workspace in memory was asked to stay off the disk. */

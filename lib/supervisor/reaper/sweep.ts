@@ -18,7 +18,7 @@ import { eachAtOnce } from '../../util/read-ahead.js';
 import { pause } from '../../util/timing.js';
 import type { Context } from '../shared/context.js';
 import { retentionFor, trashMsFor } from '../shared/retention.js';
-import { deleteTrashItem } from '../storage/empty-trash.js';
+import { deleteTrashItem, freeUnused } from '../storage/empty-trash.js';
 import { clearLeftovers, convertIdle } from '../storage/upkeep.js';
 import { type ObservedKey, observeKeys } from './observe.js';
 import { pack } from './pack.js';
@@ -248,11 +248,10 @@ export class Sweep {
   }
 
   async #tendSnapshots(observations: readonly ObservedKey[]): Promise<void> {
-    const { vaults, signal } = this.#context;
     for (const { key, entry } of observations.filter((observation) => !isFromNewerVersion(observation)))
       await this.#attempt(key, () => convertIdle(this.#context, key, entry));
     const marks = [...observations.map(({ entry }) => entry.data?.mark), ...this.#deletedMarks];
-    await this.#attempt('', () => vaults.sweep([vaults.own, ...marks], signal));
+    await this.#attempt('', () => freeUnused(this.#context, marks));
   }
 
   async #emptyTrash(dryRun: boolean): Promise<void> {

@@ -14,8 +14,8 @@ const SAVE_MS = 5000;
 /** Only 0.2.0 left snapshots and no settings. */
 async function imageOfSnapshots(context: Context, key: string, entry: Entry): Promise<string | undefined> {
   const archive = Archive.ifAny(context, key)?.lookAt(entry);
-  if (!archive?.oldFolder) return undefined;
-  const pending = (await oldPending(archive.oldFolder)) ?? (await archive.album?.pending())?.snapshot;
+  if (!archive?.hostFolder) return undefined;
+  const pending = (await oldPending(archive.hostFolder)) ?? (await archive.album?.pending())?.snapshot;
   return (pending ?? (await archive.list()).at(-1))?.image;
 }
 

@@ -4,6 +4,7 @@ import { SandboxError } from '../../contract/errors.js';
 import type { Emit } from '../../contract/events.js';
 import type { Store } from '../../contract/store.js';
 import type { Settings } from '../../options/supervisor.js';
+import type { Bases } from '../../state/bases.js';
 import type { AbandonedCreates } from './abandoned-creates.js';
 import type { CleanupWorkers } from './cleanup-workers.js';
 import type { History } from './history.js';
@@ -20,6 +21,8 @@ export interface Context {
   containers: OwnContainers;
   store: Store;
   vaults: Vaults;
+  /** Undefined if the backend has a store of its own, as `stateDir` is. */
+  bases: (() => Bases) | undefined;
   /** Undefined if the backend has a store of its own. */
   stateDir: string | undefined;
   owner: string;

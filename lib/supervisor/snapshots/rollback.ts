@@ -39,10 +39,10 @@ async function swapIn<T>(archive: Archive, pending: Pending, isShared: boolean, 
 }
 
 /** The old files stay on the disk, in the trash. */
-async function refuseWithoutRoom({ oldFolder }: Archive, { parts }: StoredSnapshot): Promise<void> {
-  if (!oldFolder) return;
+async function refuseWithoutRoom({ hostFolder }: Archive, { parts }: StoredSnapshot): Promise<void> {
+  if (!hostFolder) return;
   const needed = parts.reduce((sum, { kind, bytes }) => sum + (kind === 'disk' ? bytes : 0), 0);
-  const { bavail, bsize } = await statfs(oldFolder);
+  const { bavail, bsize } = await statfs(hostFolder);
   if (needed > bavail * bsize)
     throw new Error(`the disk is full: it needs ${formatBytes(needed)}, and ${formatBytes(bavail * bsize)} are free`);
 }

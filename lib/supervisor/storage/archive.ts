@@ -64,8 +64,8 @@ export class Archive {
     return this.#album;
   }
 
-  /** The folder where 0.2.0 would have kept the key's snapshots. */
-  get oldFolder(): string | undefined {
+  /** The key's data, if that is in the state directory. */
+  get hostFolder(): string | undefined {
     return this.context.stateDir && this.data?.source;
   }
 
@@ -77,7 +77,7 @@ export class Archive {
   /** Oldest first. */
   async list(): Promise<Listed[]> {
     // The old first: a conversion writes the new note before it deletes the old.
-    const old = this.oldFolder ? await oldSnapshots(this.oldFolder) : [];
+    const old = this.hostFolder ? await oldSnapshots(this.hostFolder) : [];
     const all = new Map([...old, ...((await this.album?.list()) ?? [])].map((snapshot) => [snapshot.id, snapshot]));
     return [...all.values()].sort((a, b) => a.number - b.number);
   }
@@ -120,7 +120,7 @@ export class Archive {
 
   /** It works on a full disk. */
   async tidy(): Promise<void> {
-    const { context, album, data, oldFolder } = this;
+    const { context, album, data, hostFolder } = this;
     const mark = data?.mark;
     if (album && (await album.tidy()) && !mark?.awaits) {
       await this.#setMark(undefined);
@@ -128,7 +128,7 @@ export class Archive {
     }
     if (this.leavesGarbage) await context.vaults.sweep([mark], context.signal);
     this.leavesGarbage = false;
-    if (oldFolder) await clearOldLeftovers(oldFolder, scrubWith(context, this.#image), context.signal);
+    if (hostFolder) await clearOldLeftovers(hostFolder, scrubWith(context, this.#image), context.signal);
   }
 
   /** Failures of the disk and of the agent become SNAPSHOT_FAILED. */
@@ -183,8 +183,14 @@ export class Archive {
     await leftAlbum?.setPending(displaced);
     await leftAlbum?.tidy();
     await this.#marks.renew(this.id, { ...data.mark, awaits: true }, deletes ? 'delete' : { mark: left }, signal);
-    this.data = (await context.store.read(this.id, signal, 'quick')).data;
+    await this.reread(signal);
     await album.setPending(pending);
+  }
+
+  async reread(signal: AbortSignal): Promise<Entry['data']> {
+    const { data } = await this.context.store.read(this.id, signal, 'quick');
+    this.data = data;
+    return data;
   }
 
   async #setMark(mark: SnapshotMark | undefined): Promise<void> {

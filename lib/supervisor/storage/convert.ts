@@ -1,7 +1,7 @@
 // Brings the snapshots of 0.2.0 into the store. Each new note is written before the old one is deleted, and the old
 // trees go last, so a kill at any point leaves one or both, and the work is done again or finished.
 import { messageOf } from '../../contract/errors.js';
-import { CONVERTED, type Converter } from '../../link/converter.js';
+import { CONVERTED, type HostTrees } from '../../link/host-trees.js';
 import { receiveParts } from '../../link/snapshots.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import { contentsOf } from '../../state/contents.js';
@@ -13,11 +13,11 @@ import { Recording } from './capture.js';
 
 async function read(archive: Archive, { old, ...note }: OldSnapshot, signal: AbortSignal): Promise<StoredSnapshot> {
   const { backend, store, containers, settings } = archive.context;
-  const { convert } = (backend.snapshots ?? {}) as Converter;
-  if (!convert || !archive.oldFolder) throw new Error(`only Docker and Podman can read the snapshot ${note.id}`);
+  const { convert } = (backend.snapshots ?? {}) as HostTrees;
+  if (!convert || !archive.hostFolder) throw new Error(`only Docker and Podman can read the snapshot ${note.id}`);
   const { mount, folder, imageId, hasOwnUsers, parts, removed } = old;
   const recording = new Recording(archive, await archive.open(signal), 'Converting an older snapshot');
-  await archive.amendMark({ hasWork: !(await contentsOf(archive.oldFolder)).bare });
+  await archive.amendMark({ hasWork: !(await contentsOf(archive.hostFolder)).bare });
   const conversion = {
     ...{ mount, hasOwnUsers, scope: store.identity().scope, agentFolder: await containers.doors?.forHelpers() },
     images: [imageId, settings.sandbox.image ?? DEFAULT_SPEC.image, note.image],
@@ -46,7 +46,7 @@ export async function converted(archive: Archive, listed: Listed, signal: AbortS
 
 /** For what a rollback or a fork of 0.2.0 has left for the key's next container. */
 export async function convertPending(archive: Archive, signal: AbortSignal): Promise<void> {
-  const old = archive.oldFolder && (await oldPending(archive.oldFolder));
+  const old = archive.hostFolder && (await oldPending(archive.hostFolder));
   if (!old) return;
   if (!(await archive.album?.pending())) {
     const snapshot = await read(archive, old, signal);
@@ -58,6 +58,6 @@ export async function convertPending(archive: Archive, signal: AbortSignal): Pro
 }
 
 /** The old note of a snapshot, which may outlast its conversion. */
-export async function dropOldNote({ oldFolder }: Archive, id: string): Promise<void> {
-  for (const old of oldFolder ? await oldSnapshots(oldFolder) : []) if (old.id === id) await dropOld(old);
+export async function dropOldNote({ hostFolder }: Archive, id: string): Promise<void> {
+  for (const old of hostFolder ? await oldSnapshots(hostFolder) : []) if (old.id === id) await dropOld(old);
 }

@@ -51,6 +51,30 @@ export async function deleteTrashItem(context: Context, item: TrashItem): Promis
   await context.store.deleteTrash(item, scrubWith(context, item.image), context.signal);
 }
 
+/** Deletes what forks shared, once the last of them is gone. */
+async function deleteUnusedBases(context: Context): Promise<void> {
+  const { store, signal } = context;
+  const bases = context.bases?.();
+  for (const name of (await bases?.unused()) ?? []) {
+    // On a full disk there is no lock to be had, for a new fork either.
+    const unlock = await store
+      .tryLock(name, signal)
+      .catch((error) => (isFullDiskError(error) ? async () => {} : Promise.reject(error)));
+    try {
+      if (unlock && (await bases?.unused())?.includes(name))
+        await bases?.delete(name, scrubWith(context, undefined), signal);
+    } finally {
+      await unlock?.();
+    }
+  }
+}
+
+/** Frees what only deleted data had. Our own store is swept in any case: a snapshot that was dropped earlier may have left chunks. */
+export async function freeUnused(context: Context, marks: readonly TrashItem['mark'][]): Promise<void> {
+  await context.vaults.sweep([context.vaults.own, ...marks], context.signal);
+  await deleteUnusedBases(context);
+}
+
 /** Deletes one key's trash, or the profile's, whatever its age. */
 export async function emptyTrash(context: Context, onlyKey: string | undefined): Promise<ReapReport> {
   const report: ReapReport = { actions: [], errors: [] };
@@ -66,8 +90,10 @@ export async function emptyTrash(context: Context, onlyKey: string | undefined):
       report.errors.push({ key, reason: messageOf(error) });
     }
   }
-  // Its own store in any case: a snapshot that was dropped earlier may have left chunks there.
-  await context.vaults.sweep([context.vaults.own, ...items.map(({ mark }) => mark)], context.signal).catch((error) => {
+  await freeUnused(
+    context,
+    items.map(({ mark }) => mark),
+  ).catch((error) => {
     report.errors.push({ key: onlyKey ?? '', reason: messageOf(error) });
   });
   return report;

@@ -22,7 +22,7 @@ async function ifFree(archive: Archive, task: (entry: Entry) => Promise<unknown>
 export async function clearLeftovers(context: Context, key: string, entry: Entry, dryRun: boolean): Promise<boolean> {
   const archive = entry.data && Archive.ifAny(context, key, entry.id)?.lookAt(entry);
   if (!archive) return false;
-  const hasOld = archive.oldFolder !== undefined && (await oldLeftovers(archive.oldFolder)).length > 0;
+  const hasOld = archive.hostFolder !== undefined && (await oldLeftovers(archive.hostFolder)).length > 0;
   if (!hasOld && !(await archive.album?.hasLeftovers())) return false;
   return ifFree(archive, async (fresh) => dryRun || archive.lookAt(fresh).tidy());
 }
@@ -30,8 +30,8 @@ export async function clearLeftovers(context: Context, key: string, entry: Entry
 /** Converts the snapshots that 0.2.0 took of a key that nobody holds. Its user waits for one at most. */
 export async function convertIdle(context: Context, key: string, entry: Entry): Promise<void> {
   const archive = entry.holders.length === 0 ? Archive.ifAny(context, key, entry.id)?.lookAt(entry) : undefined;
-  if (!archive?.oldFolder) return;
-  for (const { id } of await oldSnapshots(archive.oldFolder)) {
+  if (!archive?.hostFolder) return;
+  for (const { id } of await oldSnapshots(archive.hostFolder)) {
     await ifFree(archive, (fresh) =>
       archive.lookAt(fresh).working(async () => {
         const listed = fresh.holders.length === 0 && (await archive.list()).find((snapshot) => snapshot.id === id);

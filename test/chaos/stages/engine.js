@@ -29,6 +29,7 @@ const KINDS = [
   'spares',
   'taken',
   'incoming',
+  'bases',
 ];
 
 /** The state directory has a disk of its own, to be filled. An engine sees only what was mounted before it started. */

@@ -8,6 +8,7 @@ import { intoHelper } from '../../../link/reach/into-helper.js';
 import { ASSIST } from '../../../link/reach/programs.js';
 import type { Listener } from '../../../link/wire/call.js';
 import { AgentFailure, ConnectionLost, type Reply } from '../../../link/wire/reply.js';
+import { feed } from '../../../link/wire/streams.js';
 import { DEFAULT_SPEC } from '../../../options/sandbox.js';
 import { FORMAT } from '../../../policy/format.js';
 import { LABEL } from '../../../policy/identity.js';
@@ -54,7 +55,7 @@ export interface HelperTask {
   args: readonly string[];
   call: string;
   request: object;
-  input?: Uint8Array;
+  input?: Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
   listener?: Listener;
   timeoutMs: number;
 }
@@ -143,7 +144,7 @@ async function attempt(
       if (!wire) throw new ConnectionLost();
       // Nothing is tried again, so the call can't come too late.
       const opened = wire.open(call, request, Number.MAX_SAFE_INTEGER, listener);
-      if (input) void opened.write(input).then(() => opened.end());
+      if (input) await unlessAborted(feed(opened, input), deadline);
       return unlessAborted(opened.result, deadline);
     });
     return { name, reply, close };

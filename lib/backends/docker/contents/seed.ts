@@ -14,6 +14,7 @@ import { chosenUser, userNamespaceArgs } from '../hardening.js';
 import type { Launch } from '../launch.js';
 import { managedMountArg, volumeArg } from '../mount-args.js';
 import { remove } from '../remove.js';
+import { overlayOf, prepareLayers } from '../snapshots/layers.js';
 import { type Helper, HelperFailure, type HelperTask, runHelper, settingOf, startHelper } from './helper.js';
 import { type ImageEntry, MOST_INLINE_BYTES } from './scan.js';
 import type { Storage } from './storage.js';
@@ -121,8 +122,12 @@ async function seedDisk(
   source: string,
   signal: AbortSignal,
 ): Promise<Seed[]> {
+  const { data } = launch.request;
+  await prepareLayers(data, storage.folders);
   await openFolders(source, storage);
-  const seeds = storage.folders.flatMap(({ folder, target }) =>
+  // A base has the image's files already, less those that were deleted.
+  const plain = storage.folders.filter((folder) => !overlayOf(data, folder));
+  const seeds = plain.flatMap(({ folder, target }) =>
     seedOf(launch, storage, target).map((seed) => ({ ...seed, folder, path: join(source, folder) })),
   );
   if (seeds.length === 0) return [];

@@ -1,4 +1,4 @@
-import { CONVERTED, type Conversion } from '../../../link/converter.js';
+import { CONVERTED, type Conversion } from '../../../link/host-trees.js';
 import type { Reply } from '../../../link/wire/reply.js';
 import { choosesUsers, runHelper } from '../contents/helper.js';
 import type { Engine } from '../engine.js';
@@ -19,6 +19,6 @@ export async function convert(engine: Engine, conversion: Conversion, signal: Ab
     ...(hasOwnUsers && !choosesUsers(settings.extraArgs) ? ['--userns=keep-id'] : []),
     managedMountArg(mount, CONVERTED, setting, true),
   ];
-  const task = { call: 'convert', request, input, listener, args, timeoutMs: CONVERSION_MS };
+  const task = { call: 'convert', request, input: [input], listener, args, timeoutMs: CONVERSION_MS };
   return runHelper(engine, setting, task, signal);
 }
