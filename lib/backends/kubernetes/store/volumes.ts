@@ -97,7 +97,13 @@ export class Volumes {
 
   async #makeFor(id: string, note: object, annotations: object, signal: AbortSignal): Promise<DataLocation> {
     const name = `sandkeeper-${id}-${randomBytes(6).toString('hex')}`;
-    const made = await this.make(name, 'data', { labels: { [LABEL.id]: id }, note, annotations }, signal, this.#fenced(id));
+    const made = await this.make(
+      name,
+      'data',
+      { labels: { [LABEL.id]: id }, note, annotations },
+      signal,
+      this.#fenced(id),
+    );
     this.#unused.set(id, made.token);
     return made;
   }
