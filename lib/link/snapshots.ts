@@ -1,3 +1,4 @@
+import { codeOf } from '../contract/errors.js';
 import {
   type CutPart,
   eachHash,
@@ -116,9 +117,12 @@ export async function receiveParts(
 /** Moves a sandbox's files to and from the snapshot store, as chunks. */
 export class SnapshotLink {
   readonly #line: Line;
+  readonly #mayBeRoot: () => boolean;
 
-  constructor(line: Line) {
+  /** Where a call may name root, root may have written files that the sandbox's own server can't read or put back. */
+  constructor(line: Line, mayBeRoot: () => boolean) {
     this.#line = line;
+    this.#mayBeRoot = mayBeRoot;
   }
 
   /** `createdAt` is the container's. */
@@ -142,6 +146,15 @@ export class SnapshotLink {
     return (await this.#call('snapshot.matches', {}, chunks, signal)).matches === true;
   }
 
+  async #strongestLine(signal: AbortSignal): Promise<Line> {
+    const line = this.#line;
+    if (!this.#mayBeRoot() || (await line.ask('snapshot.rights', {}, signal, { isRepeatable: true })).areFull)
+      return line;
+    return line
+      .lineFor('root', signal)
+      .catch((error) => (codeOf(error) === 'UNSUPPORTED' ? line : Promise.reject(error)));
+  }
+
   async #call(
     name: string,
     request: object,
@@ -150,7 +163,7 @@ export class SnapshotLink {
     listener: Listener = {},
     failed?: AbortSignal,
   ): Promise<Reply> {
-    const call = await this.#line.begin(name, request, listener, signal);
+    const call = await (await this.#strongestLine(signal)).begin(name, request, listener, signal);
     const listening = [signal, failed].map((either) => onAbort(either, () => call.drop()));
     try {
       await feed(call, input);

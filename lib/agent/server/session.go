@@ -87,6 +87,7 @@ func (s *session) handlers() wire.Handlers {
 
 		"snapshot.capture": wire.Handle(snapshots.Capture),
 		"snapshot.restore": wire.Handle(snapshots.Restore),
+		"snapshot.rights":  wire.Handle(snapshots.Rights),
 		"snapshot.matches": wire.Handle(snapshots.Matches),
 
 		"inspect":   wire.Handle(inspect),

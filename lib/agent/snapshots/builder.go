@@ -156,7 +156,7 @@ func (b *builder) open(in *folder, opened *level) (err error) {
 
 func (in *folder) makeWritable() {
 	var stat syscall.Stat_t
-	if !isRoot && syscall.Fstat(in.fd, &stat) == nil && stat.Mode&0o700 != 0o700 {
+	if syscall.Fstat(in.fd, &stat) == nil && stat.Mode&0o700 != 0o700 && !isPrivileged() {
 		_ = syscall.Fchmod(in.fd, stat.Mode&0o7777|0o700)
 	}
 }

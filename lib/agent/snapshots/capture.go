@@ -65,7 +65,7 @@ func Capture(call *wire.Call, request CaptureRequest) (any, error) {
 	}
 	// So that what has just been written can be remembered.
 	time.Sleep(clockTick)
-	if _, err := c.pass(request); err != nil {
+	if _, err := c.pass(request, false); err != nil {
 		return nil, err
 	}
 	c.excuse = strict
@@ -74,6 +74,11 @@ func Capture(call *wire.Call, request CaptureRequest) (any, error) {
 		return nil, err
 	}
 	return map[string]any{"parts": parts}, c.out.Flush()
+}
+
+// Rights says whether this server can read and write every file.
+func Rights(*wire.Call, struct{}) (any, error) {
+	return map[string]bool{"areFull": isPrivileged()}, nil
 }
 
 func strict(err error) error { return err }
@@ -90,7 +95,7 @@ func (c *cutter) passWhileStill(request CaptureRequest) (parts []totals, err err
 	hold := still.Begin()
 	defer hold.End()
 	for range mostPasses {
-		parts, err = c.pass(request)
+		parts, err = c.pass(request, true)
 		// The agent itself may be in the middle of an upload.
 		if isRace := errors.Is(err, fs.ErrNotExist) || errors.Is(err, errChanged); !hold.Tighten() && !isRace {
 			return parts, err
@@ -99,17 +104,17 @@ func (c *cutter) passWhileStill(request CaptureRequest) (parts []totals, err err
 	return nil, cmp.Or(err, refusal("its processes would not hold still"))
 }
 
-func (c *cutter) pass(request CaptureRequest) (parts []totals, err error) {
+func (c *cutter) pass(request CaptureRequest, isStill bool) (parts []totals, err error) {
 	mounts, err := mountPoints()
 	if err = cmp.Or(err, c.record(beginPass, nil)); err != nil {
 		return nil, err
 	}
-	c.memo.beginPass()
+	c.memo.beginPass(isStill)
 	for _, part := range request.Parts {
 		w := &walk{Part: part, mounts: mounts, since: request.CreatedAt * 1e6}
 		from := part.Target
 		if part.Kind == "own" {
-			from = places.Kept()
+			from = ownFolder()
 		}
 		if err := c.cutPart(w, from, nil); err != nil {
 			return nil, err

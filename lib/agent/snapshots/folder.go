@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"unsafe"
+
+	"sandkeeper/agent/sys"
 )
 
 const (
@@ -123,11 +125,16 @@ func (in *folder) setTime(name string, modified syscall.Timespec) error {
 
 func kindOf(stat *syscall.Stat_t) uint32 { return stat.Mode & syscall.S_IFMT }
 
+// isPrivileged: this is root, or a mounted folder's owner with root's capabilities. Bit 1 is CAP_DAC_OVERRIDE.
+func isPrivileged() bool { return sys.OwnCapabilities().Effective&(1<<1) != 0 }
+
 // actingAs runs a task with these ids for its access to files, if this process may take them. A sandbox's root lacks the
-// capabilities that would make that needless.
+// capabilities that would make that needless. Meanwhile no shell can use our descriptors, so the sandbox must be still.
 func actingAs(uid, gid int, task func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	defer syscall.RawSyscall(syscall.SYS_PRCTL, syscall.PR_SET_DUMPABLE, 1, 0)
+	defer sys.OwnCapabilities().Set()
 	oldGid, _, _ := syscall.RawSyscall(syscall.SYS_SETFSGID, uintptr(gid), 0, 0)
 	oldUid, _, _ := syscall.RawSyscall(syscall.SYS_SETFSUID, uintptr(uid), 0, 0)
 	defer syscall.RawSyscall(syscall.SYS_SETFSGID, oldGid, 0, 0)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"sandkeeper/agent/places"
+	"sandkeeper/agent/sys"
 )
 
 type paths map[string]bool
@@ -37,6 +38,16 @@ func unescape(text string) string {
 // What speaks of processes, what is the engine's, and what is a part of its own.
 func isNotOfRoot(path string) bool {
 	return path == "/run" || path == "/.dockerenv" || path == places.OwnDisk
+}
+
+// ownFolder is where the sandbox's own server keeps its state, also for root's guest server.
+func ownFolder() string {
+	if places.Guest == "" {
+		return places.Kept()
+	} else if sys.May(sys.Write, places.OwnDisk) {
+		return places.OwnDisk
+	}
+	return places.Run
 }
 
 // isOwnState picks among the names in the agent's folder. Jobs are processes, and an agent that was sent is the host's.

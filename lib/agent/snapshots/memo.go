@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sandkeeper/agent/proc"
+	"sandkeeper/agent/still"
 	"sandkeeper/agent/sys"
 )
 
@@ -23,8 +24,8 @@ type memo struct {
 	scratch []byte
 }
 
-func (m *memo) beginPass() {
-	m.settled, m.mapped = time.Now().Add(-clockTick), mappedInodes()
+func (m *memo) beginPass(isStill bool) {
+	m.settled, m.mapped = time.Now().Add(-clockTick), mappedInodes(isStill)
 }
 
 func (m *memo) isSettled(each *found) bool {
@@ -49,12 +50,16 @@ func (m *memo) identify(use string, entries []*found) (hash, bool) {
 }
 
 // mappedInodes are those of files that a process can write through memory, which sets no time.
-func mappedInodes() map[uint64]bool {
+func mappedInodes(isStill bool) map[uint64]bool {
 	inodes := map[uint64]bool{}
 	for _, process := range proc.List() {
 		path := proc.Path(process.Pid, "maps")
 		maps := sys.Text(path, 64<<20)
-		if owner, ok := sys.Stat(path); maps == "" && ok && isRoot {
+		if owner, ok := sys.Stat(path); maps == "" && ok && !process.IsAgent() && process.Pid != 1 && sys.MayChangeUser() {
+			if !isStill {
+				defer still.Begin().End()
+				isStill = true
+			}
 			actingAs(int(owner.Uid), int(owner.Gid), func() { maps = sys.Text(path, 64<<20) })
 		}
 		for line := range strings.Lines(maps) {

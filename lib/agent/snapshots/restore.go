@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 
-	"sandkeeper/agent/places"
 	"sandkeeper/agent/still"
 	"sandkeeper/agent/wire"
 )
@@ -65,7 +64,7 @@ func restore(input io.Reader, request RestoreRequest) (*shortfall, error) {
 	b := &builder{RestoreRequest: request, input: input, mounts: mounts, buffer: make([]byte, blockBytes)}
 	for _, b.part = range request.Parts {
 		if b.part.Kind == "own" {
-			b.part.Target = places.Kept()
+			b.part.Target = ownFolder()
 		}
 		if err := b.build(); err != nil {
 			return nil, err

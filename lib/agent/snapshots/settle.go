@@ -32,9 +32,9 @@ func settle(in *folder, name string, each *entry) error {
 	}
 	var err error
 	chmod := func() { err = syscall.Fchmodat(in.fd, name, mode, 0) }
-	if mode&syscall.S_ISGID != 0 && isRoot {
+	if mode&syscall.S_ISGID != 0 && isPrivileged() {
 		// Only a member of its group can make it setgid.
-		actingAs(0, int(each.Gid), chmod)
+		actingAs(syscall.Geteuid(), int(each.Gid), chmod)
 	} else {
 		chmod()
 	}

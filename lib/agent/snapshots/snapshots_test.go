@@ -136,7 +136,7 @@ func growTree(t *testing.T, seed uint64, root string, count int) {
 	for _, path := range slices.Backward(all) {
 		stat, err := os.Lstat(path)
 		must(t, err)
-		if isRoot && random.IntN(2) == 0 {
+		if isPrivileged() && random.IntN(2) == 0 {
 			must(t, os.Lchown(path, random.IntN(70_000), random.IntN(70_000)))
 		}
 		parent, err := openFolder(filepath.Dir(path))
@@ -149,7 +149,7 @@ func growTree(t *testing.T, seed uint64, root string, count int) {
 			_ = syscall.Setxattr(path, fmt.Sprint("user.", random.IntN(9)), randomBytes(random, random.IntN(200)), 0)
 		}
 		mode := uint32(random.IntN(0o10000))
-		if !isRoot {
+		if !isPrivileged() {
 			mode |= 0o500
 		}
 		must(t, syscall.Chmod(path, mode))

@@ -102,7 +102,7 @@ func (w *walk) add(in *folder, name string, depth int, listsAll bool) error {
 	case isImages:
 		each.Kind = isKept
 		return w.emit(each)
-	case w.Kind == "root" && kind == syscall.S_IFREG && !isRoot && !in.mayRead(name):
+	case w.Kind == "root" && kind == syscall.S_IFREG && !isPrivileged() && !in.mayRead(name):
 		w.Unread++
 		return skip()
 	}
@@ -112,8 +112,6 @@ func (w *walk) add(in *folder, name string, depth int, listsAll bool) error {
 	w.classify(each, &stat, path)
 	return w.emit(each)
 }
-
-var isRoot = syscall.Geteuid() == 0
 
 func (in *folder) mayRead(name string) bool {
 	fd, err := syscall.Openat(in.fd, name, openFlags, 0)

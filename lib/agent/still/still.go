@@ -2,7 +2,9 @@
 package still
 
 import (
+	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,7 +24,9 @@ var (
 )
 
 // It names what is stopped, for the next server if this one is killed.
-func recordPath() string { return places.Run + "/still." + places.Build }
+func recordPath() string {
+	return places.Run + "/still." + places.Build + "." + strconv.Itoa(os.Geteuid())
+}
 
 // Hold is one time of holding still.
 type Hold struct{ stopped []proc.Token }

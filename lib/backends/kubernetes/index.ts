@@ -1,6 +1,6 @@
 import type { Backend } from '../../contract/backend.js';
-import { autoMemoryMb, withAutoMemory } from './auto-memory.js';
 import { anatomyOf } from './anatomy.js';
+import { autoMemoryMb, withAutoMemory } from './auto-memory.js';
 import { type Creating, openCluster } from './cluster.js';
 import { describe } from './describe.js';
 import { diagnose } from './diagnose.js';

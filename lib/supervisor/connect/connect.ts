@@ -87,7 +87,7 @@ export async function connect(
   });
   const greeting = await line.connect(signal);
   const refusalWatch = new RefusalWatch(line);
-  let hasOwnUser = true;
+  let hasOwnUser = typeof target === 'string' || settingsInUse(target).includes('user');
   const commands = new Commands(line, spec.pids);
   const execAsRoot = (script: string) => backend.exec(name, script, { asRoot: true });
   const guests = new Guests(line, {
@@ -104,7 +104,7 @@ export async function connect(
     looks: new Looks(line),
     ports: new PortLink(line),
     project: new ProjectLink(line),
-    snapshots: new SnapshotLink(line),
+    snapshots: new SnapshotLink(line, () => backend.capabilities.execAsRoot && !hasOwnUser),
     get isClosed() {
       return line.isClosed;
     },

@@ -2,6 +2,7 @@
 import type { Container } from '../../contract/backend.js';
 import { codeOf, messageOf } from '../../contract/errors.js';
 import type { Entry } from '../../contract/store.js';
+import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import type { Part } from '../../policy/chunks.js';
 import { recordOf } from '../../policy/retention.js';
 import { withDeadline } from '../../util/timing.js';
@@ -41,7 +42,7 @@ export async function visiting<T>(
     if (container.state !== 'running' && !(canRun && (await containers.resume(container, either)))) return undefined;
     container.state = 'running';
     await containers.restoreWalls(container, either);
-    return connect(context, { key, retention: retentionFor(context, record) }, container, 0, either);
+    return connect(context, { key, retention: retentionFor(context, record) }, container, DEFAULT_SPEC, either);
   };
   const link = await withDeadline(WAKE_MS, () => new Error('its container did not answer'), signal, open);
   try {

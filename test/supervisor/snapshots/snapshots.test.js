@@ -154,6 +154,32 @@ test.each([
   expect(await printed(box, 'echo 4 >>file; echo * $(cat file ~/file) $KEPT')).toBe('file 1 4 2 3');
 });
 
+test("it holds what root has installed for an image's USER", async () => {
+  const world = new World(mainEngine);
+  const box = world.box({ image: deriveImage(mainEngine, mainEngine.images.bash, ['USER 1234:1234']) });
+  await box.exec('echo 1 >/etc/tool; echo 2 >/workspace/roots; chmod 600 /workspace/roots', { user: 'root' });
+  await printed(box, 'export KEPT=3');
+  await box.rollback((await box.snapshot()).id);
+  expect(await printed(box, 'echo $(cat /etc/tool; stat -c %u:%a roots) $KEPT; KEPT=4')).toBe('1 0:600 3');
+  expect([await printed(box, 'echo $KEPT'), warningsOf(world)]).toEqual(['4', []]);
+});
+
+test("commands go on working after a snapshot beside another user's process, and a setgid file comes back", async () => {
+  const box = new World(mainEngine).box({ image: mainEngine.images.debian });
+  await box.spawn('setpriv --reuid=33 --regid=33 --clear-groups sleep 600');
+  await printed(
+    box,
+    'until pgrep -u 33; do sleep 0.05; done; touch shared; chgrp 33 shared; setpriv --regid=33 --clear-groups chmod 2755 shared',
+  );
+  const { id } = await box.snapshot();
+  expect([await printed(box, 'KEPT=1'), await printed(box, 'echo $KEPT'), await stoppedIn(box)]).toEqual(['', '1', '']);
+  await box.rollback(id);
+  expect([await printed(box, 'KEPT=2'), await printed(box, 'echo $KEPT $(stat -c %g:%a shared)')]).toEqual([
+    '',
+    '2 33:2755',
+  ]);
+});
+
 test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
   'on $id it keeps owners, and destroy() deletes their files',
   async (engine) => {
