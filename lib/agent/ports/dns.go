@@ -47,6 +47,10 @@ func parseQuery(packet []byte) (query, bool) {
 	return query{head: append([]byte(nil), packet[:at+5]...), name: name, kind: binary.BigEndian.Uint16(packet[at+1:])}, true
 }
 
+func (asked query) isReverse() bool {
+	return strings.HasSuffix(asked.name, ".in-addr.arpa") || strings.HasSuffix(asked.name, ".ip6.arpa")
+}
+
 // reply has the address only if that is what was asked for.
 func (asked query) reply(code byte, address netip.Addr) []byte {
 	const isReply, wantsRecursion, hasRecursion = 0x80, 0x01, 0x80

@@ -39,3 +39,9 @@ func FuzzParseQuery(f *testing.F) {
 		}
 	})
 }
+
+func TestANameUnderHomeArpaIsNoReverseLookup(t *testing.T) {
+	if (query{name: "nas.home.arpa"}).isReverse() || !(query{name: "7.2.0.192.in-addr.arpa"}).isReverse() {
+		t.Fail()
+	}
+}

@@ -16,8 +16,6 @@ import (
 const (
 	mostUnanswered = 256
 	mostListeners  = 256
-	resolvConf     = "/etc/resolv.conf"
-	ownNameServer  = "nameserver 127.0.0.1\n"
 )
 
 // It outlasts each holder.
@@ -69,10 +67,7 @@ func (holder *Holder) serveNames(call *wire.Call) error {
 	if err != nil {
 		return err
 	}
-	// Where the backend could not see to it.
-	if sys.Text(resolvConf, 4096) != ownNameServer {
-		sys.Briefly(func() { _ = os.WriteFile(resolvConf, []byte(ownNameServer), 0o644) })
-	}
+	nameOwnServer()
 	server := &nameServer{holder: holder, call: call, socket: socket, waiting: map[int]unanswered{}, listeners: map[netip.AddrPort]func(){}}
 	if probe, err := dial(call, netip.AddrPortFrom(walls.Named.Addr(), 1)); err == nil {
 		server.isRedirected = true
@@ -101,7 +96,7 @@ func (server *nameServer) serve() {
 		case !ok:
 		case strings.EqualFold(asked.name, hostname) || strings.HasSuffix("."+asked.name, ".localhost"):
 			server.socket.sendTo(asked.reply(noError, loopback4()), from)
-		case strings.HasSuffix(asked.name, ".arpa"):
+		case asked.isReverse():
 			server.socket.sendTo(asked.reply(noSuchName, netip.Addr{}), from)
 		default:
 			server.mutex.Lock()

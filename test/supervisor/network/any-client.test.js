@@ -1,7 +1,7 @@
 // Real clients that know of no proxy, under rules, against servers on this process's loopback.
 import { execFileSync, spawn } from 'node:child_process';
 import { generateKeyPairSync } from 'node:crypto';
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -202,4 +202,13 @@ test("where connections can't be redirected, the agent listens for them, and a p
   await box.ports.wait(taken);
   expect(await box.exec(`nc other.test ${taken} </dev/null`)).toMatchObject({ exitCode: 1, stdout: '' });
   await expect.poll(() => warningsOf(world)).toEqual([expect.stringContaining(`its own has port ${taken}`)]);
+});
+
+test("a mounted resolv.conf is the user's, and rules leave it as it is", async () => {
+  const world = new World(mainEngine);
+  const [path, text] = [join(world.dir, 'resolv.conf'), 'nameserver 127.0.0.53\n'];
+  writeFileSync(path, text);
+  const backend = world.backend({ extraArgs: ['-v', `${path}:/etc/resolv.conf`] });
+  await world.box({ network: { allow: ['a.test'] } }, { backend, hostEnv: NO_HOST_PROXY }).exec('true');
+  expect(readFileSync(path, 'utf8')).toBe(text);
 });
