@@ -15,8 +15,8 @@ const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_NO_ERROR } = http2.cons
 
 export interface Http2Host {
   credentials(): CredentialRule[];
-  /** Throws if there are too many requests. */
-  admit(): void;
+  /** Throws if there are too many requests. The function that it gives says that this one is over. */
+  admit(): () => void;
   report(error: unknown): void;
 }
 
@@ -32,6 +32,7 @@ async function headersFor(
 ): Promise<IncomingHttpHeaders> {
   if (/^(TRACE|CONNECT)$/i.test(given[':method'] ?? ''))
     throw new Refusal(405, 'that method could reveal a credential');
+  if (!given[':path']?.startsWith('/')) throw new Refusal(400, 'a request in a tunnel takes a path, and no URL');
   const { host: _, ...headers }: IncomingHttpHeaders = { ...given, ':authority': hostHeaderOf(route) };
   for (const credential of host.credentials()) {
     delete headers[credential.header];
@@ -95,8 +96,11 @@ export async function relayHttp2(client: Client, socket: Duplex, route: Route, h
   const answer = async (inner: ServerHttp2Stream, given: IncomingHttpHeaders): Promise<void> => {
     inner.on('error', () => {});
     try {
-      host.admit();
-      const headers = await headersFor(route, given, host, client.signal);
+      const leave = host.admit();
+      const reading = headersFor(route, given, host, client.signal);
+      // One that is reset at once still waits for its credential.
+      inner.once('close', () => reading.then(leave, leave));
+      const headers = await reading;
       if (!inner.closed) relay(client, server, inner, headers);
     } catch (error) {
       host.report(error);

@@ -7,6 +7,8 @@ export const LIMITS = {
   /** For each connection in HTTP/2. */
   http2Streams: 100,
   http2SessionMb: 4,
+  /** Over all connections, since each stream has buffers of its own. */
+  http2StreamsInAll: 500,
   headerBytes: 64 * 1024,
   requestsPerSecond: 500,
   requestsAtOnce: 2000,

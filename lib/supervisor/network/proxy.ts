@@ -46,6 +46,7 @@ export class NetworkProxy {
   readonly #clientOf = new WeakMap<Duplex, Client>();
   readonly #requests = new RequestRate();
   readonly #events = new EventRate();
+  #streams = 0;
 
   constructor(policy: ProxyPolicy, host: ProxyHost) {
     this.#host = host;
@@ -217,9 +218,17 @@ export class NetworkProxy {
     const { relayHttp2 } = await import('./http2.js');
     return relayHttp2(client, inner, route, {
       credentials: () => this.#credentialsFor(route),
-      admit: () => this.#admit(),
+      admit: () => this.#admitStream(),
       report: (error) => this.#report(error),
     });
+  }
+
+  #admitStream(): () => void {
+    this.#admit();
+    if (this.#streams >= LIMITS.http2StreamsInAll)
+      throw new Refusal(503, `the sandbox has ${LIMITS.http2StreamsInAll} HTTP/2 streams open, which is the most`);
+    this.#streams++;
+    return () => void this.#streams--;
   }
 
   #admit(): void {
