@@ -127,8 +127,13 @@ export interface DeathWatch {
 export interface BackendWalls {
   /** Puts back what `create` gave it. It is called before each way in, so it should cost nothing if that is still there. */
   restore(container: Container, agentFolder: string | undefined, signal: AbortSignal): Promise<void>;
-  /** Gives a container of an older release a `'public'` network in place of its open one. False if it can't. */
-  retrofit(container: Container, agentFolder: string | undefined, signal: AbortSignal): Promise<boolean>;
+  /** Gives a container of an older release a `'public'` network, with `open` as its exceptions. False if it can't. */
+  retrofit(
+    container: Container,
+    agentFolder: string | undefined,
+    signal: AbortSignal,
+    open: readonly string[],
+  ): Promise<boolean>;
 }
 
 export interface BackendSpares {

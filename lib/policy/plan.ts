@@ -20,6 +20,8 @@ const CAN_WAIT = [
 
 const MAY_NOT = 'may not be replaced (onChange is "refuse")';
 const HAS_MEMORY = 'has its workspace in memory, which is lost with its container';
+const NO_WALLS =
+  "An older sandkeeper made this container, and it can't be fenced, so it may reach private addresses. stop() it to get a new one with the same disk data.";
 
 export interface Desired {
   mayCreate: boolean;
@@ -64,7 +66,6 @@ export function plan({ mayCreate, onChange }: Desired, observed: Observed): Step
   if (defect) return replace(defect);
 
   const changed = observed.changed.filter((name) => limits === 'fixed' || !isLimit(name));
-  // One that only looks at a container starts nothing in it.
   if (observed.walls === 'missing' && mayCreate) changed.push('network');
   if (changed.length > 0 && onChange !== 'refuse' && onChange !== 'keep-memory') {
     if (user === undefined) return { name: 'ask-who-uses-it' };
@@ -81,6 +82,7 @@ export function plan({ mayCreate, onChange }: Desired, observed: Observed): Step
   if (observed.walls === 'unseen') return { name: 'retrofit-walls' };
   if (limits === undefined) return { name: 'resize' };
   const outdated = [...binding, ...(limits === 'fixed' ? [] : limits)];
+  if (observed.walls === 'missing') return { name: 'attach', outdated, warning: NO_WALLS };
   if (binding.length === changed.length) return { name: 'attach', outdated };
   return {
     name: 'attach',

@@ -61,3 +61,11 @@ test.each([
 ])('%s', (_, desired, world, steps) => {
   expect(stepsFor(desired, world)).toBe(steps);
 });
+
+test("a visitor to an older container that can't be fenced is told so", () => {
+  const observed = { state: 'running', isOvertaken: false, changed: [], limits: [], walls: 'missing' };
+  expect(plan({ mayCreate: false, onChange: 'replace' }, observed)).toMatchObject({
+    name: 'attach',
+    warning: expect.stringContaining('may reach private addresses'),
+  });
+});

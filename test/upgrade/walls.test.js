@@ -16,14 +16,15 @@ async function leftBy(version, engine, sandbox) {
   const neighbour = world.supervisor().sandbox('neighbour', { network: true });
   await neighbour.spawn(`nc -ll -p ${PORT} -e echo hello`);
   await neighbour.ports.wait(PORT);
-  const knock = reaching([await printed(neighbour, 'hostname -i')]);
+  const address = await printed(neighbour, 'hostname -i');
+  const knock = reaching([address]);
   const backend = releases[version][engine.name]({ binary: engine.binary });
   const old = releases[version].createSupervisor({ ...world.options({ sandbox }), backend });
   onTestFinished(() => old.close());
   expect(await printed(old.sandbox('key'), `echo work >file; echo installed >/usr/bin/tool; ${knock}`)).not.toBe('');
   await old.close();
   const container = () => world.containers().find(({ key }) => key === 'key');
-  return { world, knock, container };
+  return { world, address, knock, container };
 }
 
 test.each([
@@ -54,4 +55,26 @@ test.each([
   expect(await printed(world.box({ network: true }), knock)).not.toBe('');
   expect(await printed(world.supervisor().attach('key'), knock)).not.toBe('');
   expect(container().id).toBe(before);
+});
+
+test('an older container is fenced though another handle looked at it first, or it was restarted while held', async () => {
+  const { world, knock, container } = await leftBy('0.2.0', mainEngine);
+  const before = container().id;
+  const supervisor = world.supervisor();
+  await supervisor.sandbox('key', { network: true }).jobs();
+  const box = supervisor.sandbox('key');
+  expect(await printed(box, `cat file; ${knock}`)).toBe('work');
+
+  // The host is blocked meanwhile, so the container runs again by the time that it reconnects.
+  world.cli('restart', before);
+  expect(await printed(box, `cat file; ${knock}`)).toBe('work');
+  expect(container().id).toBe(before);
+});
+
+test('an older container goes on reaching a proxy that forwardEnv names', async () => {
+  const sandbox = { forwardEnv: ['ALL_PROXY'] };
+  const { world, address, knock, container } = await leftBy('0.2.0', mainEngine, sandbox);
+  const before = container().id;
+  const box = world.box(sandbox, { hostEnv: { ALL_PROXY: `http://${address}:${PORT}` } });
+  expect([await printed(box, knock), container().id]).toEqual([address, before]);
 });

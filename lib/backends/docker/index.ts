@@ -68,7 +68,7 @@ export function createBackend(
     create: (request, signal) => create(engine, request, signal),
     walls: {
       restore: (container, door, signal) => restore(engine, container, door, signal),
-      retrofit: (container, agentFolder, signal) => retrofit(engine, container, agentFolder, signal),
+      retrofit: (...args) => retrofit(engine, ...args),
     },
     pull: (image, onProgress, signal) => pull(client, pullArgs(extra), image, onProgress, signal),
     exec: (container, script, { asRoot = false } = {}) => route.exec(container, script, asRoot),

@@ -71,9 +71,11 @@ export async function reuse(
       case 'wake':
         await wake();
         break;
-      case 'retrofit-walls':
-        observed.walls = (await context.containers.retrofitWalls(container, signal)) ? 'right' : 'missing';
+      case 'retrofit-walls': {
+        const isFenced = await context.containers.retrofitWalls(container, config.forwardedProxies, signal);
+        observed.walls = isFenced ? 'right' : 'missing';
         break;
+      }
       case 'resize':
         observed.limits = await applyLimits(acquisition, container, changed, signal);
         break;

@@ -6,6 +6,7 @@ import { Guests } from '../../link/guests.js';
 import { Jobs } from '../../link/jobs.js';
 import { Line, type LineOptions } from '../../link/line.js';
 import { Looks } from '../../link/looks.js';
+import { Unreachable } from '../../link/not-begun.js';
 import { PortLink } from '../../link/ports/ports.js';
 import { startProcess } from '../../link/process.js';
 import { ProjectLink } from '../../link/project.js';
@@ -35,11 +36,11 @@ async function execWithinWalls(
   { backend, containers, signal }: Context,
   name: string,
   needsFence: boolean,
-  script: string,
+  ...exec: [script: string, options?: { asRoot: boolean }]
 ): Promise<ExecStream> {
   const now = needsFence && backend.walls ? await containers.find(name, signal) : undefined;
   if (now?.state === 'running') await containers.restoreWalls(now, signal);
-  return backend.exec(name, script);
+  return backend.exec(name, ...exec);
 }
 
 export async function wayInto(context: Context, container: Container): Promise<LineOptions> {
@@ -77,22 +78,31 @@ export async function connect(
   };
   const warn = (reason: string): void => emit({ type: 'warning', key, reason });
   const folders = spec.user === undefined ? foldersToOwn(spec.mounts).map(({ target }) => target) : [];
+  const needsFence = typeof target === 'string' || hasKind(target, 'fenced');
+  const exec = (script: string) => execWithinWalls(context, name, needsFence, script);
+  let isReopening = false;
   const line = new Line({
     join: folders.length > 0 ? joinWithMountsProgram(folders) : undefined,
     ...(typeof target === 'string' ? { container: signatureOf('') } : await wayInto(context, target)),
-    exec: (script) => execWithinWalls(context, name, typeof target === 'string' || hasKind(target, 'fenced'), script),
+    async exec(script) {
+      // It has no gate, and may have been started anew. Attaching again is what fences it.
+      if (isReopening && typeof target !== 'string' && containers.isRetrofitted(target))
+        throw new Unreachable('it stopped answering');
+      return exec(script);
+    },
     grace: forKey ? graceSecondsOf(forKey.retention) : OWNER_GRACE_SECONDS,
     onStall,
     warn,
   });
   const greeting = await line.connect(signal);
+  isReopening = true;
   const refusalWatch = new RefusalWatch(line);
   let hasOwnUser = typeof target === 'string' || settingsInUse(target).includes('user');
   const commands = new Commands(line, spec.pids);
-  const execAsRoot = (script: string) => backend.exec(name, script, { asRoot: true });
+  const execAsRoot = (script: string) => execWithinWalls(context, name, needsFence, script, { asRoot: true });
   const guests = new Guests(line, {
     ...{ container: greeting.container, onStall, warn },
-    exec: backend.capabilities.execAsRoot ? execAsRoot : (script) => backend.exec(name, script),
+    exec: backend.capabilities.execAsRoot ? execAsRoot : exec,
     refusal: () => refusalOfUsers(backend, hasOwnUser),
   });
   line.lineFor = (user, either) => guests.lineFor(user, either);

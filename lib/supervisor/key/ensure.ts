@@ -6,7 +6,7 @@ import { unlessAborted } from '../../util/abort.js';
 import { type Acquired, acquire } from '../acquire/acquire.js';
 import { specConflict } from '../connect/errors.js';
 import { type Acquisition, acquisitionsFor, type Begin } from '../settings/acquisition.js';
-import { differences } from '../settings/compare.js';
+import { differences, needsRetrofit } from '../settings/compare.js';
 import { applyLimits } from '../settings/limits.js';
 import { memoryAfter } from '../settings/record.js';
 import type { SandboxConfig } from '../settings/sandbox-config.js';
@@ -91,6 +91,13 @@ async function serves(hold: Hold, held: Held, acquisition: Acquisition, begin: B
   const step = plan(desired, observed);
   if (step.name === 'refuse') throw specConflict(hold.key, step.reason);
   if (step.name !== 'attach') return false;
+  // A handle with other settings may have woken it, only to look.
+  const isOpen = needsRetrofit(config, container) && !context.containers.isRetrofitted(container);
+  if (isOpen && !(await context.containers.retrofitWalls(container, config.forwardedProxies, want.signal))) {
+    if (want.isBusy()) throw specConflict(hold.key, `can't be fenced, and is in use by ${user}`);
+    await hold.letGo(held, "it was only being looked at, and can't be fenced");
+    return false;
+  }
   if (step.warning) acquisition.warn(step.warning);
   held.isCompared = true;
 

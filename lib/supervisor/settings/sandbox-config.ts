@@ -85,11 +85,15 @@ export class SandboxConfig {
     return typeof this.network.reach === 'object' ? this.network.reach : undefined;
   }
 
+  /** Those that `forwardEnv` names, which a container's own variables don't show. */
+  get forwardedProxies(): string[] {
+    return proxiesIn(forwardedValues(this.forwardedNames, this.#context.settings.hostEnv));
+  }
+
   /** The exceptions to `'public'`, with the proxies that the sandbox is told of. */
   get openings(): string[] {
-    const forwarded = forwardedValues(this.forwardedNames, this.#context.settings.hostEnv);
-    const told = [this.network.isProxied ? this.spec.env : this.env, forwarded];
-    return [...new Set([...this.spec.allowPrivate, ...told.flatMap(proxiesIn)])];
+    const proxies = proxiesIn(this.network.isProxied ? this.spec.env : this.env);
+    return [...new Set([...this.spec.allowPrivate, ...proxies, ...this.forwardedProxies])];
   }
 
   /** For a container whose way out is the host's proxy. */

@@ -18,6 +18,7 @@ export class OwnContainers {
   readonly #backend: Backend;
   readonly #store: Store;
   readonly #profile: string;
+  readonly #retrofitted = new WeakSet<Container>();
 
   constructor(backend: Backend, store: Store, profile: string, stateDir: string) {
     this.doors = backend.capabilities.mountsAgent ? new Doors(stateDir, () => store.identity().scope) : undefined;
@@ -78,8 +79,15 @@ export class OwnContainers {
     await this.#backend.walls?.restore(container, await this.doors?.find(container), signal);
   }
 
-  async retrofitWalls(container: Container, signal: AbortSignal): Promise<boolean> {
-    return (await this.#backend.walls?.retrofit(container, await this.doors?.forHelpers(), signal)) === true;
+  async retrofitWalls(container: Container, proxies: readonly string[], signal: AbortSignal): Promise<boolean> {
+    const isFenced = await this.#backend.walls?.retrofit(container, await this.doors?.forHelpers(), signal, proxies);
+    if (isFenced) this.#retrofitted.add(container);
+    return isFenced === true;
+  }
+
+  /** It goes by the object, and not the id: such walls last only until the container is started again. */
+  isRetrofitted(container: Container): boolean {
+    return this.#retrofitted.has(container);
   }
 
   async remove(containers: readonly Container[], force: boolean, signal: AbortSignal): Promise<Map<string, string>> {

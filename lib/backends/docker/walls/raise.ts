@@ -66,11 +66,12 @@ export async function retrofit(
   container: Container,
   agentFolder: string | undefined,
   signal: AbortSignal,
+  open: readonly string[],
 ): Promise<boolean> {
   const shown = await shownNetwork(engine, container, signal);
   // Any other namespace may be the host's own.
   if (!shown?.isUsual || shown.isGvisor) return false;
-  const plan = { ...(await planFence(shown.allowPrivate)), answers: shown.answers };
+  const plan = { ...(await planFence([...shown.allowPrivate, ...open])), answers: shown.answers };
   const failure = await raiseThroughHelper(engine, container, { ...shown, agentFolder }, plan, signal);
   // The engine's own trouble may pass, and is no reason to replace the container.
   if (failure && failure.kind !== 'failed') throw notFenced(failure);
