@@ -21,8 +21,15 @@ export interface Http2Host {
 }
 
 /** Given a socket, a session would take its handle, keep the process alive, and miss what has been read already. */
-const apartFromHandle = (socket: Duplex): Duplex =>
-  Duplex.from({ readable: socket, writable: socket }).on('error', () => {});
+function apartFromHandle(socket: Duplex): Duplex {
+  const apart = Duplex.from({ readable: socket, writable: socket });
+  return apart.on('error', () => {}).once('end', () => apart.end());
+}
+
+/** At the peer's end Node would shut its wrapper of the stream down, and the session's next write would crash the process. */
+function keepWritable(session: http2.Http2Session): void {
+  session.socket.allowHalfOpen = true;
+}
 
 async function headersFor(
   route: Route,
@@ -92,7 +99,7 @@ export async function relayHttp2(client: Client, socket: Duplex, route: Route, h
     settings: { enablePush: false, maxHeaderListSize: LIMITS.headerBytes },
   };
   const server = http2.connect(`http://${formatRule(route)}`, { ...limits, createConnection: () => toServer });
-  server.on('error', client.destroy);
+  keepWritable(server.on('error', client.destroy));
   const answer = async (inner: ServerHttp2Stream, given: IncomingHttpHeaders): Promise<void> => {
     inner.on('error', () => {});
     try {
@@ -114,7 +121,7 @@ export async function relayHttp2(client: Client, socket: Duplex, route: Route, h
     .on('stream', contained(answer))
     .on('sessionError', client.destroy)
     .on('session', (session) => {
-      session.on('close', client.destroy);
+      keepWritable(session.on('close', client.destroy));
       server.on('goaway', () => session.close()).on('close', () => session.close());
     })
     .emit('connection', apartFromHandle(socket));

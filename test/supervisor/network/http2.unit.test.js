@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
+import net from 'node:net';
+import tls from 'node:tls';
 import { expect, onTestFinished, test } from 'vitest';
 import { listen, serversAuthority, useOwnInternet } from '../../support/network.js';
-import { Rig, withLimits } from './rig.js';
+import { authority, Rig, withLimits } from './rig.js';
 
 useOwnInternet();
 
@@ -13,15 +15,25 @@ async function setUp(value = 'secret') {
     streams.push(stream.on('error', () => {}));
     stream.respond();
   });
-  const host = `api.test:${await listen(server)}`;
+  const target = { host: 'api.test', port: await listen(server) };
+  const host = `api.test:${target.port}`;
   const rig = new Rig({ credentials: [{ host, header: 'x-key', value }] });
+  // The test's own client has a real socket, so that only the proxy can trip over Node's wrapper of streams.
+  const waysIn = [];
+  const front = net.createServer((socket) => {
+    waysIn.push(rig.open(target).on('error', () => {}));
+    socket.pipe(waysIn.at(-1)).pipe(socket);
+  });
+  const trust = { servername: target.host, ca: authority.certificate, ALPNProtocols: ['h2'] };
+  const port = await listen(front);
   const connect = async () => {
-    const socket = await rig.secure(host, { ALPNProtocols: ['h2'] });
+    const socket = tls.connect({ host: '127.0.0.1', port, ...trust });
+    await once(socket, 'secureConnect');
     const session = http2.connect(`https://${host}`, { createConnection: () => socket }).on('error', () => {});
     onTestFinished(() => session.destroy());
     return session;
   };
-  return { streams, rig, connect };
+  return { streams, waysIn, rig, connect };
 }
 
 const begin = (session, headers) => session.request({ ':method': 'POST', ...headers }).on('error', () => {});
@@ -60,4 +72,21 @@ test('a URL in place of a path takes a credential to no other site', async () =>
   const { streams, connect } = await setUp();
   const status = await statusOf(await connect(), { ':scheme': 'other', ':path': 'https://other.test/' });
   expect([status, streams]).toEqual([400, []]);
+});
+
+test('a client that ends its side in the middle of an answer ends its streams, and not the host', async () => {
+  const { streams, waysIn, connect } = await setUp();
+  for (let round = 0; round < 3; round++) {
+    const session = await connect();
+    session.setLocalWindowSize(2 ** 30);
+    session.settings({ initialWindowSize: 2 ** 30 });
+    const stream = begin(session);
+    await once(stream, 'response');
+    const closed = new Promise((resolve) => streams[round].on('close', resolve).resume());
+    streams[round].write(Buffer.alloc(2 ** 23));
+    await once(stream, 'data');
+    waysIn[round].end();
+    await closed;
+    expect(streams[round].aborted).toBe(true);
+  }
 });
