@@ -90,4 +90,6 @@ test("a snapshot of 0.2.0 has the work in the image's WORKDIR, which was on the 
   expect(await printed(box, 'echo $(ls /app); rm /app/*')).toBe('b mine');
   await box.rollback(id);
   expect(await printed(box, 'echo $(ls /app)')).toBe('b mine');
+  await box.stop();
+  expect(await printed(box, 'echo $(ls /app)')).toBe('b mine');
 });

@@ -1,7 +1,4 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { ROOT_HOME, resolveUser, type SandboxUser } from '../../../policy/accounts.js';
-import { LABEL } from '../../../policy/identity.js';
 import {
   type DataFolder,
   dataFolders,
@@ -44,12 +41,6 @@ export function givenHome({ request, settings, image }: Launch): string | undefi
   return inFlags?.replace('HOME=', '') ?? request.spec.env.HOME ?? image.home;
 }
 
-/** A snapshot of an older release has the folder as a part of the container's own disk, which a mount would hide. */
-function isOnOwnDisk({ request: { labels, data } }: Launch, { folder }: DataFolder): boolean {
-  const has = (path: string): boolean => existsSync(join(data?.source ?? '', path));
-  return LABEL.snapshot in labels && has('pending.json') && !has(folder);
-}
-
 /** Reads the image's folders that a mount of ours may hide. `named` is its `WORKDIR`, if that is to be kept. */
 export async function scanUsualFolders(engine: Engine, launch: Launch, signal: AbortSignal) {
   const { request, image } = launch;
@@ -76,7 +67,7 @@ export async function planStorage(engine: Engine, launch: Launch, signal: AbortS
   const inImage = named && scan.folders.get(named.target);
   const real = named && workdirFolder(inImage?.realPath ?? named.target, [...usual, ...theirs]);
   const isShared = inImage !== undefined && (inImage.uid !== 0 || (inImage.mode & 0o022) !== 0);
-  const workdir = real && !isOnOwnDisk(launch, real) ? { ...real, isShared } : undefined;
+  const workdir = real && { ...real, isShared };
   const folders = workdir ? [...usual, workdir] : usual;
   const isReadOnly = extraArgs.readOnly;
   const wanted = tmpfsMounts(spec, theirs, { hasOwnInit: isOwnInit(image.entrypoint), isReadOnly, home });
