@@ -46,7 +46,7 @@ describe('the copy', () => {
     expect(project.tree({ withGit: true })).toEqual(before);
   });
 
-  test('goes with the data through a stop, a fork and a rollback, and a reset discards it', async () => {
+  test('goes with the data through a stop, a fork, a rollback and packing, and a reset discards it', async () => {
     const project = HostProject.committed({ a: LINES, b: 'b\n' });
     const { world, box } = boxOn(project, { image: images.bash });
     await printed(box, 'echo first >>a');
@@ -63,6 +63,10 @@ describe('the copy', () => {
     const unaware = world.supervisor().sandbox('key');
     expect(summary(await unaware.project.diff())).toEqual(['modified a']);
     expect((await world.supervisor().attach('key').settings()).project).toBe(project.root);
+    await twin.release();
+    world.cli('kill', world.containers().find(({ key }) => key === 'twin').id);
+    await world.supervisor({ retention: { removeMs: 0 } }).reap();
+    expect(world.eventsOf('packed')).toMatchObject([{ key: 'twin' }]);
     await twin.project.apply();
     expect([project.read('a'), project.read('b')]).toEqual([`${LINES}first\n`, 'twin\n']);
 
