@@ -86,7 +86,8 @@ describe.each(engines)('the door, on $name,', (engine) => {
     const tampering =
       'cd /dev/.sandkeeper-host && ! touch new && ! rm sandkeeper.* && ! ln -s /etc link && ! chmod 0 sandkeeper.*';
     expect(await box.exec(tampering)).toMatchObject({ exitCode: 0 });
-    expect(doorsOf(world).map((door) => readdirSync(door).length)).toEqual([1]);
+    const kinds = (door) => readdirSync(door).map((name) => name.replace(/\..*/, ''));
+    expect(doorsOf(world).map(kinds)).toEqual([['gate', 'raised', 'resolv', 'sandkeeper']]);
     await box.stop();
     expect(doorsOf(world)).toEqual([]);
   });
