@@ -2,7 +2,10 @@ import type { Diagnosis } from '../../contract/backend.js';
 import { RESIZABLE } from '../../policy/limits.js';
 import { formatBytes } from '../../util/sizes.js';
 import type { Client } from './client.js';
+import { choosesNetwork } from './egress-clashes.js';
+import type { ExtraArgs } from './extra-args.js';
 import { askFacts, type EngineFacts } from './facts.js';
+import { isGvisor } from './walls/shown.js';
 
 const CONTROLLERS = { cpus: 'cpu', memoryMb: 'memory', pids: 'pids' } as const;
 
@@ -24,7 +27,22 @@ function quotaOn({ enforces, isRootless, hasContainerdStore }: EngineFacts): str
   return "a hard quota needs the engine's overlay2 storage on XFS mounted with pquota";
 }
 
-export async function diagnose(client: Client, signal: AbortSignal): Promise<Diagnosis[]> {
+function wallsLine(extraArgs: ExtraArgs, facts: EngineFacts): Diagnosis {
+  const lacking = (detail: string): Diagnosis => {
+    return {
+      check: 'walls',
+      status: 'warning',
+      detail,
+      fix: "For the engine's own network, with no walls, set network to true.",
+    };
+  };
+  if (choosesNetwork(extraArgs)) return lacking('there are none, since extraArgs chooses the network');
+  if (isGvisor(extraArgs.runtime ?? facts.runtime))
+    return lacking("gVisor takes no fence, so the public internet is reached through the host's proxy, by TCP only");
+  return { check: 'walls', status: 'ok', detail: "a fence is tried for each sandbox, and else the host's proxy" };
+}
+
+export async function diagnose(client: Client, extraArgs: ExtraArgs, signal: AbortSignal): Promise<Diagnosis[]> {
   const facts = await askFacts(client, signal);
   const limits: Diagnosis[] = [
     ...RESIZABLE.map((limit) => limitLine(limit, facts)),
@@ -42,5 +60,6 @@ export async function diagnose(client: Client, signal: AbortSignal): Promise<Dia
       detail: `this user may use the ${facts.isRootless ? 'rootless ' : ''}engine`,
     },
     ...limits,
+    wallsLine(extraArgs, facts),
   ];
 }

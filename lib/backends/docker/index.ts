@@ -103,7 +103,7 @@ export function createBackend(
       watchForDeath: () => watchForDeath(client),
     },
     scrub: (...args) => scrub(engine, ...args),
-    diagnose: (signal) => diagnose(client, signal),
+    diagnose: (signal) => diagnose(client, extra, signal),
     snapshots: snapshotsOf(engine),
   };
 }

@@ -16,7 +16,7 @@ import type { Request } from '../../link/request.js';
 import { SnapshotLink } from '../../link/snapshots.js';
 import { FORMAT } from '../../policy/format.js';
 import { settingsInUse } from '../../policy/guesses.js';
-import { LABEL } from '../../policy/identity.js';
+import { isUp, LABEL } from '../../policy/identity.js';
 import { foldersToOwn } from '../../policy/layout.js';
 import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
 import { hasKind } from '../../policy/network-kind.js';
@@ -39,6 +39,8 @@ async function execWithinWalls(
   ...exec: [script: string, options?: { asRoot: boolean }]
 ): Promise<ExecStream> {
   const now = needsFence && backend.walls ? await containers.find(name, signal) : undefined;
+  // Someone could start it between our look and the exec.
+  if (now && !isUp(now) && hasKind(now, 'fenced')) throw new Unreachable('it is not running');
   if (now?.state === 'running') await containers.restoreWalls(now, signal);
   return backend.exec(name, ...exec);
 }

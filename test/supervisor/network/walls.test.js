@@ -251,4 +251,13 @@ test('a network that extraArgs names has no walls, which is said; asking for the
   expect(warningsOf(world)).toEqual([]);
   await world.supervisor(options).sandbox('other').prewarm();
   expect(warningsOf(world)).toEqual([expect.stringContaining('no walls')]);
+  const wallsWith = async (extraArgs) =>
+    (await world.supervisor({ backend: world.backend({ extraArgs }) }).diagnose()).find(
+      ({ check }) => check === 'walls',
+    );
+  expect(await Promise.all([[], ['--network=bridge'], ['--runtime=runsc']].map(wallsWith))).toMatchObject([
+    { status: 'ok' },
+    { status: 'warning', detail: expect.stringContaining('extraArgs') },
+    { status: 'warning', detail: expect.stringContaining('gVisor') },
+  ]);
 });
