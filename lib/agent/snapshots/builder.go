@@ -60,7 +60,7 @@ func (b *builder) build() (err error) {
 // isLeftAlone tells what is neither written nor deleted.
 func (b *builder) isLeftAlone(in *folder, name string) bool {
 	at := in.pathOf(name)
-	return b.mounts[at] && !slices.Contains(b.Folders, at) || b.part.Kind == "root" && isNotOfRoot(at) ||
+	return b.mounts[at] && !slices.Contains(b.Folders, at) || isStandIn(in, name) || b.part.Kind == "root" && isNotOfRoot(at) ||
 		b.part.Kind == "own" && in.path == b.top.path && !isOwnState(in.path, name)
 }
 

@@ -40,6 +40,15 @@ func isNotOfRoot(path string) bool {
 	return path == "/run" || path == "/.dockerenv" || path == places.OwnDisk
 }
 
+// isStandIn tells our `sudo` and its like, which each container gets if it needs them.
+func isStandIn(in *folder, name string) bool {
+	if in.path != places.StandIns {
+		return false
+	}
+	target, _ := os.Readlink(in.shortPathOf(name))
+	return target == places.StandIn()
+}
+
 // ownFolder is where the sandbox's own server keeps its state, also for root's guest server.
 func ownFolder() string {
 	if places.Guest == "" {

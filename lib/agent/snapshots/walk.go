@@ -47,7 +47,7 @@ func (w *walk) run() error {
 }
 
 func (w *walk) isLeftOut(in *folder, name, path string, depth int) bool {
-	return depth > 0 && w.mounts[path] || w.Kind == "root" && isNotOfRoot(strings.TrimPrefix(path, w.top.path)) ||
+	return depth > 0 && w.mounts[path] || isStandIn(in, name) || w.Kind == "root" && isNotOfRoot(strings.TrimPrefix(path, w.top.path)) ||
 		w.Kind == "own" && depth == 1 && !isOwnState(in.path, name)
 }
 
