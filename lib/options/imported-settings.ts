@@ -35,7 +35,7 @@ export function importedSettings(
   const isClosed = network === false || typeof network === 'object' || egress !== undefined;
   const theirs = { ...only(RESTRICTING), image, ...(isClosed && { network: false }) };
   fromKeySettings({ ...theirs, ...only(HARMLESS) });
-  const merged = restoredSettings(own, { settings: theirs });
+  const merged = restoredSettings(own ?? { settings: {} }, { settings: theirs });
   return {
     remembered: merged && { ...merged, settings: { ...only(HARMLESS), ...merged.settings } },
     dropped: REACHING.filter(

@@ -1,4 +1,6 @@
+import { totalmem } from 'node:os';
 import type { KeySettings, Remembered } from '../contract/settings.js';
+import { MEBIBYTE } from '../util/sizes.js';
 import { DEFAULT_SPEC } from './sandbox.js';
 
 type Network = KeySettings['network'];
@@ -13,8 +15,9 @@ type Limit = (typeof LIMITS)[number];
 
 function ceilingOf(settings: KeySettings, name: Limit): number {
   const said = settings[name];
-  // Each default is laxer than any number, and stricter than none at all. In a record, Infinity is null.
-  if (said === 'auto' || (name === 'memoryMb' && said === undefined)) return Number.MAX_VALUE;
+  // The engine is not asked here, and most often has this machine's memory.
+  if (said === 'auto' || (name === 'memoryMb' && said === undefined)) return totalmem() / 2 / MEBIBYTE;
+  // The reserve alone is laxer than any cap, and stricter than Infinity, which is null in a record.
   if (name === 'diskMb' && (said === undefined || said === 0)) return Number.MAX_VALUE;
   return (said ?? DEFAULT_SPEC[name]) || (name === 'shmMb' ? ENGINE_SHM_MB : Infinity);
 }

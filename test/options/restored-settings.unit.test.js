@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { importedSettings } from '../../dist/options/imported-settings.js';
 import { restoredSettings } from '../../dist/options/restored-settings.js';
 
 const rules = (allow, deny = []) => ({ allow, deny, credentials: [] });
@@ -30,3 +31,11 @@ test('a restored key with no record gets all that it had', () => {
   const then = { settings: { network: true, forwardEnv: ['A'] } };
   expect(restoredSettings(undefined, then)).toEqual(then);
 });
+
+test.each([{ memoryMb: 0, diskMb: null, pids: 0 }, { memoryMb: 2 ** 30 }])(
+  'an archive lifts no default limit with %j',
+  (told) => {
+    const { remembered } = importedSettings(undefined, { ...told, cpus: 1 }, 'image');
+    expect(remembered.settings).toEqual({ image: 'image', cpus: 1 });
+  },
+);
