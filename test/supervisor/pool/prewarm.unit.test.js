@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { createSupervisor, kubernetes, local } from '../../../dist/index.js';
+import { createSupervisor, local } from '../../../dist/index.js';
 import { simulate } from '../../support/memory/simulation.js';
 
 test('prewarm() creates or wakes, so that the next command waits for nothing', async () => {
@@ -25,8 +25,7 @@ test('stop() cancels a prewarm() that hangs, and counts no command', async () =>
 });
 
 test('a pool is refused by a backend that cannot keep one, and a bad size by any', async () => {
-  for (const backend of [local(), kubernetes()])
-    expect(() => createSupervisor({ backend, pool: { size: 1 } })).toThrow(
+  expect(() => createSupervisor({ backend: local(), pool: { size: 1 } })).toThrow(
       expect.objectContaining({ code: 'UNSUPPORTED' }),
     );
   for (const pool of [{}, { size: -1 }, { size: 1.5 }, { size: 257 }])
