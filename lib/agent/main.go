@@ -67,9 +67,6 @@ func play(role, first, second string) error {
 		return nil
 	case "end":
 		return endLocal(first, proc.ParseToken(second))
-	case "carriers":
-		proc.PrintCarriers(first)
-		return nil
 	case "check":
 		return nil
 	case "arrived":

@@ -47,8 +47,17 @@ func hiddenCarriers(mark string) map[Token]bool {
 	return found
 }
 
-// PrintCarriers is that other process.
-func PrintCarriers(mark string) {
+// The role is taken here so that any program that asks can answer. A test's would run its tests again, without end.
+func init() {
+	if len(os.Args) == 3 && os.Args[1] == "carriers" {
+		printCarriers(os.Args[2])
+		os.Exit(0)
+	}
+}
+
+// printCarriers is that other process.
+func printCarriers(mark string) {
+	runtime.GOMAXPROCS(1)
 	runtime.LockOSThread()
 	capabilities := sys.OwnCapabilities()
 	for _, process := range List() {
