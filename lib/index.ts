@@ -9,6 +9,7 @@ export { type FileErrorReason, SandboxError, type SandboxErrorCode } from './con
 export type { SandboxEvent } from './contract/events.js';
 export type * from './contract/files.js';
 export type * from './contract/network.js';
+export type * from './contract/notes.js';
 export type * from './contract/ports.js';
 export type * from './contract/processes.js';
 export type * from './contract/project.js';
@@ -32,6 +33,7 @@ export type {
   TrashEntry,
 } from './contract/results.js';
 export type * from './contract/settings.js';
+export type * from './contract/shared.js';
 export type * from './contract/snapshots.js';
 export type {
   Egress,
@@ -56,6 +58,7 @@ export type {
   SpareId,
   Store,
   StoreContext,
+  StoreNotes,
   StoreSnapshots,
   StoreSpares,
   TrashItem,

@@ -3,6 +3,7 @@ import type { Backend, Diagnosis } from './backend.js';
 import type { SandboxEvent } from './events.js';
 import type { Files, UserOption } from './files.js';
 import type { NetworkRules } from './network.js';
+import type { Notes } from './notes.js';
 import type { Ports } from './ports.js';
 import type { SandboxProcess, TerminalSize } from './processes.js';
 import type { Project } from './project.js';
@@ -21,6 +22,7 @@ import type {
   TrashEntry,
 } from './results.js';
 import type { KeySettings } from './settings.js';
+import type { SharedProcesses } from './shared.js';
 import type { ArchiveReport, Snapshot } from './snapshots.js';
 import type { EgressOptions, EnvValues, Retention, SandboxOptions } from './spec.js';
 
@@ -106,6 +108,7 @@ export interface Sandbox {
   readonly files: Files;
   readonly ports: Ports;
   readonly project: Project;
+  readonly shared: SharedProcesses;
   exec(command: string, options?: ExecOptions): Promise<ExecResult>;
   /** Starts a process to talk to, such as a REPL or a language server. */
   start(command: string, options?: StartOptions): Promise<SandboxProcess>;
@@ -122,6 +125,9 @@ export interface Sandbox {
   inspect(): Promise<SandboxInspection>;
   /** Kills running commands; with `everywhere`, those of other holders too. Jobs, processes and the container stay. */
   interrupt(options?: { everywhere?: boolean }): Promise<LifecycleReport>;
+  /** Stops every process of the sandbox where it is, until `thaw()`. They keep their memory. */
+  freeze(): Promise<void>;
+  thaw(): Promise<void>;
   /** Lets running commands finish, then removes a `turn` container. */
   endTurn(): Promise<LifecycleReport>;
   /** Lets running commands finish, then removes a `turn` or `session` container, or lets go of a `persistent` one. */
@@ -139,8 +145,8 @@ export interface Sandbox {
   deleteSnapshot(idOrName: string): Promise<void>;
   /** `stop()`, then the snapshot's contents. The data that it replaces goes to the trash. */
   rollback(idOrName: string): Promise<RollbackReport>;
-  /** An independent copy under another key: of a snapshot, or of the sandbox as it is now. */
-  fork(key: string, options?: { from?: string }): Promise<Sandbox>;
+  /** An independent copy under another key: of a snapshot, or of the sandbox as it is now. With `keepAs`, the copy also has that as a snapshot of its own, of that name. */
+  fork(key: string, options?: { from?: string; keepAs?: string }): Promise<Sandbox>;
   /** Writes its files, installs, shell state and non-secret settings as one archive. A stream is ended. */
   export(fileOrStream: string | Writable): Promise<ArchiveReport>;
   /** Gives a key that has nothing the contents of an archive. It is not trusted. */
@@ -158,6 +164,7 @@ export interface DiagnoseOptions {
 }
 
 export interface Supervisor extends AsyncDisposable {
+  readonly notes: Notes;
   /** No I/O: the container is created on first use. */
   sandbox(key: string, overrides?: SandboxOptions): Sandbox;
   /** A handle that takes the key's container whatever its settings, and never creates one: NOT_FOUND if there is none. */

@@ -15,4 +15,6 @@ export interface NetworkRules {
   /** Wins over `allow` and `credentials`. */
   deny?: readonly string[];
   credentials?: readonly NetworkCredential[];
+  /** The rules open nothing that `'public'` would close. For rules that come from someone whom you don't trust. */
+  publicOnly?: boolean;
 }

@@ -1,3 +1,4 @@
+import type { Note } from './notes.js';
 import type { Holder, TrashEntry } from './results.js';
 import type { Remembered } from './settings.js';
 import type { Retention, Spec } from './spec.js';
@@ -140,12 +141,22 @@ export interface StoreSnapshots {
   renew(id: string, mark: SnapshotMark, replaced: Replaced, signal: AbortSignal): Promise<void>;
 }
 
+/** For `supervisor.notes`. An id has a key's form, and no key has it. `write` and `delete` are called under its lock. */
+export interface StoreNotes {
+  read(id: string, signal: AbortSignal): Promise<Note | 'newer' | undefined>;
+  /** Without those that this version can't read. */
+  readAll(signal: AbortSignal): Promise<Note[]>;
+  write(id: string, note: Note, signal: AbortSignal): Promise<void>;
+  delete(id: string, signal: AbortSignal): Promise<void>;
+}
+
 /** What processes that share sandboxes must agree on, and an engine can't tell them; see docs/backends.md. */
 export interface Store {
   /** It can't look inside its storage. The supervisor then looks through the key's container, to tell `trashData`. */
   readonly isOpaque?: boolean;
   readonly spares?: StoreSpares;
   readonly snapshots?: StoreSnapshots;
+  readonly notes?: StoreNotes;
 
   /** `scope` (at most 32 characters of `a-z0-9`) sets this install and profile apart. `salt` never leaves the process. */
   identity(): { scope: string; salt: string };

@@ -33,8 +33,9 @@ const transfer = {
 export const hostPath: Parser<string> = (value, path) => resolveHostPath(text(value, path));
 
 export const userOptions = fields({ user });
-export const listOptions = fields({ user, depth: countFrom(1) }, new Map([['recursive', 'depth']]));
-export const removeOptions = fields({ user, recursive: boolean });
+export const statOptions = fields({ user, details: boolean });
+export const listOptions = fields({ user, details: boolean, depth: countFrom(1) }, new Map([['recursive', 'depth']]));
+export const treeOptions = fields({ user, recursive: boolean });
 export const uploadOptions = fields(transfer);
 export const downloadOptions = fields({ ...transfer, maxBytes: countFrom(0), outsideLinks: boolean });
 export const writeOptions = fields({ user, mode });

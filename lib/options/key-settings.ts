@@ -13,7 +13,7 @@ export interface Lacking {
   tokens: readonly string[];
 }
 
-function rulesAsStored({ allow, deny, credentials }: Rules): KeySettings['network'] {
+function rulesAsStored({ allow, deny, credentials, publicOnly }: Rules): KeySettings['network'] {
   return {
     allow: allow.map(formatRule),
     deny: deny.map(formatRule),
@@ -22,6 +22,7 @@ function rulesAsStored({ allow, deny, credentials }: Rules): KeySettings['networ
       header,
       ...(variable && { variable }),
     })),
+    ...(publicOnly && { publicOnly }),
   };
 }
 

@@ -1,7 +1,8 @@
 import type { StartOptions } from '../contract/api.js';
 import type { TerminalSize } from '../contract/processes.js';
+import type { SharedOptions } from '../contract/shared.js';
 import { abortSignal, shellOptions } from './call.js';
-import { boolean, count, fields, numberWhere, oneOf, type Parser, required } from './schema.js';
+import { boolean, count, fields, numberWhere, oneOf, type Parser, required, satisfying, timeout } from './schema.js';
 
 /** The kernel keeps each in 16 bits. */
 export const terminalSide = numberWhere(
@@ -24,7 +25,16 @@ export const startOptions = fields({
   keepBackground: boolean,
 } satisfies Record<keyof StartOptions, Parser<unknown>>);
 
-/** Those that every shell on Linux knows by name. The host's own list may be another system's. */
+export const sharedOptions = fields({
+  ...shellOptions,
+  pty: terminalSize,
+  stdin: boolean,
+  timeoutMs: timeout,
+  label: satisfying('a string', (value) => typeof value === 'string'),
+} satisfies Record<keyof SharedOptions, Parser<unknown>>);
+
+export const inputOptions = fields({ end: boolean });
+
 /** In the order of their numbers on Linux, from 1. The host's own numbers may be others. */
 const SIGNALS =
   'HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS'

@@ -32,6 +32,7 @@ function stricterNetwork(now: Network, then: Network): Network {
     allow: now.allow.filter((rule) => then.allow.includes(rule)),
     deny: [...new Set([...now.deny, ...then.deny])],
     credentials: now.credentials.filter(({ host }) => then.credentials.some((earlier) => earlier.host === host)),
+    ...((now.publicOnly || then.publicOnly) && { publicOnly: true }),
   };
 }
 

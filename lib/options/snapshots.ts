@@ -14,7 +14,7 @@ const name: Parser<string> = satisfying(
 );
 
 export const snapshotOptions = fields({ name });
-export const forkOptions = fields({ from: idOrName });
+export const forkOptions = fields({ from: idOrName, keepAs: name });
 
 const isPath = (value: unknown): value is string => typeof value === 'string' && value !== '' && !value.includes('\0');
 

@@ -25,6 +25,7 @@ export interface Rules {
   allow: readonly Rule[];
   deny: readonly Rule[];
   credentials: readonly CredentialRule[];
+  publicOnly?: boolean | undefined;
 }
 
 const WEB_PORTS = [80, 443];

@@ -51,10 +51,12 @@ export function refusalOf(
   resolved?: string,
 ): string | undefined {
   if (reach === true) return undefined;
-  if (reach === 'public')
-    return refusalUnderPublic(open, ownRanges, target, isAddress(target.host) ? target.host : resolved);
-  const { isAllowed, reason } = decide(reach, target, resolved);
-  return isAllowed ? undefined : reason;
+  if (reach !== 'public') {
+    const { isAllowed, reason } = decide(reach, target, resolved);
+    if (!isAllowed) return reason;
+    if (!reach.publicOnly) return undefined;
+  }
+  return refusalUnderPublic(open, ownRanges, target, isAddress(target.host) ? target.host : resolved);
 }
 
 /** The ports on which a name may be reached; or where that is all of them, the usual ones. */

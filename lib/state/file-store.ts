@@ -7,6 +7,7 @@ import type {
   Scrub,
   Store,
   StoreContext,
+  StoreNotes,
   StoreSnapshots,
   StoreSpares,
   TrashItem,
@@ -33,6 +34,7 @@ import { fullDiskError, isFullDiskError } from './full-disk.js';
 import { type Install, openInstall } from './install.js';
 import { Locks } from './locks.js';
 import { setMark } from './marks.js';
+import { NoteFiles } from './notes.js';
 import { Owners } from './owners.js';
 import { Renewals } from './renewals.js';
 import { Spares } from './spares.js';
@@ -52,6 +54,7 @@ interface Parts {
   trash: Trash;
   spares: Spares;
   renewals: Renewals;
+  notes: NoteFiles;
 }
 
 const originOf = (record: Document): Origin => (typeof record === 'object' ? readOrigin(record) : {});
@@ -87,6 +90,13 @@ export class FileStore implements Store {
         // What this user can't delete is the next sweep's.
         if (location) await trash.delete({ location }, async () => {}, signal).catch(() => {});
       }),
+  };
+
+  readonly notes: StoreNotes = {
+    read: (id) => this.#use(({ notes }) => notes.read(id)),
+    readAll: () => this.#use(({ notes }) => notes.readAll()),
+    write: (id, note, signal) => this.#use(async ({ notes }) => notes.write(id, note, await this.#draft(signal))),
+    delete: (id) => this.#use(({ notes }) => notes.delete(id)),
   };
 
   constructor(context: StoreContext) {
@@ -245,7 +255,8 @@ export class FileStore implements Store {
       const trashData = (id: string, isDoomed: boolean) => this.#trashDataSync(id, 'rollback', isDoomed);
       const renewals = new Renewals({ ...common, trashData });
       const locks = new Locks(lockClaims);
-      this.#opened = { install, owners, holders, lockClaims, locks, ...folders, spares, renewals };
+      const notes = new NoteFiles(install.root);
+      this.#opened = { install, owners, holders, lockClaims, locks, ...folders, spares, renewals, notes };
       return this.#opened;
     } catch (error) {
       throw stateError(stateDir, error);

@@ -1,6 +1,7 @@
 import type { DiagnoseOptions, Sandbox, Supervisor, SupervisorOptions } from '../contract/api.js';
 import type { Diagnosis } from '../contract/backend.js';
 import { messageOf, SandboxError } from '../contract/errors.js';
+import type { Notes } from '../contract/notes.js';
 import type { CloseReport, LifecycleReport, ReapReport, SandboxInfo, TrashEntry } from '../contract/results.js';
 import type { SandboxOptions } from '../contract/spec.js';
 import { lazyImport } from '../host/lazy-import.js';
@@ -28,6 +29,7 @@ import { SandboxConfig } from './settings/sandbox-config.js';
 import { type Access, accessFor } from './settings/want.js';
 import { type Context, closedError } from './shared/context.js';
 import { emptyTrash } from './storage/empty-trash.js';
+import { notesOf } from './storage/notes.js';
 import { listTrash } from './storage/trash.js';
 
 const loadDoctor = lazyImport("sandkeeper's doctor", () => import('./doctor/diagnose.js'));
@@ -38,6 +40,7 @@ export function createSupervisor(options?: SupervisorOptions): Supervisor {
 }
 
 class SandboxSupervisor implements Supervisor {
+  readonly notes: Notes;
   readonly #context: Context;
   readonly #config: SandboxConfig;
   readonly #workers: KeyWorkers;
@@ -47,6 +50,7 @@ class SandboxSupervisor implements Supervisor {
 
   constructor(options: SupervisorOptions | undefined) {
     this.#context = createContext(parseSettings(options));
+    this.notes = notesOf(this.#context, () => this.#beginUse());
     this.#config = new SandboxConfig(this.#context, this.#context.settings.sandbox);
     this.#reaper = new Reaper(this.#context);
     this.#pool = new Pool(this.#context, this.#config);

@@ -29,6 +29,15 @@ func rows(table string, leastFields int) (all [][]string) {
 	return all
 }
 
+// Names gives the first name of each id in /etc/passwd or /etc/group.
+func Names(table string) map[string]string {
+	names := map[string]string{}
+	for _, fields := range slices.Backward(rows(table, 3)) {
+		names[fields[2]] = fields[0][:min(len(fields[0]), 256)]
+	}
+	return names
+}
+
 // Lookup knows root in any image.
 func Lookup(name string) (Account, error) {
 	return find(name, rows("/etc/passwd", 6), rows("/etc/group", 4))

@@ -2,9 +2,12 @@ package commands
 
 import (
 	"sync"
+	"syscall"
 	"time"
 
+	"sandkeeper/agent/proc"
 	"sandkeeper/agent/shell"
+	"sandkeeper/agent/still"
 )
 
 // Long enough for a shell to see the end of its input.
@@ -46,6 +49,9 @@ func (holder *Holder) takeSpare(request shell.Request) *piped {
 	if spare != nil && !spare.Fits(request) {
 		spare.abandon()
 		return nil
+	}
+	if spare != nil && still.IsFrozen() {
+		_ = proc.Signal(spare.Pid, syscall.SIGCONT)
 	}
 	return spare
 }

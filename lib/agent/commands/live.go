@@ -95,20 +95,24 @@ func (holder *Holder) Signal(_ *wire.Call, request SignalRequest) (any, error) {
 	if process == nil {
 		return nil, nil
 	}
+	return nil, process.signal(request.Signal)
+}
+
+func (process *piped) signal(signal syscall.Signal) error {
 	groups := []int{process.Pid}
-	if request.Signal == syscall.SIGINT || request.Signal == syscall.SIGQUIT || request.Signal == syscall.SIGTSTP {
+	if signal == syscall.SIGINT || signal == syscall.SIGQUIT || signal == syscall.SIGTSTP {
 		groups = []int{foregroundOf(process.output), process.Pid}
 	}
 	for _, group := range groups {
 		// To kill, -1 would mean everyone.
-		if group > 1 && syscall.Kill(-group, request.Signal) == nil {
-			return nil, nil
+		if group > 1 && syscall.Kill(-group, signal) == nil {
+			return nil
 		}
 	}
-	if err := proc.Signal(process.Pid, request.Signal); err != syscall.ESRCH {
-		return nil, err
+	if err := proc.Signal(process.Pid, signal); err != syscall.ESRCH {
+		return err
 	}
-	return nil, nil
+	return nil
 }
 
 // ResizeRequest is for a process with a terminal.

@@ -7,5 +7,5 @@ func stat(t *task) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return map[string]any{"mode": factsOf(info).Mode, "size": info.Size(), "mtimeMs": info.ModTime().UnixMilli()}, nil
+	return map[string]any{"mode": factsOf(info).Mode, "size": info.Size(), "mtimeMs": info.ModTime().UnixMilli(), "details": t.detailer()(t.Path, info)}, nil
 }

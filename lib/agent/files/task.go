@@ -22,6 +22,7 @@ type Request struct {
 
 	To        string
 	Recursive bool
+	Details   bool
 	Depth     int
 	Mode      *uint32
 	Offset    int64

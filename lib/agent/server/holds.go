@@ -9,7 +9,7 @@ import (
 
 // afterHolds has the calls that start a process or change a file wait while the sandbox is held still.
 func afterHolds(handlers wire.Handlers) wire.Handlers {
-	for _, name := range []string{"run", "start", "job.start", "job.serve", "file.project.write", "file.mkdir", "file.move", "file.remove", "file.write", "file.upload"} {
+	for _, name := range []string{"run", "start", "shared.start", "job.start", "job.serve", "file.project.write", "file.mkdir", "file.move", "file.remove", "file.write", "file.upload"} {
 		serve := handlers[name]
 		handlers[name] = func(call *wire.Call, request json.RawMessage) (any, error) {
 			if name == "run" {

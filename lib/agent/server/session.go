@@ -2,12 +2,10 @@ package server
 
 import (
 	"errors"
-	"os"
 	"runtime/debug"
 	"strings"
 	"sync"
 
-	"sandkeeper/agent/accounts"
 	"sandkeeper/agent/commands"
 	"sandkeeper/agent/files"
 	"sandkeeper/agent/guard"
@@ -19,6 +17,7 @@ import (
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/shell"
 	"sandkeeper/agent/snapshots"
+	"sandkeeper/agent/still"
 	"sandkeeper/agent/sys"
 	"sandkeeper/agent/walls"
 	"sandkeeper/agent/wire"
@@ -44,6 +43,7 @@ func (s *session) handlers() wire.Handlers {
 		"trust":   wire.Handle(func(_ *wire.Call, trust shell.Trust) (any, error) { return nil, shell.InstallTrust(trust) }),
 		"empty":   wire.Handle(setup.EmptyFolders),
 		"account": wire.Handle(lookUpAccount),
+		"guests":  wire.Handle(listGuests),
 		"guard":   wire.Handle(guard.Configure),
 
 		"run":    wire.Handle(s.commands.Run),
@@ -51,6 +51,15 @@ func (s *session) handlers() wire.Handlers {
 		"start":  wire.Handle(s.commands.Start),
 		"signal": wire.Handle(s.commands.Signal),
 		"resize": wire.Handle(s.commands.Resize),
+
+		"shared.start":  wire.Handle(s.commands.StartShared),
+		"shared.list":   commands.ListShared,
+		"shared.attach": commands.AttachShared,
+		"shared.write":  commands.WriteShared,
+		"shared.signal": commands.SignalShared,
+		"shared.resize": commands.ResizeShared,
+		"freeze":        wire.Handle(still.Freeze),
+		"thaw":          wire.Handle(still.Thaw),
 
 		"job.start":  wire.Handle(jobs.Start),
 		"job.serve":  wire.Handle(jobs.Serve),
@@ -175,9 +184,4 @@ func (s *session) endJobs(*wire.Call, struct{}) (any, error) {
 func readProfile(call *wire.Call, request struct{ Start string }) (any, error) {
 	timedOut, err := shell.ReadProfile(call, request.Start)
 	return map[string]bool{"timedOut": timedOut}, err
-}
-
-func lookUpAccount(_ *wire.Call, request struct{ Name string }) (any, error) {
-	account, err := accounts.Lookup(request.Name)
-	return map[string]bool{"isOwn": account.UID == os.Geteuid()}, err
 }

@@ -29,13 +29,17 @@ func recordPath() string {
 }
 
 // Hold is one time of holding still.
-type Hold struct{ stopped []proc.Token }
+type Hold struct {
+	stopped []proc.Token
+	// Where they are recorded.
+	path string
+}
 
 // Begin waits for any other hold to end.
 func Begin() *Hold {
 	gate.Lock()
 	tell(true)
-	hold := &Hold{}
+	hold := &Hold{path: recordPath()}
 	hold.Tighten()
 	return hold
 }
@@ -126,32 +130,33 @@ func (hold *Hold) record() {
 	for _, token := range hold.stopped {
 		text.WriteString(token.String() + "\n")
 	}
-	_ = sys.Put(recordPath(), text.String())
+	_ = sys.Put(hold.path, text.String())
 }
 
 // End leaves stopped what was so before.
 func (hold *Hold) End() {
-	letGo(hold.stopped)
+	letGo(hold.stopped, hold.path)
 	tell(false)
 	gate.Unlock()
 }
 
 // EndOrphaned is for a server whose predecessor was killed in the middle of a hold.
-func EndOrphaned() {
-	var tokens []proc.Token
-	for line := range strings.Lines(sys.Text(recordPath(), 1<<20)) {
+func EndOrphaned() { letGo(recorded(recordPath()), recordPath()) }
+
+func recorded(path string) (tokens []proc.Token) {
+	for line := range strings.Lines(sys.Text(path, 1<<20)) {
 		tokens = append(tokens, proc.ParseToken(line))
 	}
-	letGo(tokens)
+	return tokens
 }
 
-func letGo(tokens []proc.Token) {
+func letGo(tokens []proc.Token, path string) {
 	for _, token := range slices.Backward(tokens) {
 		if token.IsAlive() {
 			_ = syscall.Kill(token.Pid, syscall.SIGCONT)
 		}
 	}
 	if len(tokens) > 0 {
-		sys.Remove(recordPath())
+		sys.Remove(path)
 	}
 }

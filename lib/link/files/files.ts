@@ -1,17 +1,17 @@
 import PQueue from 'p-queue';
-import type { DownloadReport, FileEntry, FileStat } from '../../contract/files.js';
+import type { DownloadReport, FileChange, FileEntry, FileStat, FileWatch } from '../../contract/files.js';
 import { digest } from '../../policy/identity.js';
 import { unlessAborted } from '../../util/abort.js';
 import type { Line } from '../line.js';
-import { countIn, type Reply } from '../wire/reply.js';
+import { countIn, type Reply, textIn } from '../wire/reply.js';
 import type { Copy } from './copy.js';
 import { type DownloadOrder, receive } from './download.js';
 import { Exchange } from './exchange.js';
 import { Attempt } from './failures.js';
 import { MAX_COPIES_AT_ONCE, MAX_FILE_BYTES } from './limits.js';
-import { listing, statOf } from './listing.js';
+import { detailsIn, listing, statOf } from './listing.js';
 import { send } from './upload.js';
-import { changeIn, type FileChange, type FileWatch } from './watch.js';
+import { changeIn } from './watch.js';
 import { readWhole } from './whole.js';
 
 /** A path as the user gave it, and the sandbox's first directory. */
@@ -34,15 +34,17 @@ export class FileLink {
     this.#containerName = containerName;
   }
 
-  async stat(place: Place, signal: AbortSignal): Promise<FileStat> {
-    const { mode, size, mtimeMs } = await this.#ask('stat', place, Attempt.on('look at', place.path), signal);
-    return statOf({ mode: countIn(mode), size: countIn(size), mtimeMs: typeof mtimeMs === 'number' ? mtimeMs : 0 });
+  async stat(place: Place, signal: AbortSignal, details = false): Promise<FileStat> {
+    const reply = await this.#ask('stat', { ...place, details }, Attempt.on('look at', place.path), signal);
+    const { mode, size, mtimeMs } = reply;
+    const stat = statOf({ mode: countIn(mode), size: countIn(size), mtimeMs: typeof mtimeMs === 'number' ? mtimeMs : 0 });
+    return { ...stat, ...detailsIn(textIn(reply.details, 8192)) };
   }
 
-  async list(place: Place, depth: number, signal: AbortSignal): Promise<FileEntry[]> {
+  async list(place: Place, depth: number, signal: AbortSignal, details = false): Promise<FileEntry[]> {
     const attempt = Attempt.on('list', place.path);
     // No path has more levels, and JSON has no Infinity.
-    const exchange = await this.#open('list', { ...place, depth: Math.min(depth, 2048) }, attempt, signal);
+    const exchange = await this.#open('list', { ...place, details, depth: Math.min(depth, 2048) }, attempt, signal);
     return exchange.during(signal, () => listing(exchange.chunks(), attempt));
   }
 

@@ -7,6 +7,13 @@ export function statOf({ mode, size, mtimeMs }: Omit<Entry, 'path' | 'link'>): F
   return { type: typeOf(mode), size, mode: mode & 0o7777, mtimeMs };
 }
 
+/** From the owner, the group, and a link's target and the mode of what it leads to, with NULs between them. */
+export function detailsIn(text: string): Pick<FileStat, 'owner' | 'group' | 'link'> {
+  const [owner, group, target, mode] = text.split('\0');
+  if (group === undefined) return {};
+  return { owner, group, ...(target !== undefined && { link: { target, type: mode ? typeOf(Number(mode)) : null } }) };
+}
+
 export async function listing(chunks: AsyncIterator<Buffer, void>, attempt: Attempt): Promise<FileEntry[]> {
   const [reader, entries] = [new EntryReader(chunks, attempt), [] as FileEntry[]];
   let bytes = 0;
@@ -17,7 +24,7 @@ export async function listing(chunks: AsyncIterator<Buffer, void>, attempt: Atte
       const limits = `over ${MAX_LISTED} entries, or ${MAX_LISTING_BYTES / 2 ** 20} MiB of their paths`;
       throw attempt.tooLarge(limits, 'List it with less depth, or a folder at a time');
     }
-    entries.push({ path: fromBytes(entry.path.slice(1)), ...statOf(entry) });
+    entries.push({ path: fromBytes(entry.path.slice(1)), ...statOf(entry), ...detailsIn(fromBytes(entry.link)) });
   }
   return entries.sort((a, b) => (a.path < b.path ? -1 : 1));
 }

@@ -13,6 +13,7 @@ import { ProjectLink } from '../../link/project.js';
 import { joinWithMountsProgram } from '../../link/reach/programs.js';
 import { RefusalWatch } from '../../link/refusal-watch.js';
 import type { Request } from '../../link/request.js';
+import { SharedLink } from '../../link/shared.js';
 import { SnapshotLink } from '../../link/snapshots.js';
 import { FORMAT } from '../../policy/format.js';
 import { settingsInUse } from '../../policy/guesses.js';
@@ -116,6 +117,7 @@ export async function connect(
     looks: new Looks(line),
     ports: new PortLink(line),
     project: new ProjectLink(line),
+    shared: new SharedLink(line),
     snapshots: new SnapshotLink(line, () => backend.capabilities.execAsRoot && !hasOwnUser),
     get isClosed() {
       return line.isClosed;

@@ -1,9 +1,11 @@
-import type { Files } from '../../contract/files.js';
+import type { FileChange, Files, FileWatch } from '../../contract/files.js';
 import { MAX_FILE_BYTES } from '../../link/files/limits.js';
 import { fileTooLarge } from '../../link/files/whole.js';
 import { bytes, sandboxPath } from '../../options/call.js';
-import { listOptions, readFileOptions, removeOptions, userOptions, writeOptions } from '../../options/files.js';
+import { listOptions, readFileOptions, statOptions, treeOptions, userOptions, writeOptions } from '../../options/files.js';
+import { callback } from '../../options/schema.js';
 import { inSandbox, type Reach } from '../key/reach.js';
+import type { Task } from '../key/worker.js';
 import { download, upload } from './copies.js';
 import { placeOf } from './place.js';
 import { createReadStream, createWriteStream } from './streams.js';
@@ -11,13 +13,14 @@ import { createReadStream, createWriteStream } from './streams.js';
 export function filesOf(reach: Reach): Files {
   return {
     async stat(path, options) {
-      const place = placeOf(reach, path, userOptions(options, 'options'));
-      return inSandbox(reach, ({ link }, signal) => link.files.stat(place, signal));
+      const { details, ...who } = statOptions(options, 'options');
+      const place = placeOf(reach, path, who);
+      return inSandbox(reach, ({ link }, signal) => link.files.stat(place, signal, details));
     },
     async list(path, options) {
-      const { depth = 1, ...who } = listOptions(options, 'options');
+      const { depth = 1, details, ...who } = listOptions(options, 'options');
       const place = placeOf(reach, path, who);
-      return inSandbox(reach, ({ link }, signal) => link.files.list(place, depth, signal));
+      return inSandbox(reach, ({ link }, signal) => link.files.list(place, depth, signal, details));
     },
     async mkdir(path, options) {
       const place = placeOf(reach, path, userOptions(options, 'options'));
@@ -28,9 +31,16 @@ export function filesOf(reach: Reach): Files {
       return inSandbox(reach, ({ link }, signal) => link.files.move(place, target, signal));
     },
     async remove(path, options) {
-      const { recursive = false, ...who } = removeOptions(options, 'options');
+      const { recursive = false, ...who } = treeOptions(options, 'options');
       const place = placeOf(reach, path, who);
       return inSandbox(reach, ({ link }, signal) => link.files.remove(place, recursive, signal));
+    },
+    async watch(path, onChange, options) {
+      const { recursive = false, ...who } = treeOptions(options, 'options');
+      const [place, listener] = [placeOf(reach, path, who), callback<FileChange>()(onChange, 'onChange')];
+      const watch: Task<FileWatch> = ({ link }, signal) => link.files.watch(place, recursive, listener, signal);
+      // The access creates a container or throws, so the task always runs.
+      return (await reach.worker().open(reach.access, watch)) as FileWatch;
     },
     upload: (hostPath, path, options) => upload(reach, hostPath, path, options),
     download: (path, hostPath, options) => download(reach, path, hostPath, options),

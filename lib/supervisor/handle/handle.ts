@@ -13,6 +13,7 @@ import type {
   SandboxInspection,
 } from '../../contract/results.js';
 import type { KeySettings } from '../../contract/settings.js';
+import type { SharedProcesses } from '../../contract/shared.js';
 import type { ArchiveReport, Snapshot } from '../../contract/snapshots.js';
 import type { JobSummary } from '../../link/jobs.js';
 import * as call from '../../options/call.js';
@@ -35,6 +36,7 @@ import { JobHandle, type Look } from './job-handle.js';
 import { draftRequest } from './request.js';
 import { inspect, interruptEverywhere } from './seeing.js';
 import { settingsOf } from './settings.js';
+import { setFrozen, sharedOf } from './shared.js';
 import { startProcess } from './start.js';
 import { traceCommand, traceLifecycle } from './tracing.js';
 
@@ -44,6 +46,7 @@ export class SandboxHandle implements Sandbox {
   readonly files: Files;
   readonly ports: Ports;
   readonly project: Project;
+  readonly shared: SharedProcesses;
   readonly #reach: Reach;
   readonly #context: Context;
   readonly #access: Access;
@@ -56,6 +59,7 @@ export class SandboxHandle implements Sandbox {
     this.files = filesOf(reach);
     this.ports = portsOf(reach);
     this.project = projectOf(reach);
+    this.shared = sharedOf(reach);
     this.key = key;
     this.#context = context;
     this.#access = access;
@@ -126,6 +130,14 @@ export class SandboxHandle implements Sandbox {
     return traceLifecycle(this.#reach, 'interrupt', interrupt);
   }
 
+  freeze(): Promise<void> {
+    return setFrozen(this.#reach, true);
+  }
+
+  thaw(): Promise<void> {
+    return setFrozen(this.#reach, false);
+  }
+
   endTurn(): Promise<LifecycleReport> {
     return traceLifecycle(this.#reach, 'endTurn', () => this.#worker().leave('endTurn'));
   }
@@ -163,7 +175,7 @@ export class SandboxHandle implements Sandbox {
     return traceLifecycle(this.#reach, 'rollback', () => rollback(this.#reach, idOrName));
   }
 
-  async fork(key: string, options?: { from?: string }): Promise<Sandbox> {
+  async fork(key: string, options?: { from?: string; keepAs?: string }): Promise<Sandbox> {
     const forking = () => fork(this.#reach, key, options);
     return new SandboxHandle(await traceLifecycle(this.#reach, 'fork', forking, () => ({ key })));
   }

@@ -108,6 +108,7 @@ export class Router {
   }
 
   #refusalOf(origin: Origin, address: string | undefined): string | undefined {
-    return refusalOf(this.policy, this.policy.reach === 'public' ? ownRanges() : [], origin, address);
+    const isPublicOnly = this.policy.reach === 'public' || rulesOf(this.policy).publicOnly;
+    return refusalOf(this.policy, isPublicOnly ? ownRanges() : [], origin, address);
   }
 }

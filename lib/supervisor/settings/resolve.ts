@@ -31,6 +31,7 @@ function addRules(own: Rules, stored: Rules): Rules {
     allow: chosen(own.allow, stored.allow),
     deny: chosen(own.deny, stored.deny),
     credentials: chosen(own.credentials, stored.credentials),
+    publicOnly: own.publicOnly ?? stored.publicOnly,
   };
 }
 

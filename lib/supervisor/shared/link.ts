@@ -9,6 +9,7 @@ import type { Looks } from '../../link/looks.js';
 import type { PortLink } from '../../link/ports/ports.js';
 import type { ProjectLink } from '../../link/project.js';
 import type { Request } from '../../link/request.js';
+import type { SharedLink } from '../../link/shared.js';
 import type { SnapshotLink } from '../../link/snapshots.js';
 import type { Endpoint } from '../../policy/network-rules.js';
 
@@ -29,6 +30,7 @@ export interface Link {
   readonly looks: Looks;
   readonly ports: PortLink;
   readonly project: ProjectLink;
+  readonly shared: SharedLink;
   readonly snapshots: SnapshotLink;
   readonly isClosed: boolean;
   /** Whether or not it answers. */

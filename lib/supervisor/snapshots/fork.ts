@@ -2,6 +2,7 @@ import { invalid } from '../../options/schema.js';
 import { forkOptions } from '../../options/snapshots.js';
 import { anyName } from '../../options/supervisor.js';
 import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-mounts.js';
+import type { Album } from '../../state/snapshots/album.js';
 import type { StoredSnapshot } from '../../state/snapshots/notes.js';
 import { unlessAborted, withSignals } from '../../util/abort.js';
 import { deferred } from '../../util/timing.js';
@@ -21,7 +22,7 @@ async function copyTo(
   reach: Reach,
   source: Archive,
   snapshot: StoredSnapshot,
-  key: string,
+  { key, keepAs }: { key: string; keepAs: string | undefined },
   signal: AbortSignal,
 ): Promise<void> {
   const { context } = reach;
@@ -30,8 +31,12 @@ async function copyTo(
   refuseMountedWorkspace(shared);
   const [twin, mark] = [Archive.of(context, key), source.data?.mark];
   const filling = { memory, image: snapshot.image, hasWork: mark?.hasWork ?? true, place: mark };
+  const give = async (album: Album): Promise<StoredSnapshot> => {
+    if (keepAs !== undefined) await album.commit({ ...snapshot, name: keepAs, bytes: 0 });
+    return snapshot;
+  };
   await twin.change('fork to', signal, () =>
-    fill(twin, { ...filling, cause: 'fork', snapshot: async () => snapshot }, signal).catch(naming(snapshot)),
+    fill(twin, { ...filling, cause: 'fork', snapshot: give }, signal).catch(naming(snapshot)),
   );
   if (shared.length > 0)
     context.emit({
@@ -44,7 +49,7 @@ async function copyTo(
 /** It has a place in the order of both keys. Both are taken at once, so no two forks can wait for each other. */
 export async function fork(reach: Reach, givenKey: unknown, options: unknown): Promise<Reach> {
   const { context, access } = reach;
-  const [key, { from }, archive] = [anyName(givenKey, 'key'), forkOptions(options, 'options'), archiveOf(reach)];
+  const [key, { from, keepAs }, archive] = [anyName(givenKey, 'key'), forkOptions(options, 'options'), archiveOf(reach)];
   if (key === reach.key) throw invalid('A sandbox cannot be forked to its own key. Use another, or rollback().');
   refuseMountedWorkspace(writableTargets(access.config.spec.mounts));
 
@@ -60,7 +65,7 @@ export async function fork(reach: Reach, givenKey: unknown, options: unknown): P
 
   const copy = async (own: AbortSignal, choose: (signal: AbortSignal) => Promise<StoredSnapshot>): Promise<void> =>
     withSignals([own, await unlessAborted(twinIsFree, own)], (signal) =>
-      archive.change('fork', signal, async () => copyTo(reach, archive, await choose(signal), key, signal)),
+      archive.change('fork', signal, async () => copyTo(reach, archive, await choose(signal), { key, keepAs }, signal)),
     );
   const worker = reach.worker();
   await (from === undefined

@@ -4,6 +4,7 @@ import type {
   KeyRecord,
   Store,
   StoreContext,
+  StoreNotes,
   StoreSnapshots,
   TrashItem,
   Trashing,
@@ -14,6 +15,7 @@ import { readOrigin } from '../../../policy/record.js';
 import type { Cluster } from '../cluster.js';
 import { isNewer, type Lease, labelOf, ROLE, selectorOf } from '../objects.js';
 import { Locks } from './locks.js';
+import { clusterNotes } from './notes.js';
 import { Owners, type Roll } from './owners.js';
 import { heldIds, keyLabel, ownerLeaseName, Presence } from './presence.js';
 import { noteOf, Records, toRecord } from './records.js';
@@ -28,6 +30,7 @@ const SWEEP_LOCK = 'sweep';
 export class ClusterStore implements Store {
   readonly isOpaque = true;
   readonly spares: ClusterSpares;
+  readonly notes: StoreNotes;
   readonly snapshots: StoreSnapshots = {
     mark: (...args) => this.#volumes.mark(...args),
     renew: async (id, mark, replaced, signal) =>
@@ -53,6 +56,7 @@ export class ClusterStore implements Store {
       return (await this.#roll(keyLabel(id), false, signal)).alive;
     });
     this.#records = new Records(cluster, this.#scope);
+    this.notes = clusterNotes(cluster, this.#scope);
     this.#volumes = new Volumes(cluster, this.#scope);
     const parts = { presence: this.#presence, records: this.#records, volumes: this.#volumes };
     this.spares = new ClusterSpares({ cluster, scope: this.#scope, ...parts });
