@@ -55,6 +55,7 @@ rmSync(outdir, { recursive: true, force: true });
 const library = {
   index: 'dist/index.js',
   hermes: 'dist/hermes/index.js',
+  serve: 'dist/serve/index.js',
   conformance: 'dist/conformance/index.js',
   ...Object.fromEntries(ADAPTERS.map((name) => [name, `dist/adapters/${name}/index.js`])),
 };

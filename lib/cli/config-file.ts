@@ -1,4 +1,4 @@
-// The file of `--config`: sandbox options, and under `backend` the backend's own.
+// The file of `--config`: sandbox options, under `backend` the backend's own, and under `templates` those of `serve`.
 import { dirname } from 'node:path';
 import { parseDocument } from 'yaml';
 import type { SandboxOptions } from '../contract/spec.js';
@@ -6,11 +6,12 @@ import { readText } from '../hermes/config/text-file.js';
 import { causeOf } from '../hermes/config/yaml-file.js';
 import { mountFrom, resolveHostPath } from '../options/mounts.js';
 import { sandboxOptions } from '../options/sandbox.js';
-import { invalid, isRecord } from '../options/schema.js';
+import { invalid, isRecord, mapOf, text as nonEmpty, type Parser } from '../options/schema.js';
 
 export interface ConfigFile {
   sandbox: SandboxOptions;
   backend: object;
+  templates: Record<string, SandboxOptions>;
 }
 
 const AS_TEXT = ['env', 'labels', 'tokens'];
@@ -70,9 +71,16 @@ export async function readConfigFile(given: string): Promise<ConfigFile> {
   // A file that was cut short must not pass for the defaults, which are laxer.
   if (content === null) throw invalid(`${path} has no settings in it. Add them, or drop --config.`);
   if (!isRecord(content)) throw invalid(`${path} must hold names and values, such as "image: debian". Mend the file.`);
-  const { backend = {}, ...sandbox } = content;
+  const { backend = {}, templates = {}, ...sandbox } = content;
   if (!isRecord(backend))
     throw invalid(`backend in ${path} must hold the backend's options. Choose the backend with --backend.`);
-  sandboxOptions(sandbox, `${path}: options`);
-  return { sandbox: withPathsFrom(dirname(path), sandbox), backend: backendWithPathsFrom(dirname(path), backend) };
+  const settings: Parser<SandboxOptions> = (value, name) => {
+    sandboxOptions(value, name);
+    return withPathsFrom(dirname(path), value as SandboxOptions);
+  };
+  return {
+    sandbox: settings(sandbox, `${path}: options`),
+    backend: backendWithPathsFrom(dirname(path), backend),
+    templates: mapOf(nonEmpty, settings)(templates, `${path}: templates`),
+  };
 }

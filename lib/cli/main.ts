@@ -14,6 +14,7 @@ import { addProject } from './commands/project.js';
 import { addEmptyTrash, addReap } from './commands/reap.js';
 import { addRun, addShell } from './commands/run.js';
 import { addSeeing } from './commands/seeing.js';
+import { addServe } from './commands/serve.js';
 import { addSnapshots } from './commands/snapshots.js';
 import { addTrash } from './commands/trash.js';
 import { addCommonOptions } from './options.js';
@@ -49,6 +50,7 @@ addReap(program);
 addTrash(program);
 addEmptyTrash(program);
 addMcp(program);
+addServe(program);
 addDoctor(program);
 addHermesClean(program);
 

@@ -14,7 +14,7 @@ export interface SettingFlags extends RuleFlags {
   publicNetwork?: boolean;
 }
 
-function wholeNumber(text: string): number {
+export function wholeNumber(text: string): number {
   if (!/^\d+$/.test(text)) throw new InvalidArgumentError('Write a whole number.');
   return Number(text);
 }

@@ -3,6 +3,7 @@ import type { Sandbox, Supervisor, SupervisorOptions } from '../contract/api.js'
 import { codeOf } from '../contract/errors.js';
 import type { SandboxOptions } from '../contract/spec.js';
 import { invalid } from '../options/schema.js';
+import type { ConfigFile } from './config-file.js';
 import { type CommonFlags, loadOptions } from './options.js';
 import { NOTHING_ALLOWED } from './rule-flags.js';
 import { type SettingFlags, withFlags } from './sandbox-flags.js';
@@ -11,10 +12,17 @@ export interface SandboxFlags extends CommonFlags, SettingFlags {
   config?: string;
 }
 
+export async function configFileOf({ config }: SandboxFlags): Promise<ConfigFile | undefined> {
+  return config === undefined ? undefined : (await import('./config-file.js')).readConfigFile(config);
+}
+
 /** Flags win over the file, and the file over hermes' configuration. */
-export async function optionsFor(flags: SandboxFlags, more: SandboxOptions = {}): Promise<SupervisorOptions> {
-  const file =
-    flags.config === undefined ? undefined : await (await import('./config-file.js')).readConfigFile(flags.config);
+export async function optionsFor(
+  flags: SandboxFlags,
+  more: SandboxOptions = {},
+  read?: ConfigFile,
+): Promise<SupervisorOptions> {
+  const file = read ?? (await configFileOf(flags));
   const options = await loadOptions(flags, file?.backend);
   return { ...options, sandbox: { ...withFlags({ ...options.sandbox, ...file?.sandbox }, flags), ...more } };
 }

@@ -75,7 +75,11 @@ export interface Files {
   move(from: string, to: string, options?: UserOption): Promise<void>;
   remove(path: string, options?: UserOption & { recursive?: boolean }): Promise<void>;
   /** Resolves once every later change in the folder will be told. A listener that throws ends the watch. */
-  watch(path: string, onChange: (change: FileChange) => unknown, options?: UserOption & { recursive?: boolean }): Promise<FileWatch>;
+  watch(
+    path: string,
+    onChange: (change: FileChange) => unknown,
+    options?: UserOption & { recursive?: boolean },
+  ): Promise<FileWatch>;
   /** Copies a file or a tree, which gets the name `path`. A tree is merged into a folder of that name. */
   upload(hostPath: string, path: string, options?: TransferOptions): Promise<void>;
   /** The same the other way, but without the links that lead out of the tree. */

@@ -10,7 +10,10 @@ export interface CredentialName {
 
 /** The sandbox options that were said for a key. In place of each secret it has only a name. */
 export interface KeySettings extends Omit<SandboxOptions, 'network' | 'mounts' | 'env' | 'egress'> {
-  network?: 'public' | boolean | { allow: string[]; deny: string[]; credentials: CredentialName[]; publicOnly?: boolean };
+  network?:
+    | 'public'
+    | boolean
+    | { allow: string[]; deny: string[]; credentials: CredentialName[]; publicOnly?: boolean };
   mounts?: Required<MountOptions>[];
   env?: string[];
   /** The URLs have no user or password. */

@@ -34,8 +34,10 @@ const lost = (): SandboxError =>
 function explain(error: unknown): never {
   if (error instanceof SandboxError || error instanceof Unreachable) throw error;
   if (!(error instanceof AgentFailure)) throw lost();
-  if (error.code === 'no-process') throw new SandboxError('NOT_FOUND', 'No shared process has that pid. It may have ended.');
-  if (error.code === 'no-input') throw invalid('The process takes no input: it was started without stdin, or that is closed.');
+  if (error.code === 'no-process')
+    throw new SandboxError('NOT_FOUND', 'No shared process has that pid. It may have ended.');
+  if (error.code === 'no-input')
+    throw invalid('The process takes no input: it was started without stdin, or that is closed.');
   if (error.code === 'too-many')
     throw new SandboxError('LIMIT_REACHED', `The sandbox has ${MOST_PROCESSES} shared processes. Kill one first.`);
   if (error.code === 'no-terminal') throw invalid(`The process has no terminal (${error.message}).`);
@@ -96,7 +98,11 @@ export class SharedLink {
 
   async #listen(name: string, request: object, signal: AbortSignal): Promise<Attachment> {
     const [begun, detached, stdout, stderr] = [deferred<number>(), deferred<SharedExit>(), new Inflow(), new Inflow()];
-    const listener = { output: stdout.take, errors: stderr.take, note: ({ pid }: Reply) => begun.resolve(countIn(pid)) };
+    const listener = {
+      output: stdout.take,
+      errors: stderr.take,
+      note: ({ pid }: Reply) => begun.resolve(countIn(pid)),
+    };
     const call = await this.#line.begin(name, request, listener, signal);
     const stopListening = onAbort(signal, () => call.drop());
     const pid = await within(SETUP_MS, Promise.race([begun.promise, call.result.then(() => undefined)])).finally(

@@ -1,6 +1,16 @@
 import { type CredentialRule, parseRule, type Rule, type Rules } from '../policy/network-rules.js';
 import { parseOpening } from '../policy/public-network.js';
-import { boolean, expected, expectedQuietly, fields, invalid, isRecord, listOf, type Parser, required } from './schema.js';
+import {
+  boolean,
+  expected,
+  expectedQuietly,
+  fields,
+  invalid,
+  isRecord,
+  listOf,
+  type Parser,
+  required,
+} from './schema.js';
 import { hostVariableName } from './variables.js';
 
 const MAX_RULES = 10_000;
@@ -95,7 +105,12 @@ function fewOf<T>(item: Parser<T>): Parser<T[]> {
 export const UNSAID: readonly never[] = Object.freeze([]);
 
 function networkWith(credential: Parser<CredentialRule>): Parser<'public' | boolean | Rules> {
-  const ruleFields = fields({ allow: fewOf(rule), deny: fewOf(rule), credentials: fewOf(credential), publicOnly: boolean });
+  const ruleFields = fields({
+    allow: fewOf(rule),
+    deny: fewOf(rule),
+    credentials: fewOf(credential),
+    publicOnly: boolean,
+  });
   return (value, path) => {
     if (typeof value === 'boolean' || value === 'public') return value;
     if (!isRecord(value))

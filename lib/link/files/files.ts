@@ -37,7 +37,11 @@ export class FileLink {
   async stat(place: Place, signal: AbortSignal, details = false): Promise<FileStat> {
     const reply = await this.#ask('stat', { ...place, details }, Attempt.on('look at', place.path), signal);
     const { mode, size, mtimeMs } = reply;
-    const stat = statOf({ mode: countIn(mode), size: countIn(size), mtimeMs: typeof mtimeMs === 'number' ? mtimeMs : 0 });
+    const stat = statOf({
+      mode: countIn(mode),
+      size: countIn(size),
+      mtimeMs: typeof mtimeMs === 'number' ? mtimeMs : 0,
+    });
     return { ...stat, ...detailsIn(textIn(reply.details, 8192)) };
   }
 

@@ -2,7 +2,14 @@ import type { FileChange, Files, FileWatch } from '../../contract/files.js';
 import { MAX_FILE_BYTES } from '../../link/files/limits.js';
 import { fileTooLarge } from '../../link/files/whole.js';
 import { bytes, sandboxPath } from '../../options/call.js';
-import { listOptions, readFileOptions, statOptions, treeOptions, userOptions, writeOptions } from '../../options/files.js';
+import {
+  listOptions,
+  readFileOptions,
+  statOptions,
+  treeOptions,
+  userOptions,
+  writeOptions,
+} from '../../options/files.js';
 import { callback } from '../../options/schema.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import type { Task } from '../key/worker.js';

@@ -42,7 +42,12 @@ export function sharedOf(reach: Reach): SharedProcesses {
       const { pty, stdin, timeoutMs = Infinity, label = '', ...given } = sharedOptions(options, 'options');
       if (Buffer.byteLength(label) > MAX_LABEL_BYTES) throw invalid('options.label is over 16 KiB. Shorten it.');
       const draft = draftRequest(reach, command, given);
-      const own = { terminal: pty, hasInput: stdin, label, timeoutMs: Math.ceil(Math.min(timeoutMs, LONGEST_TIMEOUT_MS)) };
+      const own = {
+        terminal: pty,
+        hasInput: stdin,
+        label,
+        timeoutMs: Math.ceil(Math.min(timeoutMs, LONGEST_TIMEOUT_MS)),
+      };
       const start = (): Promise<Attachment> =>
         attachment(reach, (held, signal) => held.link.shared.start({ ...draft.complete(held), ...own }, signal));
       return traceCommand(reach, 'start', draft.request, () => undefined, start);

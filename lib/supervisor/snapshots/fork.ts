@@ -49,7 +49,11 @@ async function copyTo(
 /** It has a place in the order of both keys. Both are taken at once, so no two forks can wait for each other. */
 export async function fork(reach: Reach, givenKey: unknown, options: unknown): Promise<Reach> {
   const { context, access } = reach;
-  const [key, { from, keepAs }, archive] = [anyName(givenKey, 'key'), forkOptions(options, 'options'), archiveOf(reach)];
+  const [key, { from, keepAs }, archive] = [
+    anyName(givenKey, 'key'),
+    forkOptions(options, 'options'),
+    archiveOf(reach),
+  ];
   if (key === reach.key) throw invalid('A sandbox cannot be forked to its own key. Use another, or rollback().');
   refuseMountedWorkspace(writableTargets(access.config.spec.mounts));
 

@@ -1,0 +1,2 @@
+export type { ServeOptions, Server } from './options.js';
+export { serve } from './server.js';
