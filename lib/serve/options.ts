@@ -24,7 +24,7 @@ export interface Server extends AsyncDisposable {
   /** For both `E2B_API_URL` and `E2B_SANDBOX_URL`. */
   readonly url: string;
   readonly apiKey: string;
-  /** The sandbox with the id ID has the key `e2b/ID`. */
+  /** The sandbox with the id ID has the key `e2b-ID`. */
   readonly supervisor: Supervisor;
   /** Ends within `shutdownMs`, and leaves the sandboxes running. Never rejects. */
   close(): Promise<void>;

@@ -203,6 +203,11 @@ export class World {
     return host.said.at(-1).value;
   }
 
+  /** Has a `{ child, ended }` killed at the end, before the containers go. */
+  adopt(host) {
+    this.#hosts.push(host);
+  }
+
   giveToUser(path) {
     chownSync(path, this.engine.user.uid, this.engine.user.gid);
   }

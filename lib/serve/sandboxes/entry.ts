@@ -5,7 +5,7 @@ import { HttpError } from '../http/failure.js';
 import type { Keys } from '../keys.js';
 import { MAX_SETTINGS_BYTES } from '../limits.js';
 
-export const NOTE_PREFIX = 'e2b/';
+export const NOTE_PREFIX = 'e2b-';
 /** Its note has this name too. */
 export const keyOf = (id: string): string => NOTE_PREFIX + id;
 
