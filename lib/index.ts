@@ -5,6 +5,7 @@ export type { KubernetesOptions } from './backends/kubernetes/options.js';
 export { type LocalOptions, local } from './backends/local/index.js';
 export type * from './contract/api.js';
 export type * from './contract/backend.js';
+export type * from './contract/code.js';
 export { type FileErrorReason, SandboxError, type SandboxErrorCode } from './contract/errors.js';
 export type { SandboxEvent } from './contract/events.js';
 export type * from './contract/files.js';

@@ -1,8 +1,9 @@
-// Build step: turns the host's shell scripts into a module, since a bundled host can't read files of ours.
+// Build step: turns the host's shell scripts and Python programs into a module, since a bundled host can't read files of ours.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { buildId } from './build-id.js';
 
 const FOLDER = 'lib/link/scripts';
+const PYTHON_FOLDER = 'lib/link/kernels/python';
 
 // They show in `ps` and in the engine's record of a container, where comments would only be in the way.
 const compact = (source) =>
@@ -16,7 +17,10 @@ const scripts = readdirSync(FOLDER).map((file) => [
   file.replace(/\.sh$/, '').toUpperCase().replace(/\W/g, '_'),
   compact(readFileSync(`${FOLDER}/${file}`, 'utf8')),
 ]);
-const constants = [['AGENT_BUILD', buildId()], ...scripts].map(
+const programs = readdirSync(PYTHON_FOLDER)
+  .filter((file) => file.endsWith('.py'))
+  .map((file) => [file.toUpperCase().replace('.', '_'), readFileSync(`${PYTHON_FOLDER}/${file}`, 'utf8')]);
+const constants = [['AGENT_BUILD', buildId()], ...scripts, ...programs].map(
   ([name, text]) => `export const ${name}: string = ${JSON.stringify(text)};\n`,
 );
 

@@ -1,5 +1,6 @@
 import type { Readable, Writable } from 'node:stream';
 import type { Backend, Diagnosis } from './backend.js';
+import type { CodeContexts, CodeResult, RunCodeOptions } from './code.js';
 import type { SandboxEvent } from './events.js';
 import type { Files, UserOption } from './files.js';
 import type { NetworkRules } from './network.js';
@@ -109,7 +110,10 @@ export interface Sandbox {
   readonly ports: Ports;
   readonly project: Project;
   readonly shared: SharedProcesses;
+  readonly codeContexts: CodeContexts;
   exec(command: string, options?: ExecOptions): Promise<ExecResult>;
+  /** Runs a cell of Python in a Jupyter kernel of the image, whose variables last. */
+  runCode(code: string, options?: RunCodeOptions): Promise<CodeResult>;
   /** Starts a process to talk to, such as a REPL or a language server. */
   start(command: string, options?: StartOptions): Promise<SandboxProcess>;
   spawn(command: string, options?: SpawnOptions): Promise<Job>;

@@ -34,6 +34,8 @@ export interface Run {
   calledAt: number;
   /** The container's own disk has a size (`diskMb`), which nothing inside it can tell. */
   hasDiskQuota?: boolean;
+  /** At the timeout or the signal, the command is first asked to end by itself, and has this long to. */
+  beforeKill?: { ask(why: 'timeout' | 'interrupted'): void; withinMs: number };
 }
 
 export interface Ending extends Pick<ExecResult, 'outcome' | 'exitCode' | 'limit' | 'queuedMs'> {
@@ -103,6 +105,10 @@ export class Commands {
       // Once it has begun, no failure may pass for a refusal, which would have it run again.
       const result = call.result.catch((error) => (beganIn === undefined ? Promise.reject(error) : undefined));
       const first = await Promise.race([result.catch(unlessNotBegun), cutShort.promise]);
+      if (typeof first === 'string' && run.beforeKill) {
+        run.beforeKill.ask(first);
+        await within(run.beforeKill.withinMs, Promise.allSettled([result]));
+      }
       const ending = typeof first === 'string' ? await this.#kill(call, result) : first;
       const outcome = outcomeOf(ending, typeof first === 'string' ? first : undefined);
       const exitCode = ending && outcome === 'exited' ? exitCodeIn(ending) : null;

@@ -40,7 +40,7 @@ function newJobId(): string {
 
 const isJobId = (id: unknown): id is string => typeof id === 'string' && /^[a-z0-9]{15}$/.test(id);
 
-const SERVICE_PREFIX = '000serv';
+export const SERVICE_PREFIX = '000serv';
 
 /** A service is a job whose id every host knows. */
 export const serviceId = (name: string, command: string): string =>

@@ -1,5 +1,6 @@
 import type { Readable, Writable } from 'node:stream';
 import type { ExecOptions, Job, Sandbox, SpawnOptions, StartOptions } from '../../contract/api.js';
+import type { CodeContexts, CodeResult, RunCodeOptions } from '../../contract/code.js';
 import type { Files, UserOption } from '../../contract/files.js';
 import type { Ports } from '../../contract/ports.js';
 import type { SandboxProcess } from '../../contract/processes.js';
@@ -17,7 +18,10 @@ import type { SharedProcesses } from '../../contract/shared.js';
 import type { ArchiveReport, Snapshot } from '../../contract/snapshots.js';
 import type { JobSummary } from '../../link/jobs.js';
 import * as call from '../../options/call.js';
+import { pythonCode, runCodeOptions } from '../../options/code.js';
 import { interruptOptions, startOptions } from '../../options/process.js';
+import { codeContextsOf } from '../code/contexts.js';
+import { runCode } from '../code/run-code.js';
 import { filesOf, readWholeFile, writeWholeFile } from '../files/calls.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import type { KeyWorker } from '../key/worker.js';
@@ -47,6 +51,7 @@ export class SandboxHandle implements Sandbox {
   readonly ports: Ports;
   readonly project: Project;
   readonly shared: SharedProcesses;
+  readonly codeContexts: CodeContexts;
   readonly #reach: Reach;
   readonly #context: Context;
   readonly #access: Access;
@@ -60,6 +65,11 @@ export class SandboxHandle implements Sandbox {
     this.ports = portsOf(reach);
     this.project = projectOf(reach);
     this.shared = sharedOf(reach);
+    this.codeContexts = codeContextsOf(
+      reach,
+      () => this.#listAccess(),
+      (options) => draftRequest(reach, '', options).complete,
+    );
     this.key = key;
     this.#context = context;
     this.#access = access;
@@ -72,6 +82,14 @@ export class SandboxHandle implements Sandbox {
     const draft = draftRequest(this.#reach, command, given);
     const summarize = ({ stdout: _, stderr: __, cwd: ___, ...summary }: ExecResult): object => summary;
     return traceCommand(this.#reach, 'exec', draft.request, summarize, () => execCommand(this.#reach, draft, given));
+  }
+
+  async runCode(code: string, options?: RunCodeOptions): Promise<CodeResult> {
+    const [cell, given] = [pythonCode(code, 'code'), runCodeOptions(options, 'options')];
+    const { request, complete } = draftRequest(this.#reach, '', given);
+    const summarize = ({ outcome, limit, durationMs }: CodeResult): object => ({ outcome, limit, durationMs });
+    const run = () => runCode(this.#reach, cell, complete, given);
+    return traceCommand(this.#reach, 'runCode', { ...request, command: cell }, summarize, run);
   }
 
   async spawn(command: string, options?: SpawnOptions): Promise<Job> {
@@ -87,8 +105,7 @@ export class SandboxHandle implements Sandbox {
   }
 
   async jobs(): Promise<Job[]> {
-    const access = this.#lookAccess(this.#access.ifAbsent === 'refuse' ? 'refuse' : 'leave');
-    const jobs = await this.#worker().call(access, ({ link }, signal) => link.jobs.list(signal));
+    const jobs = await this.#worker().call(this.#listAccess(), ({ link }, signal) => link.jobs.list(signal));
     return (jobs ?? []).map((job) => new JobHandle(this.#context, this.#look, job));
   }
 
@@ -195,6 +212,10 @@ export class SandboxHandle implements Sandbox {
   /** Jobs can be seen and killed whatever the container's settings: that is how a conflict over them is ended. */
   #lookAccess(ifAbsent: 'refuse' | 'leave'): Access {
     return { ...this.#access, settings: 'as-they-are', ifAbsent, purpose: 'look' };
+  }
+
+  #listAccess(): Access {
+    return this.#lookAccess(this.#access.ifAbsent === 'refuse' ? 'refuse' : 'leave');
   }
 
   readonly #look: Look = async (task) =>

@@ -32,7 +32,7 @@ const subjectOf = ({ context, key }: Reach, call: string): object => ({ profile:
 
 export function traceCommand<T>(
   reach: Reach,
-  name: 'exec' | 'spawn' | 'start',
+  name: 'exec' | 'spawn' | 'start' | 'runCode',
   request: Request,
   summarize: (result: T) => unknown,
   call: () => Promise<T>,

@@ -1,0 +1,74 @@
+"""Starts ipykernel, with what a caller who has no notebook needs of it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import Any
+
+from ipykernel.kernelapp import IPKernelApp
+
+MOST_JSON_CHARACTERS = 1 << 20
+
+
+class CellVariables:
+    """Sets a cell's environment variables while it runs. They come beside its code, and so show in no traceback."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.earlier: dict[str, str | None] = {}
+
+    def set(self) -> None:
+        # An interrupt may have cut the last cell's end short.
+        self.restore()
+        for name, value in self.shell.get_parent()["metadata"].get("env", {}).items():
+            self.earlier[name] = os.environ.get(name)
+            os.environ[name] = value
+
+    def restore(self) -> None:
+        for name, value in self.earlier.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        self.earlier.clear()
+
+
+def as_json(value: object) -> Any:
+    """None for what is not plain data, or is too large."""
+    pieces, length = [], 0
+    try:
+        for piece in json.JSONEncoder(allow_nan=False).iterencode(value):
+            pieces.append(piece)
+            length += len(piece)
+            if length > MOST_JSON_CHARACTERS:
+                return None
+    except (TypeError, ValueError, RecursionError):
+        return None
+    return json.loads("".join(pieces))
+
+
+def main() -> None:
+    connection_file = sys.argv.pop()
+    del sys.path[0]
+    app: Any = IPKernelApp.instance()
+    options = [
+        # The history would keep every cell in the user's home.
+        "--HistoryManager.enabled=False",
+        "--InteractiveShell.display_page=True",
+        # The tender reads the descriptors. The kernel would send what they get only after the cell's end.
+        "--IPKernelApp.capture_fd_output=False",
+    ]
+    app.initialize(["-f", connection_file, *options])
+    # For those who pass these streams to a subprocess.
+    vars(sys.stdout)["fileno"], vars(sys.stderr)["fileno"] = (lambda: 1), (lambda: 2)
+    variables = CellVariables(app.shell)
+    app.shell.events.register("pre_execute", variables.set)
+    app.shell.events.register("post_execute", variables.restore)
+    for kind in dict, list:
+        app.shell.display_formatter.formatters["application/json"].for_type(kind, as_json)
+    app.start()
+
+
+main()
