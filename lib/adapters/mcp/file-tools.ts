@@ -6,10 +6,7 @@ import { naming, shownName } from '../common/names.js';
 import { openToEdit } from '../common/text/edit.js';
 import { readPage } from '../common/text/page.js';
 import type { Connection } from './connection.js';
-import { type AddTool, OUTPUT_LIMIT, READ_ONLY, type Reply } from './tool.js';
-
-/** In base64, this is within what model providers take. */
-const LARGEST_IMAGE = 3 * 1024 * 1024;
+import { type AddTool, LARGEST_IMAGE, OUTPUT_LIMIT, READ_ONLY, type Reply } from './tool.js';
 
 const path = z.string().min(1).describe("A path in the sandbox. A relative one starts from exec's current directory");
 
@@ -18,7 +15,7 @@ async function readImage(box: Sandbox, file: string, mimeType: string): Promise<
   if (bytes.length > LARGEST_IMAGE) throw new Error('The image is over 3 MiB. Use exec to make a smaller copy.');
   const fault = imageFault(bytes);
   if (fault) throw new Error(fault);
-  return { image: { data: bytes.toString('base64'), mimeType } };
+  return { images: [{ data: bytes.toString('base64'), mimeType }] };
 }
 
 async function readLines(box: Sandbox, file: string, first: number, count: number, signal: AbortSignal) {

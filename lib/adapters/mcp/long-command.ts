@@ -1,13 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { messageOf } from '../../contract/errors.js';
-import type { ExecResult, Job, JobLogs, JobStatus } from '../../index.js';
+import type { Job, JobLogs, JobStatus } from '../../index.js';
 import { withoutUnfinishedCharacter } from '../../link/capture.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
 import { within } from '../../util/timing.js';
-import { notesOn } from '../common/endings.js';
 
 const KEPT_BYTES = 1024 * 1024;
-const STATES = { exited: 'exited', timeout: 'killed', interrupted: 'killed', lost: 'lost' } as const;
 
 /** What the job tools need of a job. `notes` says why it ended. */
 export type ToolJob = Omit<Job, 'follow'> & { readonly notes?: readonly string[] };
@@ -18,11 +16,17 @@ export function withoutBrokenStart(bytes: Buffer): Buffer {
   return bytes.subarray(start < 0 ? bytes.length : start);
 }
 
-/** A command of `exec`, which keeps its output so that it can go on as a job. */
-export class LongCommand implements ToolJob {
+/** How a command ended, in a job's terms. */
+export interface Summary {
+  status: JobStatus;
+  notes: string[];
+}
+
+/** A command of `exec` or a cell of `run_code`, which keeps its output so that it can go on as a job. */
+export class LongCommand<Result = unknown> implements ToolJob {
   readonly id = `exec-${randomBytes(4).toString('hex')}`;
   readonly command: string;
-  readonly result: Promise<ExecResult>;
+  readonly result: Promise<Result>;
   notes: string[] = [];
   readonly #ended: Promise<JobStatus>;
   readonly #killing = new AbortController();
@@ -31,13 +35,19 @@ export class LongCommand implements ToolJob {
   #firstOffset = 0;
   #endOffset = 0;
 
-  constructor(command: string, run: (signal: AbortSignal, onOutput: (text: string) => void) => Promise<ExecResult>) {
+  constructor(
+    command: string,
+    run: (signal: AbortSignal, onOutput: (text: string) => void) => Promise<Result>,
+    summarize: (result: Result) => Summary,
+  ) {
     this.command = command.slice(0, 1000);
     this.result = run(this.#killing.signal, (text) => this.#keep(text));
     this.#ended = this.result.then(
-      (result) => this.#end({ state: STATES[result.outcome], exitCode: result.exitCode }, notesOn(result)),
-      (error) =>
-        this.#end({ state: this.#killing.signal.aborted ? 'killed' : 'lost', exitCode: null }, [messageOf(error)]),
+      (result) => this.#end(summarize(result)),
+      (error) => {
+        const state = this.#killing.signal.aborted ? 'killed' : 'lost';
+        return this.#end({ status: { state, exitCode: null }, notes: [messageOf(error)] });
+      },
     );
   }
 
@@ -66,7 +76,7 @@ export class LongCommand implements ToolJob {
     return this.#ended;
   }
 
-  #end(status: JobStatus, notes: string[]): JobStatus {
+  #end({ status, notes }: Summary): JobStatus {
     [this.#status, this.notes] = [status, notes];
     return status;
   }

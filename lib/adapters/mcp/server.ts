@@ -4,6 +4,7 @@ import { fields, text, timeout } from '../../options/schema.js';
 import { contained } from '../../util/contain.js';
 import { within } from '../../util/timing.js';
 import { describeMounts, describeNetwork, describeProject, settingsOf } from '../common/surroundings.js';
+import { addCodeTool } from './code-tool.js';
 import { Connection } from './connection.js';
 import { addExecTool } from './exec-tool.js';
 import { addFileTools } from './file-tools.js';
@@ -38,6 +39,7 @@ export class SandboxServer extends McpServer {
     this.#box = box;
     this.#exec = addExecTool(addTool, connection);
     this.#execDescription = this.#exec.description;
+    addCodeTool(addTool, connection);
     addJobTools(addTool, connection);
     addFileTools(addTool, connection);
     addPortTools(addTool, connection);

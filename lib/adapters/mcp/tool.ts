@@ -16,13 +16,20 @@ import type { Turn } from './turns.js';
 
 /** Of one result. Clients cut or refuse what is much longer, and it all costs the model's attention. */
 export const OUTPUT_LIMIT = 32 * 1024;
+/** In base64, this is within what model providers take. */
+export const LARGEST_IMAGE = 3 * 1024 * 1024;
 
 const PROGRESS_EVERY_MS = 2000;
 const PROGRESS_LENGTH = 200;
 
+export interface Image {
+  data: string;
+  mimeType: string;
+}
+
 export interface Reply {
   text?: string;
-  image?: { data: string; mimeType: string };
+  images?: Image[];
   notes?: string[];
   isError?: boolean;
 }
@@ -47,10 +54,10 @@ export type AddTool = <Input extends z.ZodObject>(name: string, tool: Tool<Input
 
 export const READ_ONLY: ToolAnnotations = { readOnlyHint: true, openWorldHint: false };
 
-function resultOf({ text = '', image, notes = [], isError = false }: Reply, news: string[]): CallToolResult {
+function resultOf({ text = '', images = [], notes = [], isError = false }: Reply, news: string[]): CallToolResult {
   const words = { type: 'text' as const, text: withNotes(text, [...news, ...notes]) };
-  if (!image) return { content: [words], isError };
-  return { content: [{ type: 'image', ...image }, ...(words.text ? [words] : [])] };
+  const shown = images.map((image) => ({ type: 'image' as const, ...image }));
+  return { content: [...shown, ...(words.text || shown.length === 0 ? [words] : [])], isError };
 }
 
 /** Progress goes out even while nothing is printed, as during a pull: it holds off some clients' timeouts. */

@@ -17,7 +17,10 @@ export class Interruption extends SandboxError {
 export function noPython(): SandboxError {
   const fix = 'Use an image that has Python 3.8 or later, and run `pip install ipykernel` in it';
   const debian = 'on Debian or Ubuntu, `apt-get install python3-ipykernel` brings both';
-  return new SandboxError('UNSUPPORTED', `Running code needs Python and ipykernel, and the sandbox has no python3. ${fix}; ${debian}.`);
+  return new SandboxError(
+    'UNSUPPORTED',
+    `Running code needs Python and ipykernel, and the sandbox has no python3. ${fix}; ${debian}.`,
+  );
 }
 
 export const noSuchContext = (): SandboxError =>
@@ -29,7 +32,10 @@ export function refusalIn({ refusal, python }: Reply): SandboxError {
   if (refusal === 'newer')
     return new SandboxError('SPEC_CONFLICT', 'A newer sandkeeper made this code context. Upgrade, or use another.');
   if (refusal === 'too-many')
-    return new SandboxError('LIMIT_REACHED', `The sandbox has ${MOST_CONTEXTS} code contexts, which is the most. Remove one.`);
+    return new SandboxError(
+      'LIMIT_REACHED',
+      `The sandbox has ${MOST_CONTEXTS} code contexts, which is the most. Remove one.`,
+    );
   return new SandboxError(
     'UNSUPPORTED',
     `Running code needs a Jupyter kernel, and ${textIn(python, 200)} has none. Run \`python3 -m pip install ipykernel\` in the image or the sandbox, or \`apt-get install python3-ipykernel\`.`,
@@ -37,13 +43,19 @@ export function refusalIn({ refusal, python }: Reply): SandboxError {
 }
 
 export const recordFailure = (output: string): SandboxError =>
-  new SandboxError('FILE_ERROR', `Could not use the code context. Check its cwd, and the sandbox's free space. The sandbox said: ${lastOf(output)}`);
+  new SandboxError(
+    'FILE_ERROR',
+    `Could not use the code context. Check its cwd, and the sandbox's free space. The sandbox said: ${lastOf(output)}`,
+  );
 
 const OPTIONS = { memory: 'memoryMb', pids: 'pids', disk: 'diskMb' };
 
 export function startFailure(limit: ExecResult['limit'], output: string): SandboxError {
   if (limit)
-    return new SandboxError('LIMIT_REACHED', `The sandbox has no room for a Python kernel. Raise ${OPTIONS[limit]}, or remove a code context.`);
+    return new SandboxError(
+      'LIMIT_REACHED',
+      `The sandbox has no room for a Python kernel. Raise ${OPTIONS[limit]}, or remove a code context.`,
+    );
   return new SandboxError(
     'UNSUPPORTED',
     `The Python kernel did not start. Check that \`python3 -m ipykernel --version\` gives 6 or later in the sandbox. Its output ends with:\n${lastOf(output)}`,

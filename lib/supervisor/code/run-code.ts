@@ -21,8 +21,15 @@ export async function runCode(
   const timeoutMs = (): number => given.timeoutMs ?? access.inForce.config.spec.timeoutMs;
   const ending = await worker.command(access, given.signal, async (held, signal) => {
     const kernel = new Kernel(held.link, given.context ?? 'default', requestFor(held), signal);
-    const cell = { code, reader, calledAt, timeoutMs: timeoutMs(), hasDiskQuota: access.inForce.config.spec.diskMb > 0 };
-    const run = () => kernel.run(cell).catch((error) => (error instanceof Interruption ? INTERRUPTED : Promise.reject(error)));
+    const cell = {
+      code,
+      reader,
+      calledAt,
+      timeoutMs: timeoutMs(),
+      hasDiskQuota: access.inForce.config.spec.diskMb > 0,
+    };
+    const run = () =>
+      kernel.run(cell).catch((error) => (error instanceof Interruption ? INTERRUPTED : Promise.reject(error)));
     const relay = await kernel.inTurn(() => refusalsOf(held.link).during(run));
     return { ...relay, news: context.history.takeNews(worker.hold.id, held.container.id) };
   });

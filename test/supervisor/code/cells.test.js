@@ -21,7 +21,9 @@ afterAll(async () => {
 
 describe('a cell', () => {
   test('gives its output and its value, and leaves its variables, whatever modules the workspace has', async () => {
-    await box.exec("for name in json socket select zmq; do echo 'raise SystemExit' >$name.py; done; echo n=40 >mine.py");
+    await box.exec(
+      "for name in json socket select zmq; do echo 'raise SystemExit' >$name.py; done; echo n=40 >mine.py",
+    );
     const code = 'import sys\nfrom mine import n\nprint("é😀")\nprint("oh", file=sys.stderr)\nn + 1';
     expect(await box.runCode(code)).toEqual({
       ...{ outcome: 'finished', error: null, executionCount: 1, truncated: false },
@@ -89,7 +91,8 @@ subprocess.run(['echo', 'two'], stdout=sys.stdout);`;
 
   test('that prints or shows too much keeps the start and the end, and says so', async () => {
     let streamed = '';
-    const code = "print('start', 'x' * 6_000_000, 'end')\ndisplay({'text/html': 'y' * 17_000_000}, raw=True)\n'z' * 2_000_000";
+    const code =
+      "print('start', 'x' * 6_000_000, 'end')\ndisplay({'text/html': 'y' * 17_000_000}, raw=True)\n'z' * 2_000_000";
     const { stdout, results, truncated } = await box.runCode(code, { onStdout: (text) => (streamed += text) });
     expect(truncated).toBe(true);
     expect(stdout.replace(/x{100,}/g, 'X')).toMatch(/^start X\n\[\.\.\. \d+ bytes dropped \.\.\.\]\nX end\n$/);
@@ -108,24 +111,30 @@ subprocess.run(['echo', 'two'], stdout=sys.stdout);`;
 
 describe('a cell is interrupted, and its variables stay,', () => {
   const cut = { error: { name: 'KeyboardInterrupt' }, kernelEnded: false };
-  beforeAll(() => evaluated(box, 'kept = 7'));
+  beforeAll(() => evaluated(box, 'import asyncio; kept = 7'));
 
-  test.each([FOREVER, 'import asyncio; await asyncio.sleep(600)', "import os; os.system('sleep 600')"])(
-    'by its timeout: %j',
-    async (code) => {
-      const result = await box.runCode(code, { timeoutMs: 500 });
-      expect(result).toMatchObject({ ...cut, outcome: 'timeout', error: { message: /timed out after 500ms/ } });
-      expect(await evaluated(box, 'kept')).toBe('7');
-      expect(world.processes()).not.toContain('sleep 600');
-    },
-  );
+  test.each([
+    FOREVER,
+    'await asyncio.sleep(600)',
+    `await asyncio.sleep(0)\n${FOREVER}`,
+    "import os; os.system('sleep 600')",
+  ])('by its timeout: %j', async (code) => {
+    const result = await box.runCode(code, { timeoutMs: 500 });
+    expect(result).toMatchObject({ ...cut, outcome: 'timeout', error: { message: /timed out after 500ms/ } });
+    expect(await evaluated(box, 'kept')).toBe('7');
+    expect(world.processes()).not.toContain('sleep 600');
+  });
 
   test('by its signal, which also withdraws one that waits', async () => {
     const [first, second] = [new AbortController(), new AbortController()];
     const { result } = await runningCell(box, FOREVER, { signal: first.signal });
     const waiting = box.runCode('kept = 0', { signal: second.signal });
     second.abort();
-    expect(await waiting).toMatchObject({ outcome: 'interrupted', executionCount: null, error: { message: /not begun/ } });
+    expect(await waiting).toMatchObject({
+      outcome: 'interrupted',
+      executionCount: null,
+      error: { message: /not begun/ },
+    });
     first.abort();
     expect(await result).toMatchObject({ ...cut, outcome: 'interrupted', stdout: 'begun\n' });
     expect(await evaluated(box, 'kept')).toBe('7');
@@ -134,7 +143,10 @@ describe('a cell is interrupted, and its variables stay,', () => {
   test("by interrupt(), here or in another process, but not by the timeout of another process's cell", async () => {
     const other = world.box(sandbox);
     const { result } = await runningCell(box);
-    expect(await other.runCode('kept = 0', { timeoutMs: 300 })).toMatchObject({ outcome: 'timeout', executionCount: null });
+    expect(await other.runCode('kept = 0', { timeoutMs: 300 })).toMatchObject({
+      outcome: 'timeout',
+      executionCount: null,
+    });
     expect(await box.interrupt()).toMatchObject({ commandsKilled: 1 });
     expect(await result).toMatchObject({ ...cut, outcome: 'interrupted' });
     const again = await runningCell(box);
@@ -145,7 +157,9 @@ describe('a cell is interrupted, and its variables stay,', () => {
 
   test('by the death of its host', async () => {
     const code = JSON.stringify(`theirs = kept + 1; print(flush=True)\n${FOREVER}`);
-    const host = world.host(`await supervisor.sandbox('key').runCode(${code}, { onStdout: () => say('begun') });`, { sandbox });
+    const host = world.host(`await supervisor.sandbox('key').runCode(${code}, { onStdout: () => say('begun') });`, {
+      sandbox,
+    });
     await host.hears('begun');
     host.child.kill('SIGKILL');
     expect(await evaluated(box, 'theirs')).toBe('8');
@@ -189,7 +203,11 @@ describe('a kernel', () => {
       ...{ outcome: 'interrupted', kernelRestarted: true, kernelEnded: true, executionCount: 1 },
       error: { message: /could not be stopped.*variables are gone/ },
     });
-    expect(await box.runCode('exit()')).toMatchObject({ outcome: 'finished', kernelRestarted: true, kernelEnded: true });
+    expect(await box.runCode('exit()')).toMatchObject({
+      outcome: 'finished',
+      kernelRestarted: true,
+      kernelEnded: true,
+    });
     await box.codeContexts.restart('default');
     expect(await box.runCode('1')).toMatchObject({ error: null, kernelRestarted: false, executionCount: 1 });
   });

@@ -70,7 +70,10 @@ test('an image with no Python, no kernel or a broken one is UNSUPPORTED, and the
     message: /\/usr\/bin\/python3 has none.*pip install ipykernel/,
   });
   await printed(box, 'mkdir -p site/ipykernel && : >site/ipykernel/__init__.py && export PYTHONPATH=$PWD/site');
-  expect(await failureOf(box.runCode('1'))).toMatchObject({ code: 'UNSUPPORTED', message: /did not start.*No module/s });
+  expect(await failureOf(box.runCode('1'))).toMatchObject({
+    code: 'UNSUPPORTED',
+    message: /did not start.*No module/s,
+  });
 });
 
 test('local() runs cells, however long the path of its folder', async () => {

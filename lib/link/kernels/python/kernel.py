@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
+import signal
 import sys
+from types import FrameType
 from typing import Any
 
 from ipykernel.kernelapp import IPKernelApp
@@ -33,6 +36,21 @@ class CellVariables:
             else:
                 os.environ[name] = value
         self.earlier.clear()
+
+
+def heed_interrupts() -> None:
+    """For a cell that awaits, ipykernel only queues a cancellation. That neither wakes the loop nor ends a call that blocks."""
+    cancel = signal.getsignal(signal.SIGINT)
+    if cancel is signal.default_int_handler or not callable(cancel):
+        return
+    cell, loop = asyncio.current_task(), asyncio.get_running_loop()
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        if asyncio.current_task() is cell:
+            raise KeyboardInterrupt
+        loop.call_soon_threadsafe(cancel, number, frame)
+
+    signal.signal(signal.SIGINT, interrupt)
 
 
 def as_json(value: object) -> Any:
@@ -66,6 +84,7 @@ def main() -> None:
     variables = CellVariables(app.shell)
     app.shell.events.register("pre_execute", variables.set)
     app.shell.events.register("post_execute", variables.restore)
+    app.shell.events.register("pre_execute", heed_interrupts)
     for kind in dict, list:
         app.shell.display_formatter.formatters["application/json"].for_type(kind, as_json)
     app.start()
