@@ -10,7 +10,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-from ipykernel.kernelapp import IPKernelApp
+from ipykernel.kernelapp import IPKernelApp  # type: ignore[import-not-found]
 
 MOST_JSON_CHARACTERS = 1 << 20
 
@@ -39,7 +39,7 @@ class CellVariables:
 
 
 def heed_interrupts() -> None:
-    """For a cell that awaits, ipykernel only queues a cancellation. That neither wakes the loop nor ends a call that blocks."""
+    """For a cell that awaits, ipykernel queues a cancellation, which wakes no loop and ends no call that blocks."""
     cancel = signal.getsignal(signal.SIGINT)
     if cancel is signal.default_int_handler or not callable(cancel):
         return

@@ -127,8 +127,8 @@ class Kernel:
             os.set_blocking(reading, False)
 
         # Only now, so that they load while the kernel does.
-        import zmq
-        from jupyter_client.session import Session
+        import zmq  # type: ignore[import-not-found]
+        from jupyter_client.session import Session  # type: ignore[import-not-found]
 
         self.zmq: Any = zmq
         # The history of digests would grow with each message.
