@@ -27,7 +27,11 @@ export const noSuchContext = (): SandboxError =>
   new SandboxError('NOT_FOUND', 'The sandbox has no such code context. codeContexts.list() gives those that it has.');
 
 /** What contexts.py would not do. */
-export function refusalIn({ refusal, python }: Reply): SandboxError {
+export function refusalIn({ refusal, python, code, message }: Reply): SandboxError {
+  if (refusal === 'file') {
+    const said = `Could not record the code context: ${textIn(message, 500)}. Check the sandbox's free space.`;
+    return new SandboxError('FILE_ERROR', said, { reason: code === 'ENOSPC' ? 'no-space' : 'other' });
+  }
   if (refusal === 'missing') return noSuchContext();
   if (refusal === 'newer')
     return new SandboxError('SPEC_CONFLICT', 'A newer sandkeeper made this code context. Upgrade, or use another.');
@@ -42,11 +46,12 @@ export function refusalIn({ refusal, python }: Reply): SandboxError {
   );
 }
 
-export const recordFailure = (output: string): SandboxError =>
-  new SandboxError(
-    'FILE_ERROR',
-    `Could not use the code context. Check its cwd, and the sandbox's free space. The sandbox said: ${lastOf(output)}`,
-  );
+/** With a `cwd`, the output is the shell's complaint about that. */
+export function recordFailure(output: string, cwd: string | undefined): SandboxError {
+  const what = cwd === undefined ? "Python failed. Check `python3 -c pass` in the sandbox" : "Check its cwd";
+  const message = `Could not use the code context. ${what}. The sandbox said: ${lastOf(output)}`;
+  return new SandboxError('FILE_ERROR', message, { reason: cwd === undefined ? 'other' : 'not-found' });
+}
 
 const OPTIONS = { memory: 'memoryMb', pids: 'pids', disk: 'diskMb' };
 

@@ -95,7 +95,7 @@ export class Kernel {
     if (limit === 'pids' && exitCode !== 0) throw new OutOfPids();
     if (outcome !== 'exited') throw new Unreachable('it did not answer for its code contexts');
     if (exitCode === NO_PYTHON) throw noPython();
-    if (exitCode !== 0) throw limit ? startFailure(limit, '') : recordFailure(stderr.finish());
+    if (exitCode !== 0) throw limit ? startFailure(limit, '') : recordFailure(stderr.finish(), this.#request.cwd);
     // Python's own start may print too.
     const reply = replyIn(parseJson(stdout.finish().trimEnd().split('\n').at(-1) ?? ''));
     if (reply.refusal) throw refusalIn(reply);

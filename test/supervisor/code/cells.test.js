@@ -188,7 +188,7 @@ describe('a kernel', () => {
     expect(world.processes()).not.toContain('sleep 601');
     expect(await box.codeContexts.list()).toMatchObject([{ name: 'default' }]);
     expect(await failureOf(box.codeContexts.restart(name))).toMatchObject({ code: 'NOT_FOUND' });
-    expect(await failureOf(box.codeContexts.create('lost', { cwd: 'none' }))).toMatchObject({ code: 'FILE_ERROR' });
+    expect(await failureOf(box.codeContexts.create('lost', { cwd: 'none' }))).toMatchObject({ reason: 'not-found' });
   });
 
   test('that dies, or heeds no interrupt, is reported by its cell and by the next; one that was restarted is not', async () => {

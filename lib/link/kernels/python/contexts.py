@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import importlib.util
 import json
 import os
@@ -80,4 +81,4 @@ def answer(request: Json) -> Json:
 try:
     print(json.dumps(answer(json.load(sys.stdin))))
 except OSError as error:
-    sys.exit(str(error))
+    print(json.dumps({"refusal": "file", "code": errno.errorcode.get(error.errno or 0), "message": error.strerror}))
