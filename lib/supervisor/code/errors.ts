@@ -48,7 +48,7 @@ export function refusalIn({ refusal, python, code, message }: Reply): SandboxErr
 
 /** With a `cwd`, the output is the shell's complaint about that. */
 export function recordFailure(output: string, cwd: string | undefined): SandboxError {
-  const what = cwd === undefined ? "Python failed. Check `python3 -c pass` in the sandbox" : "Check its cwd";
+  const what = cwd === undefined ? 'Python failed. Check `python3 -c pass` in the sandbox' : 'Check its cwd';
   const message = `Could not use the code context. ${what}. The sandbox said: ${lastOf(output)}`;
   return new SandboxError('FILE_ERROR', message, { reason: cwd === undefined ? 'other' : 'not-found' });
 }
