@@ -5,9 +5,10 @@ import { type Entry, EntryReader, encodeEntry } from './files/entry.js';
 import { Exchange } from './files/exchange.js';
 import { Attempt } from './files/failures.js';
 import type { Line } from './line.js';
-import { type Reply, textIn } from './wire/reply.js';
+import { listIn, type Reply, textIn } from './wire/reply.js';
 
 const BATCH_BYTES = 256 * 1024;
+const MAX_MOUNTS = 256;
 
 /** The workspace, the baseline that it is compared with, or both. */
 export type Side = 'work' | 'base' | 'both';
@@ -37,6 +38,8 @@ export interface ProjectState {
   note: string;
   /** The workspace holds nothing. */
   isEmpty: boolean;
+  /** The mount points below the workspace, as paths from there. */
+  mounted: string[];
 }
 
 type Items = Iterable<Item> | AsyncIterable<Item>;
@@ -77,7 +80,8 @@ export class ProjectLink {
     try {
       const state = await unlessAborted(Promise.race([granted.promise, exchange.result]), giveUp);
       stopListening();
-      return await task({ note: textIn(state.note), isEmpty: state.isEmpty === true });
+      const mounted = listIn(state.mounted, MAX_MOUNTS).map((path) => textIn(path));
+      return await task({ note: textIn(state.note), isEmpty: state.isEmpty === true, mounted });
     } finally {
       stopListening();
       await exchange.close();

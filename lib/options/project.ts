@@ -1,4 +1,5 @@
 import type { BuildOptions, ServiceOptions } from '../contract/project.js';
+import { isTakenByProject } from '../policy/layout.js';
 import { resolveHostPath } from './mounts.js';
 import {
   expected,
@@ -16,6 +17,14 @@ import {
 const MAX_SERVICES = 16;
 
 export const project: Parser<string> = (value, path) => resolveHostPath(text(value, path));
+
+export function checkProjectMounts(mounts: readonly { source: string | undefined; target: string }[]): void {
+  const taken = mounts.find(({ target }) => isTakenByProject(target));
+  if (taken)
+    throw invalid(
+      `A project's copy needs ${taken.target} for itself, and ${taken.source ?? 'something else'} is mounted there. Mount it elsewhere.`,
+    );
+}
 
 const dockerfileFields = fields({ dockerfile: text });
 

@@ -7,6 +7,8 @@ export const RUN_DIRECTORY = '/dev/.sandkeeper';
 /** Where a container has the host's folder with the agent. */
 export const DOOR = '/dev/.sandkeeper-host';
 export const WORKSPACE = '/workspace';
+/** The folder of root's home that has a project's baseline. */
+export const BASELINE = '.sandkeeper';
 export const TEMPORARY_FOLDERS = ['/tmp', '/var/tmp'];
 
 /** The size of `/tmp` and `/var/tmp` where `tmpMb` is 0 but the container's own disk can't be written. */
@@ -39,6 +41,11 @@ export const DATA_FOLDER_NAMES = DATA_FOLDERS.map(({ folder }) => folder);
 export const isDataFolderName = (name: string): boolean => /^(workspace|home|(home|workdir)-[0-9a-f]{8})$/.test(name);
 
 export const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(`${folder}/`);
+
+/** A project's copy overwrites what is in these places, so a folder of the user's must not be there. */
+export const isTakenByProject = (target: string): boolean =>
+  [WORKSPACE, ROOT_HOME].includes(target) ||
+  [`${WORKSPACE}/.git`, `${ROOT_HOME}/${BASELINE}`].some((folder) => isWithin(target, folder));
 
 /** A user's mount replaces ours on the very same target, and no other. */
 function unlessMounted<T extends { target: string }>(ours: readonly T[], mounts: Targets): T[] {

@@ -1,4 +1,5 @@
 import { SandboxError } from '../contract/errors.js';
+import { fromBytes } from '../link/files/entry.js';
 import { formatBytes, MEBIBYTE } from '../util/sizes.js';
 import { parentOf } from './paths.js';
 
@@ -16,14 +17,20 @@ export class Budget {
   readonly #most: number;
   readonly #complaint: string;
   #spent = 0;
+  #largest = { path: '', bytes: 0 };
 
   constructor(most: number, complaint: string) {
     [this.#most, this.#complaint] = [most, complaint];
   }
 
-  spend(amount: number): void {
+  /** Give the path if the amount is a file's size. */
+  spend(amount: number, path?: string): void {
     this.#spent += amount;
-    if (this.#spent > this.#most) throw new SandboxError('LIMIT_REACHED', this.#complaint);
+    if (path && amount > this.#largest.bytes) this.#largest = { path, bytes: amount };
+    if (this.#spent <= this.#most) return;
+    const { path: name, bytes } = this.#largest;
+    const example = name && ` ${JSON.stringify(fromBytes(name))} has ${formatBytes(bytes)}.`;
+    throw new SandboxError('LIMIT_REACHED', this.#complaint + example);
   }
 }
 

@@ -3,6 +3,7 @@ package project
 import (
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -14,6 +15,16 @@ const (
 	maxNoteBytes = 4096
 	retryTime    = 20 * time.Millisecond
 )
+
+func mountedIn(work string) (paths []string) {
+	points, _ := sys.MountPoints()
+	for point := range points {
+		if path, isInside := strings.CutPrefix(point, work+"/"); isInside {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
 
 // Lock keeps other hosts out until its input ends, or its host does. Once it has the lock, it says what is there.
 var Lock = files.Serve(func(t files.Task, work, folder string) error {
@@ -32,7 +43,7 @@ var Lock = files.Serve(func(t files.Task, work, folder string) error {
 	}
 	// A child that is just being started shares the descriptor, so closing it may not be enough.
 	defer syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)
-	state := map[string]any{"note": sys.Text(folder+"/note", maxNoteBytes), "isEmpty": len(sys.Names(work)) == 0}
+	state := map[string]any{"note": sys.Text(folder+"/note", maxNoteBytes), "isEmpty": len(sys.Names(work)) == 0, "mounted": mountedIn(work)}
 	if err := t.Note(state); err != nil {
 		return err
 	}

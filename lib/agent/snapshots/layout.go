@@ -3,7 +3,6 @@ package snapshots
 import (
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -12,28 +11,6 @@ import (
 )
 
 type paths map[string]bool
-
-func mountPoints() (paths, error) {
-	table, err := os.ReadFile("/proc/self/mountinfo")
-	found := paths{}
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.Split(line, " "); len(fields) > 4 && fields[4] != "/" {
-			found[unescape(fields[4])] = true
-		}
-	}
-	return found, err
-}
-
-// The kernel writes a space, tab, line break or backslash as a backslash and three octal digits.
-func unescape(text string) string {
-	pieces := strings.Split(text, `\`)
-	for index := 1; index < len(pieces); index++ {
-		digits := pieces[index][:min(3, len(pieces[index]))]
-		code, _ := strconv.ParseUint(digits, 8, 8)
-		pieces[index] = string([]byte{byte(code)}) + pieces[index][len(digits):]
-	}
-	return strings.Join(pieces, "")
-}
 
 // What speaks of processes, what is the engine's, and what is a part of its own.
 func isNotOfRoot(path string) bool {

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"sandkeeper/agent/still"
+	"sandkeeper/agent/sys"
 	"sandkeeper/agent/wire"
 )
 
@@ -57,7 +58,7 @@ func Unpack(call *wire.Call, request struct{ Folders []string }) (any, error) {
 }
 
 func restore(input io.Reader, request RestoreRequest) (*shortfall, error) {
-	mounts, err := mountPoints()
+	mounts, err := sys.MountPoints()
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +123,7 @@ func Matches(call *wire.Call, _ struct{}) (any, error) {
 		return nil, err
 	}
 	defer end()
-	mounts, err := mountPoints()
+	mounts, err := sys.MountPoints()
 	if err != nil {
 		return nil, err
 	}

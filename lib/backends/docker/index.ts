@@ -1,4 +1,5 @@
 import type { Backend } from '../../contract/backend.js';
+import { checkProjectMounts } from '../../options/project.js';
 import { bestRoute } from './best-route.js';
 import { build } from './build.js';
 import { cliRoute } from './cli-route.js';
@@ -62,6 +63,10 @@ export function createBackend(
       ],
     },
     settings: { extraArgs, snapCompat, pathMap: Object.entries(pathMap).sort() },
+    checkSpec({ project }) {
+      if (project) checkProjectMounts(extra.mounts);
+      return [];
+    },
     checkEgress: (variables) => egressClashes(extra, variables),
     list: (labels, signal) => route.list(labels, signal),
     find: (container, signal) => route.find(container, signal),

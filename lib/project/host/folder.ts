@@ -97,7 +97,7 @@ export class Folder {
   read(path: string, budget: Budget): Version | undefined {
     const file = this.find(path);
     if (!file || file.mode === MODE.folder) return undefined;
-    budget.spend(file.size);
+    budget.spend(file.size, path);
     return { mode: file.mode, data: Buffer.concat([...this.contents(file)]) };
   }
 }

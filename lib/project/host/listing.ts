@@ -33,7 +33,7 @@ export async function listProject(source: Source): Promise<Listing> {
       if (turns.isDue) await turns.give();
       const file = folder.find(within(place, line.slice(2, line.endsWith('/') ? -1 : undefined)));
       if (!file || (isGitDirInside && source.isInGitDir(file.path))) continue;
-      budgets.bytes.spend(file.size);
+      budgets.bytes.spend(file.size, file.path);
       listing.files.push(file);
       const inner = file.mode === MODE.folder ? await source.nested(file.path) : undefined;
       if (inner) listing.nested.set(file.path, inner);

@@ -67,7 +67,7 @@ export class Remote {
     await this.#ask('read', items, async ({ mode, size }, reader) => {
       const path = items[count++]?.path;
       if (path === undefined) throw malformed();
-      budget.spend(size);
+      budget.spend(size, path);
       const data = Buffer.allocUnsafe(size);
       let filled = 0;
       for await (const piece of reader.contents(size)) filled += piece.copy(data, filled);
@@ -77,12 +77,14 @@ export class Remote {
     return versions;
   }
 
-  /** The mode and the SHA-256 of each file of the baseline. */
+  /** The mode and the SHA-256 of each file of the baseline, but for those that a mount has come to cover. */
   async baseline(): Promise<Map<string, { mode: number; hash: string }>> {
     const [files, count] = [new Map<string, { mode: number; hash: string }>(), nameCounter()];
     await this.#ask('list', [], ({ path, mode, link }) => {
       count(path);
-      if (mode !== MODE.folder && isSafePath(path.slice(1))) files.set(path.slice(1), { mode, hash: textIn(link, 64) });
+      const name = path.slice(1);
+      if (mode !== MODE.folder && isSafePath(name) && !this.isMounted(name))
+        files.set(name, { mode, hash: textIn(link, 64) });
     });
     return files;
   }
@@ -110,7 +112,8 @@ export class Remote {
 
   /** What an unfinished copy has left of a baseline, and the image's own repository. */
   async clear(): Promise<void> {
-    for (const path of [`${this.#folder}/index`, `${this.#folder}/originals`, `${WORKSPACE}/.git`])
+    const repository = this.#mounted.some((target) => isWithin(target, '.git')) ? [] : [`${WORKSPACE}/.git`];
+    for (const path of [`${this.#folder}/index`, `${this.#folder}/originals`, ...repository])
       await this.#link.files
         .remove({ start: '/', path }, true, this.#signal)
         .catch((error) => isMissing(error) || Promise.reject(error));

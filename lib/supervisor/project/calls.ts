@@ -9,7 +9,7 @@ import { memoryOf } from '../settings/foresee.js';
 import type { Access } from '../settings/want.js';
 import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
 import { loadProjects } from '../shared/projects.js';
-import { type Copy, onHost, withCopy } from './remote.js';
+import { type Copy, onHost, otherProject, withCopy } from './remote.js';
 
 type Projects = Awaited<ReturnType<typeof loadProjects>>;
 type Task<T> = (projects: Projects, source: Source, copy: Copy) => Promise<T>;
@@ -53,11 +53,7 @@ async function onProject<T>(reach: Reach, verb: string, task: Task<T>): Promise<
             'NOT_FOUND',
             `The sandbox ${name} has no copy of ${project} to compare with. Take its files with \`sandkeeper cp\`, and reset() it.`,
           );
-        if (!(await projects.isCopyOf(source, copy.note)))
-          throw new SandboxError(
-            'SPEC_CONFLICT',
-            `The sandbox ${name} has a copy of another project than ${project}. Give that one, or reset() the sandbox.`,
-          );
+        if (!(await projects.isCopyOf(source, copy.note))) throw otherProject(reach.key, project);
         return task(projects, source, copy);
       });
     return projects.Scratch.during(signal, (scratch) => projects.Source.open(project, scratch).then(run)).catch(

@@ -6,7 +6,7 @@ import type { Want } from '../settings/want.js';
 import type { Held } from '../shared/held.js';
 import type { Link } from '../shared/link.js';
 import { loadProjects } from '../shared/projects.js';
-import { type Copy, onHost, withCopy } from './remote.js';
+import { type Copy, onHost, otherProject, withCopy } from './remote.js';
 import type { Readying } from './request.js';
 import { retireServices, startServices, tryServers } from './services.js';
 import { runSetup } from './setup.js';
@@ -27,14 +27,20 @@ export async function claimWorkspace({ context }: Hold, { link }: Held, { config
 async function ensureCopy(readying: Readying, { remote, note, isEmpty }: Copy): Promise<Note> {
   const { config, signal } = readying.want;
   const { project } = config.spec;
-  if (project === undefined || note.copy === 'done') return note;
+  if (project === undefined || (note.copy === 'done' && readying.want.needsOnlyFiles)) return note;
+  const { Scratch, Source, copyProject, isCopyOf } = await loadProjects();
+  if (note.copy === 'done') {
+    // A copy goes on working while its project can't be read.
+    const isOwn = Scratch.during(signal, async (scratch) => isCopyOf(await Source.open(project, scratch), note));
+    if (!(await isOwn.catch(() => true))) throw otherProject(readying.key, project);
+    return note;
+  }
   if (!isEmpty && note.copy !== 'begun') {
     readying.warn(
       `The project ${project} was not copied, since /workspace has other files. Use a new key, or reset() this one.`,
     );
     return note;
   }
-  const { Scratch, Source, copyProject } = await loadProjects();
   const copy = Scratch.during(signal, async (scratch) =>
     copyProject(await Source.open(project, scratch), remote, isEmpty),
   );

@@ -3,7 +3,7 @@ import type { Spec } from '../../contract/spec.js';
 import { toBytes } from '../../link/files/entry.js';
 import { Attempt } from '../../link/files/failures.js';
 import { ROOT_HOME } from '../../policy/accounts.js';
-import { WORKSPACE } from '../../policy/layout.js';
+import { BASELINE, WORKSPACE } from '../../policy/layout.js';
 import type { Note } from '../../project/transfer/note.js';
 import type { Remote } from '../../project/transfer/remote.js';
 import { formatDuration } from '../../util/durations.js';
@@ -30,9 +30,10 @@ export async function withCopy<T>(
   task: (copy: Copy) => Promise<T>,
 ): Promise<T> {
   const { Remote, readNote } = await loadProjects();
-  const folder = `${backend.capabilities.isolation ? ROOT_HOME : '~'}/.sandkeeper`;
-  const mounted = mounts.flatMap(({ target }) =>
-    target.startsWith(`${WORKSPACE}/`) ? toBytes(target.slice(WORKSPACE.length + 1)) : [],
+  const folder = `${backend.capabilities.isolation ? ROOT_HOME : '~'}/${BASELINE}`;
+  // The agent knows the others, such as those of `extraArgs` and the image's volumes.
+  const asked = mounts.flatMap(({ target }) =>
+    target.startsWith(`${WORKSPACE}/`) ? target.slice(WORKSPACE.length + 1) : [],
   );
   const busy = (): Error =>
     new SandboxError(
@@ -40,9 +41,17 @@ export async function withCopy<T>(
       `Another process has been setting up or reading this sandbox for ${formatDuration(pullTimeoutMs)}. End it, or stop() the sandbox.`,
     );
   return withDeadline(pullTimeoutMs, busy, signal, (giveUp) =>
-    link.project.locked(folder, giveUp, ({ note, isEmpty }) =>
-      task({ remote: new Remote(link, folder, mounted, signal), note: readNote(note), isEmpty }),
-    ),
+    link.project.locked(folder, giveUp, ({ note, isEmpty, mounted }) => {
+      const remote = new Remote(link, folder, [...new Set([...asked, ...mounted])].map(toBytes), signal);
+      return task({ remote, note: readNote(note), isEmpty });
+    }),
+  );
+}
+
+export function otherProject(key: string, project: string): SandboxError {
+  return new SandboxError(
+    'SPEC_CONFLICT',
+    `The sandbox ${JSON.stringify(key)} has a copy of another project than ${project}. Use a new key for this one. To go on with that copy, give its project again; to discard it, reset the sandbox.`,
   );
 }
 

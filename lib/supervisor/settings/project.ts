@@ -3,11 +3,9 @@
 import type { Backend } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
 import type { Spec } from '../../contract/spec.js';
+import { checkProjectMounts } from '../../options/project.js';
 import type { GivenSpec } from '../../options/sandbox.js';
-import { invalid } from '../../options/schema.js';
-import { ROOT_HOME } from '../../policy/accounts.js';
 import { digest } from '../../policy/identity.js';
-import { WORKSPACE } from '../../policy/layout.js';
 import { loadProjects } from '../shared/projects.js';
 
 /** A built image keeps one name, so the key remembers it like any other. */
@@ -23,11 +21,7 @@ export function checkProjectSettings({ project, build, mounts }: Spec, backend: 
       'UNSUPPORTED',
       `The ${backend.name} backend can't build an image. Build and push it yourself, and give it as \`image\`.`,
     );
-  const taken = mounts.find(({ target }) => target === WORKSPACE || target === ROOT_HOME);
-  if (project && taken)
-    throw invalid(
-      `A project's copy needs ${taken.target} for itself, and ${taken.source} is mounted there. Mount it elsewhere.`,
-    );
+  if (project) checkProjectMounts(mounts);
 }
 
 /** What a container is replaced for: the Dockerfile, and not each edit of a file that it copies. */
