@@ -5,7 +5,7 @@ export { diff } from './diff.js';
 export { Scratch } from './git/scratch.js';
 export { checkProject } from './host/listing.js';
 export { Source } from './host/source.js';
-export { buildImage } from './image/build.js';
+export { buildImage, isOutdated } from './image/build.js';
 export { readRecipe } from './image/read-recipe.js';
 export { sync } from './sync.js';
 export { copyProject, isCopyOf } from './transfer/copy.js';

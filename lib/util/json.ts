@@ -11,8 +11,13 @@ const STRING = String.raw`"(?:[^"\\\n]|\\.)*"`;
 const COMMENT = new RegExp(String.raw`(${STRING})|//.*|/\*[^]*?(?:\*/|$)`, 'g');
 const LAST_COMMA = new RegExp(String.raw`(${STRING})|,(?=\s*[\]}])`, 'g');
 
-/** The same, with comments and trailing commas, as editors allow them in their settings. */
+/** With comments and trailing commas, as editors allow them in their settings. Throws as JSON.parse does, with the same positions. */
 export function parseJsonWithComments(text: string): unknown {
-  const keepStrings = (_: string, string = ' '): string => string;
-  return parseJson(text.trim().replace(COMMENT, keepStrings).replace(LAST_COMMA, keepStrings));
+  const blank = (found: string, string?: string): string => string ?? found.replace(/./g, ' ');
+  return JSON.parse(
+    text
+      .replace(/^\ufeff/, ' ')
+      .replace(COMMENT, blank)
+      .replace(LAST_COMMA, blank),
+  );
 }

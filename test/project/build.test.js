@@ -63,6 +63,44 @@ test('a failed build names its cause and costs no container, and a mended Docker
   ).toThrow(/can't build/);
 });
 
+test('a changed Dockerfile reaches a key that was packed, or was given its container by a diff; a fork builds nothing', async () => {
+  const [world, project] = [new World(mainEngine), new HostProject()];
+  const step = (number) =>
+    project.write({ 'Dockerfile.dev': `FROM ${mainEngine.images.bash}\nENV STEP=${number}\nCOPY . /app` });
+  const use = async (task) => {
+    const supervisor = world.supervisor();
+    return task(supervisor.sandbox('key', { project: project.root, build })).finally(() => supervisor.close());
+  };
+  const stepAfterDiff = (box) => box.project.diff().then(() => printed(box, 'echo $STEP'));
+  const pack = async () => {
+    world.cli('kill', world.containers().find(({ key }) => key === 'key').id);
+    await world.supervisor({ retention: { removeMs: 0 } }).reap();
+    expect(world.containers()).toEqual([]);
+  };
+  step(1);
+  await use((box) => box.prewarm().then(() => box.stop()));
+  step(2);
+  await use((box) => box.project.diff());
+  expect(startsIn(world)).toBe(1);
+  expect(await use(stepAfterDiff)).toBe('2');
+
+  await use((box) => printed(box, 'touch /installed'));
+  await pack();
+  project.write({ other: 'is no reason to lose what was installed\n' });
+  expect(await use((box) => printed(box, 'ls /installed'))).toBe('/installed');
+  await pack();
+  step(3);
+  expect(await use((box) => printed(box, 'echo $STEP'))).toBe('3');
+
+  project.write({ 'Dockerfile.dev': 'broken' });
+  const twin = await world
+    .supervisor({ startFrom: 'record', sandbox: { image: undefined } })
+    .sandbox('key')
+    .fork('twin');
+  expect(await printed(twin, 'echo $STEP')).toBe('3');
+  expect(startsIn(world)).toBe(3);
+});
+
 test('a project with a devcontainer.json and PostgreSQL passes its tests in three forks at once', {
   timeout: 400_000,
 }, async () => {

@@ -16,6 +16,8 @@ interface Flags extends CommonFlags {
   branch?: string;
 }
 
+const NOTHING_NEW = 'There is nothing new to apply. If you have undone an apply, --branch still gives all of the work.';
+
 /** The sandbox is let go before anything is shown, so that a pager does not hold it. */
 async function onProject<T extends ProjectReport>(
   key: string,
@@ -51,8 +53,7 @@ async function apply(key: string, flags: Flags): Promise<void> {
   const { branch } = flags;
   const report = await onProject(key, flags, (project) => project.apply({ branch }));
   const onBranch = report.commit && `The branch ${branch} is at ${report.commit.slice(0, 12)}.`;
-  if (!flags.json)
-    printChanges(report, onBranch ?? 'Applied to the working tree.', onBranch ?? 'There is nothing to apply.');
+  if (!flags.json) printChanges(report, onBranch ?? 'Applied to the working tree.', onBranch ?? NOTHING_NEW);
 }
 
 async function sync(key: string, flags: Flags): Promise<void> {

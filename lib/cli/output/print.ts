@@ -59,9 +59,12 @@ export function showProgress(text?: string): void {
   process.stderr.write(`\r\x1b[K${printable(text ?? '').slice(0, (process.stderr.columns || 80) - 1)}`);
 }
 
+/** A message may end with a program's output, after a colon and a line end. That keeps its lines, and is indented. */
 function complain(label: string, colour: Colour, text: string): void {
+  const [, message = text, output] = /^([^\n]*:)\n(.*)$/s.exec(text) ?? [];
+  const lines = [message, ...(output?.split(/\r?\n/) ?? [])].map(printable).join('\n    ');
   showProgress();
-  process.stderr.write(`${paint(label, colour, process.stderr)} ${printable(text)}\n`);
+  process.stderr.write(`${paint(label, colour, process.stderr)} ${lines}\n`);
 }
 
 export function printNote(text: string): void {

@@ -1,18 +1,18 @@
 import { createHash } from 'node:crypto';
 import { constants } from 'node:fs';
-import { chmod, copyFile, mkdir, readFile, readlink, symlink, writeFile } from 'node:fs/promises';
+import { chmod, copyFile, mkdir, readlink, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { BackendBuilder } from '../../contract/backend.js';
 import type { Spec } from '../../contract/spec.js';
 import { fromBytes } from '../../link/files/entry.js';
 import { MODE } from '../../link/project.js';
 import { invalid } from '../../options/schema.js';
-import { digest } from '../../policy/identity.js';
 import { Scratch } from '../git/scratch.js';
 import { Folder, type HostFile, hashFiles } from '../host/folder.js';
 import { listProject } from '../host/listing.js';
 import { Source } from '../host/source.js';
 import { parentOf } from '../paths.js';
+import { BuildNote } from './note.js';
 import { readRecipe } from './read-recipe.js';
 import type { Recipe } from './recipe.js';
 
@@ -50,6 +50,17 @@ async function copyFiles(from: Folder, files: readonly HostFile[], to: Folder, s
   }
 }
 
+/** Whether the image of this id was built from another Dockerfile than the project has now. */
+export async function isOutdated({ spec, notes }: Pick<BuildJob, 'spec' | 'notes'>, id: string): Promise<boolean> {
+  const note = await BuildNote.read(notes, spec.image);
+  try {
+    return !note.isFrom(id, readRecipe(spec.build, spec.project));
+  } catch {
+    // The build says why, if it comes to one.
+    return true;
+  }
+}
+
 /** Builds `spec.image`, unless the engine has it from the same inputs. */
 export function buildImage({ spec, builder, notes, tell, warn }: BuildJob, signal: AbortSignal): Promise<void> {
   return Scratch.during(signal, async (scratch) => {
@@ -65,10 +76,8 @@ export function buildImage({ spec, builder, notes, tell, warn }: BuildJob, signa
       ({ path }) => !recipe.context || path.startsWith(`${recipe.context}/`),
     );
 
-    const [note, inputs] = [join(notes, digest(24, image)), await inputsOf(recipe, source.folder, files)];
-    const noteNow = async (): Promise<string> =>
-      JSON.stringify({ format: 1, inputs, id: await builder.idOf(image, signal) });
-    if (pull !== 'always' && (await readFile(note, 'utf8').catch(() => '')) === (await noteNow())) return;
+    const [note, inputs] = [await BuildNote.read(notes, image), await inputsOf(recipe, source.folder, files)];
+    if (pull !== 'always' && note.isLatest(await builder.idOf(image, signal), inputs)) return;
 
     tell('start', 'building the image');
     const [copy, dockerfile] = [new Folder(scratch.folder()), join(scratch.folder(), 'Dockerfile')];
@@ -80,8 +89,7 @@ export function buildImage({ spec, builder, notes, tell, warn }: BuildJob, signa
       (line) => tell('progress', line),
       signal,
     );
-    await mkdir(notes, { recursive: true, mode: 0o700 });
-    await writeFile(note, await noteNow());
+    await note.add(await builder.idOf(image, signal), recipe, inputs);
     tell('done', `built ${image}`);
   });
 }

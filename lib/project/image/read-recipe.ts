@@ -6,7 +6,15 @@ import { resolveHostPath } from '../../options/mounts.js';
 import { invalid } from '../../options/schema.js';
 import { realFolder } from '../host/source.js';
 import { readDevcontainer } from './devcontainer.js';
-import type { Recipe } from './recipe.js';
+import { checkDockerfile, type Recipe } from './recipe.js';
+
+function readDockerfile(path: string): string {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    throw invalid(`The Dockerfile ${path} can't be read (${codeOf(error)}). Give its path from the project's folder.`);
+  }
+}
 
 export function readRecipe(build: BuildOptions, project: string | undefined): Recipe {
   if (project === undefined && (build === 'devcontainer' || !isAbsolute(build.dockerfile)))
@@ -14,9 +22,5 @@ export function readRecipe(build: BuildOptions, project: string | undefined): Re
   if (build === 'devcontainer') return readDevcontainer(realFolder(project ?? ''));
   const path = resolveHostPath(build.dockerfile, project);
   const root = realFolder(project ?? dirname(path));
-  try {
-    return { root, context: '', dockerfile: readFileSync(path, 'utf8'), args: {} };
-  } catch (error) {
-    throw invalid(`The Dockerfile ${path} can't be read (${codeOf(error)}). Give its path from the project's folder.`);
-  }
+  return { root, context: '', dockerfile: checkDockerfile(readDockerfile(path), path), args: {} };
 }

@@ -22,6 +22,7 @@ import { newerFormat } from '../shared/errors.js';
 import type { Held } from '../shared/held.js';
 import { lockKey } from '../shared/key-lock.js';
 import { retentionFor } from '../shared/retention.js';
+import { chooseImage } from './choose-image.js';
 import { createFromSpare, createSandbox } from './create.js';
 import { type Pending, pendingFor } from './pending.js';
 import { reuse } from './reuse.js';
@@ -211,7 +212,7 @@ async function create(
   signal: AbortSignal,
 ): Promise<Held | Setback> {
   const { context, key, want } = acquisition;
-  const { image } = want.config.spec;
+  const { image, build } = want.config.spec;
   const canPull = mayPull(acquisition, setbacks);
   const announceCreated = async (held: Held, how = ''): Promise<Held> => {
     if (!entry.data && !pending) await want.onNewData(held, want);
@@ -225,10 +226,11 @@ async function create(
   const taken = spare && (await createFromSpare(acquisition, spare, entry, signal));
   if (typeof taken === 'object') return announceCreated(taken, ', and a spare was ready');
   if (taken === 'conflict') return nameTaken();
-  if (pullsFirst(acquisition) && canPull) return { name: 'needs-pull' };
+  const choice = await chooseImage(acquisition, pending, signal);
+  if (pullsFirst(acquisition) && canPull && !(build && choice.image)) return { name: 'needs-pull' };
 
-  const [pinned, origin] = [await pending?.image(), pending?.origin ?? 'new'];
-  const circumstances = { entry, replaces, isRetry: setbacks.includes('died-young'), image: pinned, origin };
+  const origin = pending?.origin ?? 'new';
+  const circumstances = { entry, replaces, isRetry: setbacks.includes('died-young'), ...choice, origin };
   const made = await createSandbox(acquisition, circumstances, signal);
   if (made === 'no-image' && !canPull) throw missingImage(image);
   if (made === 'no-image') return { name: 'needs-pull' };

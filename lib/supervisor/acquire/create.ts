@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Container, CreateRequest } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
 import { Unreachable } from '../../link/not-begun.js';
+import { RECIPE, withSettings } from '../../policy/fingerprint.js';
 import { containerName, keyLabels, LABEL } from '../../policy/identity.js';
 import { predecessorMark } from '../../policy/predecessor.js';
 import { recordOf } from '../../policy/retention.js';
@@ -29,6 +30,8 @@ export interface Circumstances {
   isRetry: boolean;
   /** Stands in for the spec's image, whose name may mean another by now. It is no change of spec. */
   image: string | undefined;
+  /** The image is from an older Dockerfile, so the container must not pass for one of today's. */
+  isOutdated: boolean;
   origin: Origin;
 }
 
@@ -61,7 +64,7 @@ export async function createSandbox(
     container = made;
     link = await connect(context, { key, retention: retentionFor(context, memory) }, container, spec, signal);
     await unlessAborted(link.prepare({ spec, container, mounts: request.mounts, isNew: true }, signal), signal);
-    return newlyHeld(container, link, config, memory);
+    return { ...newlyHeld(container, link, config, memory), isCompared: !circumstances.isOutdated };
   } catch (error) {
     link?.destroy();
     // A create that fails by itself leaves nothing behind.
@@ -108,25 +111,32 @@ function newlyHeld(container: Container, link: Link, config: SandboxConfig, memo
 
 async function requestFor(
   { context, key, want, checkHost }: Acquisition,
-  { entry, replaces, isRetry, image, origin }: Circumstances,
+  { entry, replaces, isRetry, image, isOutdated, origin }: Circumstances,
   creation: string,
 ): Promise<CreateRequest> {
   const { store, signal, settings, emit } = context;
   const { spec } = want.config;
-  const { scope } = store.identity();
-  const request = createRequest(context, want.config, await checkHost(), {
-    name: containerName(scope, key, spec.lifetime === 'persistent' ? undefined : creation),
-    labels: {
-      ...keyLabels(scope, settings.profile, key),
-      ...(origin !== 'new' && { [LABEL.snapshot]: origin === 'snapshot' ? '1' : 'kept' }),
-      ...(replaces && { [LABEL.replaced]: predecessorMark(replaces.labels) }),
+  const { scope, salt } = store.identity();
+  const host = await checkHost();
+  const fingerprint = withSettings(host.fingerprint, salt, isOutdated ? { [RECIPE]: 'outdated' } : {});
+  const request = createRequest(
+    context,
+    want.config,
+    { ...host, fingerprint },
+    {
+      name: containerName(scope, key, spec.lifetime === 'persistent' ? undefined : creation),
+      labels: {
+        ...keyLabels(scope, settings.profile, key),
+        ...(origin !== 'new' && { [LABEL.snapshot]: origin === 'snapshot' ? '1' : 'kept' }),
+        ...(replaces && { [LABEL.replaced]: predecessorMark(replaces.labels) }),
+      },
+      data: spec.workspace === 'disk' ? await store.prepareData(entry.id, signal) : undefined,
+      creation,
+      waitsLong: isRetry,
+      unwanted: want.endPull,
+      onPullProgress: (reason) => emit({ type: 'pull', key, image: spec.image, phase: 'progress', reason }),
     },
-    data: spec.workspace === 'disk' ? await store.prepareData(entry.id, signal) : undefined,
-    creation,
-    waitsLong: isRetry,
-    unwanted: want.endPull,
-    onPullProgress: (reason) => emit({ type: 'pull', key, image: spec.image, phase: 'progress', reason }),
-  });
+  );
   return image ? { ...request, spec: { ...request.spec, image } } : request;
 }
 

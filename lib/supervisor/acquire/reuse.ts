@@ -1,7 +1,7 @@
 import type { Container } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
 import { invalid } from '../../options/schema.js';
-import { changedSettings } from '../../policy/fingerprint.js';
+import { changedSettings, RECIPE } from '../../policy/fingerprint.js';
 import { isNewerFormat, isUp, LABEL, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import { type Desired, type Observed, plan } from '../../policy/plan.js';
 import { isReplacedBack } from '../../policy/predecessor.js';
@@ -43,7 +43,9 @@ export async function reuse(
   const defect = defectOf(context, container, entry);
   const isCompared = want.settings === 'compare' && !isRolledBack && !defect;
   const { fingerprint, gitFault } = isCompared ? await acquisition.checkHost() : {};
-  const changed = fingerprint ? differences(context, config, fingerprint, container, recordOf(entry)?.remembered) : [];
+  const found = fingerprint ? differences(context, config, fingerprint, container, recordOf(entry)?.remembered) : [];
+  // A call that waits for no build leaves a changed Dockerfile to the next that does.
+  const changed = found.filter((name) => name !== RECIPE || !want.needsOnlyFiles);
   const desired = { mayCreate: want.ifAbsent === 'create', onChange: onChangeFor(want, container) };
   const observed: Observed = {
     ...{ state: container.state === 'running' ? 'running' : 'down', isOvertaken: isRolledBack, defect, changed },
@@ -105,7 +107,15 @@ export async function reuse(
         const stillOutdated = (recordOf(entry)?.outdated ?? []).filter(
           (name) => !isCompared || config.heritage.leaves(name),
         );
-        return attach(acquisition, container, entry, [...stillOutdated, ...step.outdated], connector, signal);
+        const held = await attach(
+          acquisition,
+          container,
+          entry,
+          [...stillOutdated, ...step.outdated],
+          connector,
+          signal,
+        );
+        return changed.length < found.length ? { ...held, isCompared: false } : held;
       }
     }
   }

@@ -24,7 +24,8 @@ export async function ensureHeld(hold: Hold, want: Want, features: Features): Pr
   if (!acquired) return undefined;
   const { held, config } = acquired;
   if (want.settings === 'compare' || want.startFrom === 'visit') {
-    served.set(held.memory, (served.get(held.memory) ?? new WeakMap()).set(want.config, config));
+    if (held.isCompared || want.settings !== 'compare')
+      served.set(held.memory, (served.get(held.memory) ?? new WeakMap()).set(want.config, config));
     want.inForce.config = config;
   }
   await features.beforeCall(hold, held, { ...want, config });

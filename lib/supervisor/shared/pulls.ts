@@ -46,6 +46,13 @@ export class Pulls {
     }
   }
 
+  /** Whether a built image is from an older Dockerfile. Without an id, it is the one that has the spec's name. */
+  async isOutdated({ build, ...spec }: Spec, id: string | undefined, signal: AbortSignal): Promise<boolean> {
+    const found = build && (id ?? (await this.#backend.builder?.idOf(spec.image, signal)));
+    if (!build || !found) return false;
+    return (await loadProjects()).isOutdated({ spec: { ...spec, build }, notes: this.#buildNotes }, found);
+  }
+
   #tellEach(image: string, event: (key: string) => EventBody): void {
     const keys = new Set([...this.#waiting].flatMap((waiter) => (waiter.image === image ? waiter.key : [])));
     for (const key of keys) this.#emit(event(key));

@@ -64,5 +64,9 @@ test('what an MCP client did in a project is shown safely, paged and applied, on
   });
   expect(await cli('diff', 'fxi')).toMatchObject({ code: 1, stderr: /Did you mean "fix".*has no project/s });
   expect(await cli('run', '-t', 'fix', '--', 'true')).toMatchObject({ code: 125, stderr: /-t needs a terminal/ });
+  expect(await cli('run', '--setup', String.raw`printf 'one\n\033two'; false`, 'fix', '--', 'true')).toMatchObject({
+    code: 125,
+    stderr: /It ended with:\n {4}one\n {4}\\u001btwo\n$/,
+  });
   expect(world.containers()).toHaveLength(1);
 });
