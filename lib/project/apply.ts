@@ -6,9 +6,10 @@ import { undoInterrupted, writeAll } from './host/journal.js';
 import { LineEnds } from './host/line-ends.js';
 import { refuseUnfinished } from './host/repository.js';
 import type { Source } from './host/source.js';
+import { keepingIgnored } from './host/still-ignored.js';
 import { contentBudget } from './limits.js';
 import { type Destination, merge } from './merge/merge.js';
-import { isUnsafeLink } from './paths.js';
+import { objectionTo } from './paths.js';
 import { addApplied } from './transfer/applied.js';
 import { sandboxChanges } from './transfer/changes.js';
 import { hostChanges } from './transfer/host-changes.js';
@@ -31,7 +32,7 @@ function workingTree(source: Source, remote: Remote, incoming: readonly Change[]
       changes ??= hostChanges(source, remote);
       const moved = (await changes).find(({ from }) => from === path)?.path;
       // A link's target means something else in another folder.
-      return moved && !isUnsafeLink(moved, incoming.find((change) => change.path === path)?.after) ? moved : undefined;
+      return moved && !objectionTo(moved, incoming.find((change) => change.path === path)?.after) ? moved : undefined;
     },
     isOccupied: (path, going) => folder.isFolder(path) && holdsOthers(path, going),
     advice: 'Apply to a branch and merge that with git, or make the files agree and apply again.',
@@ -43,7 +44,7 @@ export async function apply(source: Source, remote: Remote): Promise<ApplyReport
   const { scratch, folder } = source;
   refuseUnfinished(source.repository);
   await undoInterrupted(folder.root);
-  const found = await sandboxChanges(source, remote);
+  const found = await keepingIgnored(source, await sandboxChanges(source, remote));
   const ends = await LineEnds.of(
     source,
     found.changes.map(({ path }) => path),

@@ -1,24 +1,23 @@
 // Makes the sandbox's work a branch of the host's repository: its commits, and then one for what it has not committed.
-import PQueue from 'p-queue';
 import { SandboxError } from '../contract/errors.js';
 import type { ApplyReport } from '../contract/project.js';
-import { fromBytes } from '../link/files/entry.js';
 import { MODE } from '../link/project.js';
 import { invalid } from '../options/schema.js';
 import { fileOf, isSame, type LeftOut, reportOf, type Version } from './change.js';
 import { RAW_DIFF, readRawDiff } from './git/compare.js';
 import type { Git } from './git/git.js';
-import { type Content, importCommits } from './git/import.js';
+import { importCommits } from './git/import.js';
+import { added, filtered } from './host/filters.js';
 import { IgnoreRules } from './host/ignore.js';
 import type { Source } from './host/source.js';
 import { contentBudget } from './limits.js';
-import { isSafePath, isUnsafeLink, REASON } from './paths.js';
+import { isSafePath, objectionTo, REASON } from './paths.js';
 import { appliedPaths } from './transfer/applied.js';
 import { sandboxChanges } from './transfer/changes.js';
 import { sandboxCommits } from './transfer/commits.js';
 import type { Remote } from './transfer/remote.js';
 
-const FILTERS_AT_ONCE = 4;
+const REFLOG_NOTE = 'sandkeeper apply';
 
 export interface BranchOrder {
   branch: string;
@@ -54,35 +53,28 @@ async function censor(source: Source, sets: readonly Files[], leftOut: LeftOut):
   for (const path of await new IgnoreRules(source).ignored(candidates, paths)) refused.set(path, REASON.ignored);
   for (const files of sets) {
     for (const [path, version] of files) {
-      const reason = refused.get(path) ?? (isUnsafeLink(path, version) ? REASON.link : undefined);
+      const reason = refused.get(path) ?? objectionTo(path, version);
       if (reason && files.delete(path)) leftOut.set(path, reason);
     }
   }
 }
 
-/** As `git add` would store them, with the user's line ends and filters. */
-function added(git: Git, files: Files): Promise<[string, Content][]> {
-  const add = async (path: string, version: Version | undefined): Promise<[string, Content]> => {
-    if (!version || version.mode === MODE.link) return [path, version];
-    const args = ['-c', 'core.safecrlf=false', 'hash-object', '-w', '--stdin', `--path=${fromBytes(path)}`];
-    return [path, { mode: version.mode, id: await git.text(args, { input: version.data }) }];
-  };
-  return new PQueue({ concurrency: FILTERS_AT_ONCE }).addAll([...files].map((file) => () => add(...file)));
-}
-
-/** It only moves forward, but for the same key's last commit of uncommitted work, which the new one replaces. */
+/** It only moves forward, but for the same key's last commit of uncommitted work, which the new one replaces unless the user has amended it. */
 async function moveBranch(git: Git, branch: string, tip: string, trailer: string): Promise<void> {
   const ref = `refs/heads/${branch}`;
   const old = await git.commit(ref);
   const isBehind = (commit: string): Promise<boolean> => git.holds(['merge-base', '--is-ancestor', commit, tip]);
   const isReplaced = async (commit: string): Promise<boolean> =>
-    (await git.text(['cat-file', 'commit', commit])).endsWith(trailer) && isBehind(`${commit}^`);
+    (await git.text(['cat-file', 'commit', commit])).endsWith(trailer) &&
+    (await git.text(['log', '--walk-reflogs', '-1', '--no-show-signature', '--format=%gs', ref, '--'])) ===
+      REFLOG_NOTE &&
+    isBehind(`${commit}^`);
   if (old && !(await isBehind(old)) && !(await isReplaced(old)))
     throw new SandboxError(
       'CONFLICT',
       `The branch ${branch} has commits that the sandbox lacks. Choose another name, or delete it.`,
     );
-  await git.run(['update-ref', '-m', 'sandkeeper apply', ref, tip, old ?? '']);
+  await git.run(['update-ref', '--create-reflog', '-m', REFLOG_NOTE, ref, tip, old ?? '']);
 }
 
 export async function applyToBranch(
@@ -113,7 +105,10 @@ export async function applyToBranch(
   const trailer = `Sandkeeper-Key: ${keyId}`;
   const message = `Add the sandbox's uncommitted work\n\n${trailer}\n`;
   const last = { author: user, committer: user, message, files: await added(git, rest) };
-  const [newest = '', parent] = [start, ...(await importCommits(git, start, [...commits, last]))].reverse();
+  const [newest = '', parent] = [
+    start,
+    ...(await importCommits(git, start, [...(await filtered(git, commits)), last])),
+  ].reverse();
   const differences = async (from: string | undefined, to: string) => {
     const tree = from ?? (await git.text(['hash-object', '-t', 'tree', '--stdin'], { input: '' }));
     return readRawDiff((await git.run([...RAW_DIFF, tree, to, '--'])).stdout).differences;

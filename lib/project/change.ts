@@ -20,6 +20,11 @@ export interface Change {
 /** Why each of some paths stays in the sandbox. */
 export type LeftOut = Map<string, string>;
 
+export interface Found {
+  changes: Change[];
+  leftOut: LeftOut;
+}
+
 export const isVersionMode = (mode: number): boolean =>
   mode === MODE.plain || mode === MODE.program || mode === MODE.link;
 

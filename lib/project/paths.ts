@@ -14,18 +14,20 @@ const MAX_DEPTH = 64;
 const INVISIBLE = /[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]/g;
 /** With the other names that NTFS has for a folder. */
 const RESERVED = /(^|[/\\])(\.git|git~\d+|\.sandkeeper-apply)[. ]*($|[/\\:])/;
-/** git refuses to read these through a link. */
-const NO_LINK = /(^|\/)\.git(modules|ignore|attributes)$/;
+/** git refuses to read these through a link. Where a disk ignores case, it reads them under other spellings too. */
+const SETTINGS_FILE = /(^|\/)\.git(modules|ignore|attributes)$/;
 
-const folded = (path: string): string => fromBytes(path).replace(INVISIBLE, '').normalize('NFKC').toLowerCase();
+export const folded = (path: string): string => fromBytes(path).replace(INVISIBLE, '').normalize('NFKC').toLowerCase();
 
-export const isSafePath = (path: string): boolean =>
-  path.length <= MAX_PATH_BYTES &&
-  !path.includes('\0') &&
-  path
-    .split('/')
-    .every((name, depth) => depth < MAX_DEPTH && !/^\.{0,2}$/.test(name) && name.length <= MAX_NAME_BYTES) &&
-  !RESERVED.test(folded(path));
+export function isSafePath(path: string): boolean {
+  if (path.length > MAX_PATH_BYTES || path.includes('\0')) return false;
+  const isName = (name: string, depth: number): boolean =>
+    depth < MAX_DEPTH && !/^\.{0,2}$/.test(name) && name.length <= MAX_NAME_BYTES;
+  const plain = folded(path);
+  return (
+    path.split('/').every(isName) && !RESERVED.test(plain) && SETTINGS_FILE.test(plain) === SETTINGS_FILE.test(path)
+  );
+}
 
 export const parentOf = (path: string): string => path.slice(0, Math.max(path.lastIndexOf('/'), 0));
 
@@ -49,15 +51,28 @@ export const within = (folder: string, name: string): string => (folder && name 
 export function isUnsafeLink(path: string, version: Version | undefined): boolean {
   if (version?.mode !== MODE.link) return false;
   const target = version.data.toString('latin1', 0, MAX_PATH_BYTES + 1);
-  if (/^$|^\//.test(target) || target.length > MAX_PATH_BYTES || NO_LINK.test(folded(path))) return true;
+  if (/^$|^\//.test(target) || target.length > MAX_PATH_BYTES || SETTINGS_FILE.test(folded(path))) return true;
   const names = target.split('/').filter((name) => name !== '' && name !== '.');
   const climbs = [...names, ''].findIndex((name) => name !== '..');
   return climbs > foldersOf(path).length || (climbs < names.length && !isSafePath(names.slice(climbs).join('/')));
 }
 
+/** Beside `objects` and `refs`, it makes a folder a repository, whose `config` any git that is run there obeys. */
+function isRepositoryHead(path: string, version: Version | undefined): boolean {
+  if (!version || !/(^|\/)head$/.test(folded(path))) return false;
+  return /^((ref:\s*)?refs\/|[0-9a-f]{40})/i.test(version.data.toString('latin1', 0, 256));
+}
+
+/** Why this version may not be put at this path of the host. */
+export function objectionTo(path: string, version: Version | undefined): string | undefined {
+  if (isUnsafeLink(path, version)) return REASON.link;
+  return isRepositoryHead(path, version) ? REASON.repository : undefined;
+}
+
 export const REASON = {
   name: 'its name is not allowed',
   link: 'it is a link that leads out of the project',
+  repository: 'git would take its folder for a repository',
   ignored: 'git ignores it on the host',
   submodule: 'it belongs to a submodule',
 } as const;

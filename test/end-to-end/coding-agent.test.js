@@ -63,6 +63,8 @@ test('an agent edits the project and runs its tests without the token, and diff 
       root,
       '--image',
       mainEngine.images.debian,
+      '--allow',
+      model.host,
       '--credential',
       `${model.host}:authorization=MODEL_TOKEN`,
     ],

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -9,7 +10,7 @@ import { diff } from '../../dist/project/diff.js';
 import { writeAll } from '../../dist/project/host/journal.js';
 import { readDevcontainer } from '../../dist/project/image/devcontainer.js';
 import { Remote, Scratch, Source } from '../../dist/project/index.js';
-import { isSafePath, isUnsafeLink } from '../../dist/project/paths.js';
+import { isSafePath, isUnsafeLink, objectionTo } from '../../dist/project/paths.js';
 import { withoutCredentials } from '../../dist/project/transfer/settings.js';
 import { NEVER } from '../../dist/util/abort.js';
 import { keepingAlive } from '../../dist/util/timing.js';
@@ -42,6 +43,7 @@ test("a path can't name the repository, on any file system, or leave the project
     '.git::$DATA',
     '.g\u200cit/x',
     '.sandkeeper-apply/plan.json',
+    'a/.GitIgnore',
   ];
   expect(unsafe.map(toBytes).filter(isSafePath)).toEqual([]);
   expect(['.gitignore', '.github/x', 'a.git/b', '..a', 'ü\n'].map(toBytes).every(isSafePath)).toBe(true);
@@ -53,6 +55,16 @@ test('a link must stay in the project, whatever other links do', () => {
     [],
   );
   expect(['x', './x/', '../x/y', '..', '.'].filter(isUnsafe)).toEqual([]);
+});
+
+test('no folder can be made a repository', () => {
+  const heads = [
+    ['a/HEAD', 'ref: refs/heads/main\n'],
+    ['a/Head', `${'0'.repeat(40)}\n`],
+    ['a/head', '<title>\n'],
+    ['a/b', 'ref: refs/x'],
+  ];
+  expect(heads.map(([path, text]) => objectionTo(path, file(text)) !== undefined)).toEqual([true, true, false, false]);
 });
 
 test.each([
@@ -93,13 +105,45 @@ describe('devcontainer.json', () => {
     });
   });
 
+  test('fills in variables wherever it uses a value, with none of the host', () => {
+    const [home, user, unset, folder] = [
+      'containerEnv:HOME',
+      'localEnv:USER:dev',
+      'localEnv:HOME',
+      'containerWorkspaceFolder',
+    ].map((name) => `\${${name}}`);
+    const postCreateCommand = {
+      script: `echo ${home}/x ${user} [${unset}] \${OWN}`,
+      words: ['echo', `${folder}/a  b`, home, '$OWN'],
+    };
+    const { dockerfile, setup } = read({ image: `base:${user}`, remoteUser: user, postCreateCommand });
+    expect(dockerfile).toBe('FROM base:dev\nUSER dev\n');
+    expect(execFileSync('/bin/sh', ['-c', setup], { env: { HOME: '/h', OWN: 'own' }, encoding: 'utf8' })).toBe(
+      '/h/x dev [] own\n/workspace/a  b /h $OWN\n',
+    );
+    expect(read({ image: 'base', remoteUser: unset })).toMatchObject({
+      dockerfile: 'FROM base\n',
+      warning: /left out: remoteUser\./,
+    });
+  });
+
+  test('that is not JSON is refused with the place of the mistake', () => {
+    const text = '\ufeff{ // one\n  "image": "a" /* two */\n  "name": "b",\n}';
+    expect(() => readDevcontainer(folderWith({ '.devcontainer.json': text }))).toThrow(
+      `at position ${text.indexOf('"name"')}`,
+    );
+  });
+
   test.each([
     [{ build: { dockerfile: '../../Dockerfile' } }, /build.dockerfile leads out of the project/],
     [{ build: { dockerfile: 'Dockerfile', context: '/' } }, /build.context leads out of the project/],
     [{ build: { dockerfile: 'absent' } }, /does not exist/],
+    [{ build: { dockerfile: '../.env' } }, /^\.env has no FROM line/],
     [{ dockerComposeFile: 'compose.yaml' }, /Compose files are not used/],
     [{ image: 'base', remoteUser: 'a\nRUN b' }, /remoteUser must be a name/],
-  ])('%j is refused', (json, message) => expect(() => read(json, { '.devcontainer/Dockerfile': '' })).toThrow(message));
+  ])('%j is refused', (json, message) =>
+    expect(() => read(json, { '.devcontainer/Dockerfile': 'FROM base', '.env': 'SECRET=1' })).toThrow(message),
+  );
 });
 
 describe("the agent's answers", () => {
@@ -134,7 +178,7 @@ describe("the agent's answers", () => {
     await expect(diffWith(endless)).rejects.toMatchObject({ code: 'LIMIT_REACHED', message: /too many changed files/ });
     await expect(diffWith(() => [{ path: '/a', size: 2 ** 40 }])).rejects.toMatchObject({
       code: 'LIMIT_REACHED',
-      message: /too large/,
+      message: /too large.*"a" has 1 TiB/,
     });
   });
 });

@@ -99,10 +99,8 @@ describe('the copy', () => {
     await box.reset();
     await box.prewarm();
     const elsewhere = world.box({ project: new HostProject({ a: 'host\n' }).root });
-    expect(await failureOf(elsewhere.project.apply())).toMatchObject({
-      code: 'SPEC_CONFLICT',
-      message: /another project/,
-    });
+    for (const call of [() => elsewhere.project.apply(), () => elsewhere.exec('true')])
+      expect(await failureOf(call())).toMatchObject({ code: 'SPEC_CONFLICT', message: /another project/ });
   });
 
   test('of a project that is missing, too large or in a merge is an error that names the cause', async () => {
@@ -121,12 +119,32 @@ describe('the copy', () => {
 
     project.git('merge', '--abort');
     truncateSync(project.write({ huge: '' }).at('huge'), 5 * 2 ** 30);
-    expect(await attempt(project.root)).toMatchObject({ code: 'LIMIT_REACHED', message: /too large, with over 4 GiB/ });
+    expect(await attempt(project.root)).toMatchObject({
+      code: 'LIMIT_REACHED',
+      message: /too large, with over 4 GiB.*"huge" has 5 GiB/,
+    });
     rmSync(project.at('huge'));
     expect(await printed(world.box({ project: project.root }), 'cat a')).toBe('three');
-    expect(() => world.box({ project: project.root, mounts: [`${project.root}:/workspace`] })).toThrow(
-      /needs \/workspace/,
-    );
+  });
+
+  test('deletes and overwrites nothing in a folder that the user has mounted, however and whenever', async () => {
+    const project = HostProject.committed({ a: 'one\n', 'data/x': 'x\n', 'extra/x': 'x\n' });
+    const [world, extra] = [new World(mainEngine), new HostProject({ kept: 'x\n' })];
+    const boxWith = (volume, mounts) =>
+      world.box({ project: project.root, mounts }, { backend: world.backend({ extraArgs: ['-v', volume] }) });
+    for (const target of ['/workspace', '/workspace/.git', '/workspace/.git/hooks', '/root', '/root/.sandkeeper']) {
+      const volume = `${extra.root}:${target}`;
+      expect(() => world.box({ project: project.root, mounts: [volume] })).toThrow(`needs ${target} for itself`);
+      expect(() => boxWith(volume)).toThrow(`needs ${target} for itself`);
+    }
+
+    const first = boxWith(`${extra.root}:/workspace/extra`);
+    await printed(first, 'echo two >>a');
+    await first.stop();
+    const box = boxWith(`${extra.root}:/workspace/extra`, [`${project.at('data')}:/workspace/data`]);
+    expect(await box.project.sync()).toEqual({ files: [] });
+    expect(summary(await box.project.diff())).toEqual(['modified a']);
+    expect([project.git('status', '--short'), extra.tree()]).toEqual(['', { kept: '100644 x\n' }]);
   });
 
   test("leaves out what is mounted below it, and works as that folder's owner, past the disk limit too", async () => {
@@ -313,6 +331,11 @@ describe('diff and apply', () => {
       'SECRET',
       'one\n',
     ]);
+    await printed(box, 'rm -r vendor');
+    expect(await box.project.diff()).toMatchObject({
+      files: [{ path: 'vendor/library/code' }],
+      leftOut: [{ path: 'vendor/library/.gitignore', reason: /your vendor\/library\/key/ }],
+    });
   });
 
   test.each([
@@ -349,6 +372,7 @@ describe('diff and apply', () => {
     await printed(
       box,
       `: >.gitignore; echo mine >.env; mkdir private .GIT .git/hooks; echo mine | tee private/key .GIT/config
+      git init -q --bare --template= bare; touch bare/{objects,refs}/x; git -C bare config core.fsmonitor '${mark}'; git add bare
       ln -s ${outside.root} absolute; ln -s ../.. conf/up; ln -s .git/config own; echo '* filter=x diff=x' >.gitattributes
       git add -f .gitignore .gitattributes .env private absolute own; git commit -qm Work
       echo '${mark}' | tee .git/hooks/{post-checkout,reference-transaction}; chmod +x .git/hooks/*
@@ -356,18 +380,28 @@ describe('diff and apply', () => {
     );
     const config = project.read('.git/config');
     const { leftOut } = await box.project.apply({ branch: 'work' });
-    expect(leftOut.map(({ path }) => path)).toEqual(['.GIT', '.env', 'absolute', 'conf/up', 'own', 'private/key']);
+    expect(leftOut.map(({ path }) => path)).toEqual([
+      '.GIT',
+      '.env',
+      'absolute',
+      'bare/HEAD',
+      'conf/up',
+      'own',
+      'private',
+      'private/key',
+    ]);
     expect(project.git('ls-tree', '-r', '--name-only', 'work').split('\n')).toEqual([
       '.gitattributes',
       '.gitignore',
       'a',
+      ...['bare/config', 'bare/objects/x', 'bare/refs/x'],
       'conf/key',
     ]);
 
     // The copy has the link, and the host still has it when the sandbox has made a folder of it.
     await printed(
       box,
-      'git show HEAD~:.gitignore >.gitignore; rm -r shared conf; mkdir shared; echo mine >shared/file; ln -s private conf',
+      'rm -r shared conf bare/{config,objects,refs}; mkdir shared; echo mine >shared/file; ln -s private conf',
     );
     expect(summary(await box.project.apply())).toEqual([
       'added .gitattributes',
@@ -388,6 +422,46 @@ describe('diff and apply', () => {
       false,
       { file: '100644 outside\n' },
     ]);
+  });
+
+  test.each([
+    ['a repository', (files) => HostProject.committed(files)],
+    ['a folder with no git', (files) => new HostProject(files)],
+    ['a part of a repository', (files) => new HostProject(files, HostProject.committed({ 'part/a': '' }).at('part'))],
+  ])('in %s, no change to a .gitignore uncovers a file of the host', async (_, make) => {
+    const project = make({
+      ...{ 'app/.gitignore': '.env\n', 'app/.env': 'SECRET', 'app/main': LINES },
+      ...{ 'var/.gitignore': 'logs/\nunused\n', 'var/logs/today': 'SECRET' },
+      ...{ 'both/.gitignore': LINES, 'keys/.gitignore': '*.pem\n', 'keys/deep/a.pem': 'SECRET' },
+    });
+    const { box } = boxOn(project, { image: images.bash });
+    await printed(
+      box,
+      "mv app web; echo 'logs/*' >var/.gitignore; sed -i 1d both/.gitignore; mkdir keys/deep; echo '!*.pem' >keys/deep/.gitignore",
+    );
+    project.write({ 'both/.gitignore': `${LINES}late\n`, 'both/late': 'SECRET' });
+    const [diff, applied] = [await box.project.diff(), await box.project.apply()];
+    expect(summary(diff)).toEqual([
+      'modified both/.gitignore',
+      'modified var/.gitignore',
+      'added web/.gitignore',
+      'renamed app/main web/main',
+    ]);
+    expect(diff.leftOut).toEqual([
+      { path: 'app/.gitignore', reason: 'git would stop ignoring your app/.env' },
+      { path: 'keys/deep/.gitignore', reason: 'git would stop ignoring your keys/deep/a.pem' },
+    ]);
+    expect(applied).toEqual({ files: diff.files, leftOut: diff.leftOut });
+    await box.project.sync();
+    expect(await printed(box, 'grep -rl SECRET /workspace /root; true')).toBe('');
+  });
+
+  test("the host's edits do not follow one empty file to another", async () => {
+    const project = HostProject.committed({ 'old/__init__.py': '' });
+    const { box } = boxOn(project, { image: images.bash });
+    await printed(box, 'rm -r old; touch .keep');
+    project.write({ 'old/__init__.py': 'mine\n' });
+    expect(await failureOf(box.project.apply())).toMatchObject({ code: 'CONFLICT', files: ['old/__init__.py'] });
   });
 
   test('after a host is killed in the middle of an apply, another apply finishes the job', async () => {
@@ -448,6 +522,27 @@ test("a branch gets the sandbox's commits and then its uncommitted work, and the
   expect(await refusal('main')).toMatchObject({ code: 'INVALID_OPTION', message: /is checked out/ });
   expect(await refusal('a..b')).toMatchObject({ code: 'INVALID_OPTION', message: /not a name/ });
   expect(project.git('fsck', '--no-dangling')).toBe('');
+});
+
+test("a branch goes through the user's filters, has work whose apply was undone, and keeps what the user has amended", async () => {
+  const project = HostProject.committed({ '.gitattributes': '*.key filter=lock\n' });
+  project.git('config', 'filter.lock.clean', 'sed s/^/locked:/');
+  project.git('config', 'filter.lock.smudge', 'sed s/^locked://');
+  project.write({ 'a.key': 'one\n', 'b.key': 'moved\n' }).commit('Keys');
+  const { box } = boxOn(project);
+  await printed(box, 'git mv b.key c.key; git commit -qm Move; echo two >>a.key; git commit -qam Work; echo new >d');
+  await box.project.apply();
+  project.git('stash', '--include-untracked');
+  await box.project.apply({ branch: 'work' });
+  expect(
+    ['work~2:c.key', 'work:c.key', 'work~:a.key', 'work:d'].map((name) => project.git('cat-file', 'blob', name)),
+  ).toEqual(['locked:moved', 'locked:moved', 'locked:one\nlocked:two', 'new']);
+
+  project.git('checkout', '--quiet', 'work');
+  project.write({ d: 'amended\n' }).git('commit', '--quiet', '--all', '--amend', '--no-edit');
+  project.git('checkout', '--quiet', 'main');
+  expect(await failureOf(box.project.apply({ branch: 'work' }))).toMatchObject({ code: 'CONFLICT' });
+  expect(project.git('show', 'work:d')).toBe('amended');
 });
 
 test("sync merges the host's commits and uncommitted work, and the diff stays the sandbox's own", async () => {

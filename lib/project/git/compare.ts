@@ -14,7 +14,8 @@ export interface Difference {
   after: boolean;
 }
 
-export const RAW_DIFF = ['diff-tree', '-r', '-z', '--raw', '--find-renames'];
+/** As in git's own merges, one empty file is not taken for another's rename: the other side's edits would follow it. */
+export const RAW_DIFF = ['diff-tree', '-r', '-z', '--raw', '--find-renames', '--no-rename-empty'];
 
 /** `rest` is the patch, if one was asked for. */
 export function readRawDiff(output: Buffer): { differences: Difference[]; rest: Buffer } {

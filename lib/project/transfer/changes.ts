@@ -1,11 +1,11 @@
 // What the sandbox has changed. It may claim anything, so the host decides which of it counts.
 import { posix } from 'node:path';
 import { MODE } from '../../link/project.js';
-import { type Change, isSame, type LeftOut } from '../change.js';
+import { type Change, type Found, isSame, type LeftOut } from '../change.js';
 import { IgnoreRules, RULES_FILE } from '../host/ignore.js';
 import type { Source } from '../host/source.js';
 import { contentBudget, nameCounter } from '../limits.js';
-import { isSafePath, isUnsafeLink, REASON } from '../paths.js';
+import { isSafePath, objectionTo, REASON } from '../paths.js';
 import type { Remote, Sighting } from './remote.js';
 
 /** The files that differ from the baseline. New ones must pass the host's .gitignore files, and the sandbox's too. */
@@ -40,8 +40,11 @@ export async function sightChanges(
       else sightings.push(sighting);
     }
     const folders: string[] = [];
-    for (const sighting of added.filter(({ path }) => !hidden.has(path) && !unwanted.has(path))) {
-      if (sighting.mode === MODE.folder) folders.push(sighting.path);
+    for (const sighting of added.filter(({ path }) => !unwanted.has(path))) {
+      if (hidden.has(sighting.path)) {
+        // The sandbox has stopped ignoring it, so it is part of the work, and would be missed.
+        if (hasOwnRules) leftOut.set(sighting.path, REASON.ignored);
+      } else if (sighting.mode === MODE.folder) folders.push(sighting.path);
       else sightings.push(sighting);
     }
     found = folders.length > 0 ? await remote.scan(count, folders) : [];
@@ -49,7 +52,7 @@ export async function sightChanges(
   return { sightings, leftOut };
 }
 
-export async function sandboxChanges(source: Source, remote: Remote): Promise<{ changes: Change[]; leftOut: LeftOut }> {
+export async function sandboxChanges(source: Source, remote: Remote): Promise<Found> {
   const { sightings, leftOut } = await sightChanges(source, remote);
   const [paths, budget] = [new Set(sightings.map(({ path }) => path)), contentBudget()];
   const [base, work] = await Promise.all([remote.read('base', paths, budget), remote.read('work', paths, budget)]);
@@ -57,7 +60,8 @@ export async function sandboxChanges(source: Source, remote: Remote): Promise<{ 
   for (const path of paths) {
     const [before, after] = [base.get(path), work.get(path)];
     if (isSame(before, after)) continue;
-    if (isUnsafeLink(path, after)) leftOut.set(path, REASON.link);
+    const objection = objectionTo(path, after);
+    if (objection) leftOut.set(path, objection);
     else changes.push({ path, before, after });
   }
   return { changes, leftOut };

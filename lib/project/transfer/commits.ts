@@ -13,7 +13,8 @@ const MAX_HEADING_BYTES = 32 * 1024;
 const SOUND_PERSON = /^[^<>\0]+ <[^<>\0]*> (0|[1-9]\d{0,10}) [+-]((0\d|1[0-3])[0-5]\d|1400)$/;
 
 export interface Commit extends Heading {
-  files: Map<string, Version | undefined>;
+  /** `blob` is the id that the sandbox's git has for it. */
+  files: Map<string, (Version & { blob: string }) | undefined>;
 }
 
 const unreadable = (): SandboxError =>
@@ -113,7 +114,7 @@ export async function sandboxCommits(
   );
   for (const [index, data] of blobs.entries()) {
     const file = wanted[index];
-    file?.commit.files.set(file.path, { mode: file.mode, data });
+    file?.commit.files.set(file.path, { mode: file.mode, data, blob: file.id });
   }
   return { start, commits };
 }
