@@ -31,8 +31,10 @@ export function unenforcedWarning(name: string): string {
   return `The engine can't enforce ${name}, so ${instead}. \`sandkeeper doctor\` says why.`;
 }
 
+export type Watched = Pick<Spec, 'memoryMb' | 'hasAutoMemory' | 'pids' | 'diskMb' | 'keepsDiskReserve' | 'mounts'>;
+
 /** The limits that the agent has to keep in a container, as lib/agent/guard takes them. */
-export function guardOf(spec: Spec, container: Container): object {
+export function guardOf(spec: Watched, container: Container): object {
   const left = (name: 'memoryMb' | 'pids'): number => (unenforcedOf(container).includes(name) ? spec[name] : 0);
   return {
     memoryMb: left('memoryMb'),

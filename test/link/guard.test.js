@@ -1,6 +1,6 @@
 // The limits that the agent keeps. Every writer and allocator here has an end of its own, far past its limit.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, statfsSync, truncateSync, writeFileSync } from 'node:fs';
+import { chownSync, existsSync, mkdirSync, statfsSync, truncateSync, writeFileSync } from 'node:fs';
 import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -84,7 +84,8 @@ test('diskMb sees space that is claimed at once or has no name, and stops a job 
   expect(existsSync(join(workspace, 'a/399'))).toBe(false);
 });
 
-test("a sandbox that takes a disk's reserve is stopped, and the host and another sandbox carry on", async () => {
+/** A world whose state directory is a disk of its own, with 30 MiB to go before its reserve. */
+function worldNearReserve() {
   // A private Docker does not see what is mounted after it has started.
   const world = new World(engineNamed('podman'));
   const image = join(world.dir, 'disk');
@@ -97,7 +98,11 @@ test("a sandbox that takes a disk's reserve is stopped, and the host and another
   const leave = (name, mb) =>
     execFileSync('fallocate', ['-l', `${Math.floor(freeMb() - mb)}M`, join(world.stateDir, name)]);
   leave('ballast', reserveMb + 30);
+  return { world, freeMb, reserveMb, leave };
+}
 
+test("a sandbox that takes a disk's reserve is stopped, and the host and another sandbox carry on", async () => {
+  const { world, freeMb, reserveMb, leave } = worldNearReserve();
   const supervisor = world.supervisor();
   const [hog, other] = ['hog', 'other'].map((key) => supervisor.sandbox(key));
   const logger = await other.spawn('while echo line >>log; do sleep 0.1; done');
@@ -119,6 +124,59 @@ test("a sandbox that takes a disk's reserve is stopped, and the host and another
   );
 });
 
+test("a process that has changed its user is stopped for its own writes, and not for another's", async () => {
+  const { world, freeMb, reserveMb, leave } = worldNearReserve();
+  const mounted = join(world.stateDir, 'mounted');
+  mkdirSync(mounted);
+  chownSync(mounted, 4321, 4321);
+  const box = world.box({ mounts: [`${mounted}:/mounted`] });
+  const server = await box.spawn(`sudo sh -c 'touch /tmp/up; while :; do sleep 0.01; done'`);
+  await printed(box, 'until [ -e /tmp/up ]; do sleep 0.05; done');
+  for (const takenMb of [20, 40, 60]) {
+    leave(`host-${takenMb}`, reserveMb - takenMb);
+    expect(await box.exec('sleep 0.3')).toMatchObject(UNHARMED);
+  }
+  expect(await server.status()).toMatchObject({ state: 'running' });
+
+  for (const folder of ['/mounted/a', '/workspace/a']) {
+    expect(await box.exec(`sudo sh -c '${filling(folder)}'`), folder).toMatchObject({ ...KILLED, limit: 'disk' });
+    expect(freeMb()).toBeGreaterThan(reserveMb / 4);
+    await printed(box, `rm -r ${folder}`);
+  }
+});
+
+test('a call of another user is watched, in a sandbox that was idle', async () => {
+  const box = new World(mainEngine).box({ diskMb: 20 });
+  const asGuest = { user: 'web' };
+  await printed(box, 'echo web:x:33:33::/tmp:/bin/sh >>/etc/passwd');
+  expect(await box.exec(filling('/tmp/a'), asGuest)).toMatchObject({ ...KILLED, limit: 'disk' });
+  await printed(box, 'rm -r /tmp/a', asGuest);
+  const upload = box.writeFile('/tmp/upload', Buffer.alloc(60 * MIB), asGuest);
+  expect(await failureOf(upload)).toMatchObject({ reason: 'no-space' });
+});
+
+test('a handle with other settings that only looks at a sandbox does not change its watched limits', async () => {
+  const world = new World(mainEngine);
+  const box = world.box({ diskMb: 20 });
+  await box.prewarm();
+  await world.box().jobs();
+  expect(await box.exec(filling('a', 100))).toMatchObject({ ...KILLED, limit: 'disk' });
+  await world
+    .supervisor({ sandbox: { diskMb: 500 } })
+    .attach('key')
+    .exec('rm -r a');
+  expect(await box.exec(filling('a', 100))).toMatchObject({ ...KILLED, limit: 'disk' });
+});
+
+test("a key's own diskMb decides about the reserve, in a spare and in a container that is held", async () => {
+  const { world } = worldNearReserve();
+  const supervisor = world.supervisor({ sandbox: { diskMb: Infinity }, pool: { size: 1 } });
+  await supervisor.warm();
+  expect(await supervisor.sandbox('key', { diskMb: 0 }).exec(filling('a', 200))).toMatchObject({ limit: 'disk' });
+  expect(world.eventsOf('created')).toMatchObject([{ reason: /spare/ }]);
+  expect(await supervisor.sandbox('key').exec(filling('b', 30))).toMatchObject(UNHARMED);
+});
+
 test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
   'on $id with no cgroups, memory, pids and diskMb are watched',
   async (engine) => {
@@ -130,10 +188,10 @@ test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
       'rm -r /opt/a',
     ];
     const body = `const box = supervisor.sandbox('key');
-      const job = await box.spawn('sleep 600');
+      const jobs = await Promise.all([box, supervisor.sandbox('neighbour')].map((each) => each.spawn('sleep 600')));
       const results = [];
       for (const command of ${JSON.stringify(commands)}) results.push(await box.exec(command));
-      return [results.map(({ exitCode, limit }) => [exitCode, limit]), await job.status()];`;
+      return [results.map(({ exitCode, limit }) => [exitCode, limit]), ...(await Promise.all(jobs.map((job) => job.status())))];`;
     const sandbox = { memoryMb: 100, pids: 100, diskMb: 30, tmpMb: 500 };
     expect(await new World(engine).inHost(body, { sandbox })).toEqual([
       [
@@ -143,6 +201,7 @@ test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
         [137, 'disk'],
         [0, null],
       ],
+      { state: 'running', exitCode: null },
       { state: 'running', exitCode: null },
     ]);
   },
@@ -160,4 +219,27 @@ test('where the engine limits no memory, the default is half of what the sandbox
   expect(await box.exec('head -c 30000000 /dev/zero | tail >/dev/null')).toMatchObject(UNHARMED);
   const hog = await box.start(`exec awk 'BEGIN { s = "x"; for (n = 0; n < 28; n++) s = s s; system("sleep 600") }'`);
   expect(await hog.exited).toEqual({ ...KILLED, limit: 'memory' });
+});
+
+test("a tmpfs of the host's that is mounted does not count as the sandbox's memory", async () => {
+  const world = new World(engineNamed('podman'));
+  const [meminfo, shared] = ['meminfo', 'shared'].map((name) => join(world.dir, name));
+  writeFileSync(meminfo, 'MemTotal:  122880 kB\nMemAvailable:  122880 kB\n');
+  mount(shared, '--types=tmpfs', '--options=size=100m', 'tmpfs');
+  const extraArgs = [`--volume=${meminfo}:/proc/meminfo:ro`, '--cgroups=no-conmon'];
+  const box = world.box({ mounts: [`${shared}:/shared`] }, { backend: world.backend({ extraArgs }) });
+  await box.prewarm();
+  writeFileSync(join(shared, 'file'), Buffer.alloc(90 * MIB));
+  expect(await box.exec('sleep 1.2')).toMatchObject(UNHARMED);
+  expect(await box.exec('head -c 300000000 /dev/zero | tail')).toMatchObject({ limit: 'memory' });
+});
+
+test("under gVisor, diskMb covers the workspace and the container's disk", async () => {
+  const world = new World(mainEngine);
+  const box = world.box({ diskMb: 20 }, { backend: world.backend({ extraArgs: ['--runtime=runsc'] }) });
+  for (const file of ['/workspace/a', '/a']) {
+    const writer = `dd if=/dev/zero of=${file} bs=1M count=40`;
+    expect(await box.exec(writer), file).toMatchObject({ limit: 'disk' });
+    expect(await box.exec(`rm ${file}`)).toMatchObject(UNHARMED);
+  }
 });

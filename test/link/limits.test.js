@@ -13,6 +13,7 @@ describe.each(engines)('on $name', (engine) => {
     // Podman's monitor notes an OOM kill in a file in its working directory.
     const backend = world.backend({ binary: world.faultyBinary('cd "$dir"') });
     const box = world.box({ memoryMb: 64, pids: 48, tmpMb: 1, image: engine.images.ash }, { backend });
+    const neighbour = await world.supervisor().sandbox('neighbour').spawn('sleep 600');
     const cases = [
       [HOG, { exitCode: 137, limit: 'memory' }, 'memoryMb'],
       [`${HOG}; true`, { exitCode: 0, limit: 'memory' }, 'memoryMb'],
@@ -29,6 +30,7 @@ describe.each(engines)('on $name', (engine) => {
       expect(await box.exec(command, { timeoutMs }), command).toMatchObject(expected);
       expect(warningsOf(world), command).toEqual(option ? [expect.stringContaining(option)] : []);
     }
+    expect(await neighbour.status()).toMatchObject({ state: 'running' });
   });
 });
 

@@ -78,3 +78,19 @@ test('an older container goes on reaching a proxy that forwardEnv names', async 
   const box = world.box(sandbox, { hostEnv: { ALL_PROXY: `http://${address}:${PORT}` } });
   expect([await printed(box, knock), container().id]).toEqual([address, before]);
 });
+
+test.each([
+  ["can't be fenced", {}, ['--runtime=runsc']],
+  ['is given allowPrivate', { allowPrivate: ['10.99.0.1'] }, []],
+])('an older container that %s is replaced, and hands on its installs', async (_, sandbox, extraArgs) => {
+  const world = new World(mainEngine);
+  const backend = releases['0.2.0'].docker({ binary: mainEngine.binary, extraArgs });
+  const old = releases['0.2.0'].createSupervisor({ ...world.options(), backend });
+  onTestFinished(() => old.close());
+  await printed(old.sandbox('key'), 'echo work >file; echo installed >/usr/bin/tool');
+  await old.close();
+  const [before] = world.containers();
+  const box = world.box(sandbox, { backend: world.backend({ extraArgs }) });
+  expect(await printed(box, 'cat file /usr/bin/tool')).toBe('work\ninstalled');
+  expect(world.containers().map(({ id }) => id === before.id)).toEqual([false]);
+});

@@ -65,6 +65,17 @@ type usage struct {
 	recent int64
 	since  time.Time
 	linked map[[2]uint64]bool
+	// mustEnd, if there is one, is asked after every so many names.
+	mustEnd  func() bool
+	names    int
+	hasEnded bool
+}
+
+func (found *usage) goesOn() bool {
+	if found.names++; found.mustEnd != nil && found.names%1024 == 0 && found.mustEnd() {
+		found.hasEnded = true
+	}
+	return !found.hasEnded
 }
 
 func measureFiles(folders *ownFolders, since time.Time) *usage {
@@ -103,6 +114,9 @@ func (found *usage) addFolder(folders *ownFolders, folder string, imageUntil tim
 	for names := []string(nil); err == nil; {
 		names, err = open.Readdirnames(1024)
 		for _, name := range names {
+			if !found.goesOn() {
+				return
+			}
 			path := folder + "/" + name
 			var stat syscall.Stat_t
 			if folders.elsewhere[path] || syscall.Lstat(path, &stat) != nil {

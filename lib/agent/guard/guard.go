@@ -73,16 +73,21 @@ func Configure(call *wire.Call, settings Settings) (any, error) {
 	if err != nil || places.HostMark != "" {
 		return nil, err
 	}
-	if current := margins.Load(); current != nil && current.settings == string(text) {
+	if isInForce(string(text)) {
 		return nil, nil
 	}
 	_ = sys.Put(settingsPath(), string(text))
 	return nil, adopt(call, string(text))
 }
 
-// Resume goes on with what an earlier server was told.
+func isInForce(settings string) bool {
+	current := margins.Load()
+	return current != nil && current.settings == settings
+}
+
+// Resume goes on with what another server was told.
 func Resume() {
-	if text := sys.Text(settingsPath(), mebibyte); text != "" {
+	if text := sys.Text(settingsPath(), mebibyte); text != "" && !isInForce(text) {
 		_ = adopt(context.Background(), text)
 	}
 }
@@ -140,6 +145,10 @@ func keepWatch() {
 				<-stirred
 			}
 		}
+		// A host tells only the sandbox's own server of a change.
+		if places.Guest != "" {
+			Resume()
+		}
 		pause, needed := quietPause, time.Duration(0)
 		_ = withThread(context.Background(), func() {
 			if isStirred {
@@ -192,7 +201,7 @@ func (w *watcher) look(isThorough bool) {
 	if isDue && (isWritten || w.memory != nil || w.pids > 0) && now().hasRunSince(w.earlier) {
 		w.busyAt = time.Now()
 	}
-	hasKilled := w.checkReserves(now)
+	hasKilled := w.checkReserves(now) || w.checkHiddenWriters(now)
 	isWaiting := false
 	if w.quota != nil && !hasKilled {
 		hasKilled, isWaiting = w.checkQuota(now, isDue, isThorough)

@@ -36,7 +36,8 @@ func newMemoryLimit(mounts []mount, settings Settings, now *survey) *memoryLimit
 		return nil
 	}
 	for _, each := range mounts {
-		if each.isOwnMemory() && !each.isKernels() {
+		// The whole of a tmpfs of the host's, such as its /tmp, looks like one of our own.
+		if each.isOwnMemory() && each.isWritable && !each.isKernels() && !slices.Contains(settings.Mounted, each.target) {
 			made.folders = append(made.folders, each.target)
 		}
 	}
@@ -71,7 +72,7 @@ func (m *memoryLimit) measure(now *survey) (use memoryUse) {
 		return use
 	}
 	// That sum has what forks share several times, and the cache of files, which the kernel can drop.
-	var private, shared int64
+	var private, shared, mostWhole int64
 	users := now.users()
 	for _, process := range now.processes {
 		text, names := sys.Text(proc.Path(process.Pid, "smaps_rollup"), 4096), [2]string{"Pss_Anon", "Pss_Shmem"}
@@ -82,13 +83,18 @@ func (m *memoryLimit) measure(now *survey) (use memoryUse) {
 		if own == 0 {
 			own = field(text, "VmRSS") << 10
 		}
-		private, shared = private+own, shared+mapped
+		// Without shares, each of a database's workers shows all of the memory that they have in common.
+		if private += own; names[1] == "Pss_Shmem" {
+			shared += mapped
+		} else {
+			mostWhole = max(mostWhole, mapped)
+		}
 		if own+mapped > use.largestBytes && slices.Contains(users, process) {
 			use.largest, use.largestBytes = process, own+mapped
 		}
 	}
 	// Shared memory may be those same files.
-	use.all = private + max(use.files, shared)
+	use.all = private + max(use.files, shared+mostWhole)
 	return use
 }
 

@@ -3,10 +3,10 @@ package guard
 import (
 	"cmp"
 	"math"
-	"slices"
 	"syscall"
 	"time"
 
+	"sandkeeper/agent/proc"
 	"sandkeeper/agent/sys"
 )
 
@@ -32,7 +32,9 @@ func spaceOn(path string) (free, size int64, ok bool) {
 
 // disk is a filesystem that the sandbox can write, and that others may be writing too.
 type disk struct {
-	path                string
+	path string
+	// folders are the mounts on it that can be written.
+	folders             []string
 	size, free, reserve int64
 	// fell and rose are since the look before.
 	fell, rose int64
@@ -40,26 +42,32 @@ type disk struct {
 	lost int64
 	// taken is how much of it the sandbox had taken by then, since it was last stopped.
 	taken int64
+	// census is set while the reserve is being taken.
+	census *census
 }
 
 func findDisks(mounts []mount, settings Settings) (disks []*disk) {
-	var devices []string
+	byDevice := map[string]*disk{}
 	for _, each := range mounts {
-		if !each.isWritable || each.isKernels() || each.isOwnMemory() || slices.Contains(devices, each.device) || !sys.IsKind(each.target, syscall.S_IFDIR) {
+		if !each.isWritable || each.isKernels() || each.isOwnMemory() || !sys.IsKind(each.target, syscall.S_IFDIR) {
+			continue
+		}
+		if known := byDevice[each.device]; known != nil {
+			known.folders = append(known.folders, each.target)
 			continue
 		}
 		free, size, ok := spaceOn(each.target)
 		if !ok {
 			continue
 		}
-		found := &disk{path: each.target, size: size, free: free}
+		found := &disk{path: each.target, folders: []string{each.target}, size: size, free: free}
 		// Under a hard quota, the size that shows is the quota's, and all of it is the sandbox's.
 		isQuota := each.target == "/" && size == settings.DiskMb*mebibyte
 		if settings.KeepsReserve && each.kind != "tmpfs" && !isQuota {
 			found.reserve = min(mostReserve, size/20)
 		}
 		if found.reserve > 0 || settings.DiskMb > 0 {
-			devices, disks = append(devices, each.device), append(disks, found)
+			byDevice[each.device], disks = found, append(disks, found)
 		}
 	}
 	return disks
@@ -99,15 +107,19 @@ func (w *watcher) checkReserves(now func() *survey) bool {
 		if each.taken+own <= slack && (each.free > 0 || own < noticeableFall) {
 			continue
 		}
-		noteHit(reserveHit)
-		endCommands(writersOf(own, now(), w.earlier, now().diskWrites))
-		for _, other := range w.disks {
-			other.refresh()
-			other.taken, other.lost = 0, 0
-		}
+		w.stopForReserve(writersOf(own, now(), w.earlier, now().diskWrites))
 		return true
 	}
 	return false
+}
+
+func (w *watcher) stopForReserve(writers []proc.Process) {
+	noteHit(reserveHit)
+	endCommands(writers)
+	for _, each := range w.disks {
+		each.refresh()
+		each.taken, each.lost, each.census = 0, 0, nil
+	}
 }
 
 var nextSearch time.Time
@@ -115,9 +127,6 @@ var nextSearch time.Time
 // ownGrowth is the most that the sandbox can have added to a disk that has lost this much since the earlier survey.
 func (w *watcher) ownGrowth(now *survey, lost int64) int64 {
 	written := now.writtenSince(w.earlier)
-	if slices.ContainsFunc(now.activeSince(w.earlier), now.isHidden) {
-		return lost
-	}
 	if written >= lost/2 || time.Now().Before(nextSearch) || !w.hasRunUntil(now) {
 		return written
 	}

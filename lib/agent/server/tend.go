@@ -76,10 +76,8 @@ func Tend(stays bool) error {
 	if !stays {
 		duty.OnNone(func() { os.Exit(0) })
 	}
-	// The sandbox's own server may have no right to stop what root runs.
-	if places.Guest == "" || os.Geteuid() == 0 {
-		guard.Resume()
-	}
+	// A guest too: the sandbox's own server is not told of its calls, and may have no right to stop them.
+	guard.Resume()
 	still.EndOrphaned()
 	jobs.Adopt()
 	go func() {

@@ -10,7 +10,7 @@ import type { Connector } from '../connect/connect.js';
 import { specConflict } from '../connect/errors.js';
 import type { Acquisition } from '../settings/acquisition.js';
 import { differences, needsRetrofit } from '../settings/compare.js';
-import { applyLimits, restoreLimits } from '../settings/limits.js';
+import { applyLimits, restoreLimits, watchedFor } from '../settings/limits.js';
 import { refuseToGuess, register } from '../settings/record.js';
 import type { Access } from '../settings/want.js';
 import type { Context } from '../shared/context.js';
@@ -98,7 +98,7 @@ export async function reuse(
         refuseToGuess(acquisition, entry);
         if (fingerprint && observed.hasImage && isReplacedBack(container, fingerprint))
           acquisition.warn(backAndForth(changed));
-        if (changed.length > 0 && observed.state !== 'dead')
+        if ((changed.length > 0 || observed.walls === 'missing') && observed.state !== 'dead')
           await keepInstalls(context, { key, entry, container, image: config.spec.image }, signal);
         await removeContainers(context, key, [container], step.reason, signal);
         return undefined;
@@ -183,7 +183,8 @@ async function attach(
   });
   const link = await connector.open(container);
   const knowsMounts = !changedSettings(config.fingerprint, container.labels).includes('mounts');
-  await link.prepare({ spec, container, mounts: knowsMounts ? spec.mounts : undefined, isNew: false }, signal);
+  const mounts = knowsMounts ? spec.mounts : undefined;
+  await link.prepare({ spec, container, mounts, isNew: false, watched: watchedFor(acquisition) }, signal);
   connector.keep();
   context.emit({ type: 'attached', key, container: container.name, reason: 'it was there already' });
   return { container, link, image, outdated, memory, isCompared };

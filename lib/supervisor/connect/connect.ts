@@ -23,7 +23,7 @@ import { graceSecondsOf, OWNER_GRACE_SECONDS } from '../../policy/lifecycle.js';
 import { hasKind } from '../../policy/network-kind.js';
 import type { Context } from '../shared/context.js';
 import { type Link, type LinkOpener, type LinkUser, OPEN_LINK } from '../shared/link.js';
-import { prepareContainer, readProfile } from './prepare.js';
+import { prepareContainer, readProfile, setGuard } from './prepare.js';
 
 /** What a container must answer with: its format, and which creation it came from. */
 export function signatureOf(creation: string, format = String(FORMAT)): string {
@@ -139,6 +139,7 @@ export async function connect(
       const asRoot = backend.capabilities.execAsRoot ? execAsRoot : undefined;
       return prepareContainer(line, greeting, asRoot, preparation, either);
     },
+    setGuard: (...args) => setGuard(line, ...args),
     readProfile: (start, signal) => readProfile(line, start, signal),
     installTrust: async (trust, signal) => void (await line.ask('trust', trust, signal, { isRepeatable: true })),
     setVariables(ours) {

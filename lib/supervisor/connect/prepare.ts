@@ -1,5 +1,5 @@
 import { readdir } from 'node:fs/promises';
-import type { ExecStream } from '../../contract/backend.js';
+import type { Container, ExecStream } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
 import type { Mount } from '../../contract/spec.js';
 import { Capture } from '../../link/capture.js';
@@ -9,7 +9,7 @@ import { prepareUserProgram } from '../../link/reach/programs.js';
 import { attend } from '../../link/reach/through-exec.js';
 import { AgentFailure, listIn } from '../../link/wire/reply.js';
 import { userFolders } from '../../policy/layout.js';
-import { guardOf } from '../../policy/limits.js';
+import { guardOf, type Watched } from '../../policy/limits.js';
 import { within } from '../../util/timing.js';
 import type { Preparation } from '../shared/link.js';
 
@@ -22,7 +22,7 @@ export async function prepareContainer(
   line: Line,
   greeting: Greeting,
   execAsRoot: ((script: string) => Promise<ExecStream>) | undefined,
-  { spec, container, mounts, isNew, isSpare }: Preparation,
+  { spec, container, mounts, isNew, isSpare, watched }: Preparation,
   signal: AbortSignal,
 ): Promise<void> {
   if (isNew && mounts) await refuseEmptyMounts(line, mounts, signal);
@@ -35,11 +35,22 @@ export async function prepareContainer(
     const stream = await execAsRoot(prepareUserProgram(mounts ? userFolders(mounts) : []));
     await within(PREPARE_MS, attend(stream, new Capture(0), signal)).finally(() => stream.kill());
   }
-  const guard = () => line.ask('guard', guardOf(spec, container), signal, { isRepeatable: true });
-  await onceThereIsRoom(ROOM_MS, signal, guard);
+  await setGuard(line, watched ?? spec, container, signal);
   // A home that was closed to its user may have files to read now.
   if (greeting.hasUnreadProfile || greeting.isUnprepared) await readProfile(line, spec.cwd, signal);
   if (isSpare) await line.ask('ahead', { shell: 'default' }, signal, { isRepeatable: true });
+}
+
+/** What each line last told its agent to watch. */
+const guards = new WeakMap<Line, string>();
+
+export async function setGuard(line: Line, watched: Watched, container: Container, signal: AbortSignal): Promise<void> {
+  const settings = guardOf(watched, container);
+  const text = JSON.stringify(settings);
+  if (guards.get(line) === text) return;
+  guards.delete(line);
+  await onceThereIsRoom(ROOM_MS, signal, () => line.ask('guard', settings, signal, { isRepeatable: true }));
+  guards.set(line, text);
 }
 
 export async function readProfile(line: Line, start: string, signal: AbortSignal): Promise<void> {

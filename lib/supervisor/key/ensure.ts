@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SandboxError } from '../../contract/errors.js';
+import { Unreachable } from '../../link/not-begun.js';
 import { HOST_FACTS } from '../../policy/fingerprint.js';
 import { type Observed, plan } from '../../policy/plan.js';
 import { unlessAborted } from '../../util/abort.js';
@@ -28,8 +29,19 @@ export async function ensureHeld(hold: Hold, want: Want, features: Features): Pr
       served.set(held.memory, (served.get(held.memory) ?? new WeakMap()).set(want.config, config));
     want.inForce.config = config;
   }
+  if (want.settings === 'compare') await updateGuard(held, config, want.signal);
   await features.beforeCall(hold, held, { ...want, config });
   return held;
+}
+
+/** A spare has the pool's limits, and a container that was held already has those of an earlier handle. */
+async function updateGuard({ link, container }: Held, { spec }: SandboxConfig, signal: AbortSignal): Promise<void> {
+  try {
+    await link.setGuard(spec, container, signal);
+  } catch (error) {
+    // The call itself meets that next, and is then admitted anew.
+    if (!(error instanceof Unreachable)) throw error;
+  }
 }
 
 async function ensureContainer(hold: Hold, want: Want): Promise<Acquired | undefined> {

@@ -1,6 +1,8 @@
 import type { Container } from '../../contract/backend.js';
+import { fromKeySettings } from '../../options/key-settings.js';
+import { DEFAULT_SPEC, withPlainLimits } from '../../options/sandbox.js';
 import { settingsInUse } from '../../policy/guesses.js';
-import { pickLimits, RESIZABLE } from '../../policy/limits.js';
+import { pickLimits, RESIZABLE, type Watched } from '../../policy/limits.js';
 import type { Acquisition } from './acquisition.js';
 
 /**
@@ -40,4 +42,13 @@ export async function restoreLimits(
   const limits = pickLimits({ ...others, ...(typeof memoryMb === 'number' && { memoryMb }) });
   const outcome = await context.backend.resize?.(container, limits, signal);
   if (typeof outcome === 'object') warn(`The sandbox keeps its present limits for now: ${outcome.later}`);
+}
+
+const WATCHED = ['memoryMb', 'pids', 'diskMb', 'mounts'];
+
+/** A caller that takes the container as it is must not bring limits of its own, so it passes the key's on. */
+export function watchedFor({ want, known }: Acquisition): Watched {
+  if (want.settings === 'compare' || !known) return want.config.spec;
+  const stored = Object.entries(known.settings).filter(([name]) => WATCHED.includes(name));
+  return { ...DEFAULT_SPEC, ...withPlainLimits(fromKeySettings(Object.fromEntries(stored)).given) };
 }

@@ -11,6 +11,7 @@ import type { ProjectLink } from '../../link/project.js';
 import type { Request } from '../../link/request.js';
 import type { SharedLink } from '../../link/shared.js';
 import type { SnapshotLink } from '../../link/snapshots.js';
+import type { Watched } from '../../policy/limits.js';
 import type { Endpoint } from '../../policy/network-rules.js';
 
 /** Certificates in PEM. */
@@ -42,7 +43,9 @@ export interface Link {
   assign(user: LinkUser, name: string): void;
   /** What a container needs before its first command. */
   prepare(preparation: Preparation, signal: AbortSignal): Promise<void>;
-  /** For a container whose files have been replaced since that. */
+  /** Has the agent keep the limits that the engine does not. It costs no call unless they have changed. */
+  setGuard(watched: Watched, container: Container, signal: AbortSignal): Promise<void>;
+  /** For a container whose files have been replaced since it was prepared. */
   readProfile(start: string, signal: AbortSignal): Promise<void>;
 
   /** Every later command and job of the container trusts the authority, whichever holder starts it. */
@@ -77,6 +80,8 @@ export interface Preparation {
   mounts: readonly Mount[] | undefined;
   /** The container has just been created. */
   isNew: boolean;
+  /** Stands in for the spec's limits. */
+  watched?: Watched;
   /** It has time to get its first command's shell ready. */
   isSpare?: boolean;
 }

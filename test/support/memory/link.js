@@ -62,6 +62,8 @@ export class MemoryLink {
 
   async prepare() {}
 
+  async setGuard() {}
+
   async readProfile() {}
 
   async run({ request, output, signal, calledAt }) {
