@@ -4,7 +4,9 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -36,14 +38,24 @@ func Survey(*wire.Call, struct{}) (any, error) {
 	return map[string]any{"host": api.Addr(), "port": api.Port(), "nameServers": servers}, err
 }
 
-// Probe says whether the API server takes a connection, on which nothing is sent.
-func Probe(*wire.Call, struct{}) (any, error) {
+// Probe says whether the API server takes any of that many connections, on which nothing is sent.
+func Probe(_ *wire.Call, request struct{ Connections int }) (any, error) {
 	api, err := apiServer()
 	if err != nil {
 		return nil, err
 	}
-	isReached, err := reaches(api)
-	return map[string]bool{"isReached": isReached}, err
+	answers := make([]bool, max(request.Connections, 1))
+	failures := make([]error, len(answers))
+	var all sync.WaitGroup
+	for index := range answers {
+		all.Add(1)
+		go func() {
+			defer all.Done()
+			answers[index], failures[index] = reaches(api)
+		}()
+	}
+	all.Wait()
+	return map[string]bool{"isReached": slices.Contains(answers, true)}, errors.Join(failures...)
 }
 
 // reaches asks the kernel once more when the time is up. With a deadline, a pod that is short of CPU would seem walled.

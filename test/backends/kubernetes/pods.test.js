@@ -80,15 +80,16 @@ test('network: false makes a policy that denies all traffic of that pod alone', 
     supervisor.sandbox('shut', { network: false }).exec('true'),
     supervisor.sandbox('open').exec('true'),
   ]);
-  const [
-    {
-      spec: { podSelector, ...rules },
-    },
-    ...others
-  ] = world.objects('networkpolicies');
-  expect([rules, others]).toEqual([{ policyTypes: ['Ingress', 'Egress'] }, []]);
-  const selected = world.objects('pods', ...Object.entries(podSelector.matchLabels).map((pair) => pair.join('=')));
-  expect(selected.map(({ metadata }) => metadata.labels['sandkeeper.key'])).toEqual(['shut']);
+  const policies = world.objects('networkpolicies').map(({ spec: { podSelector, ...rules } }) => {
+    const selected = world.objects('pods', ...Object.entries(podSelector.matchLabels).map((pair) => pair.join('=')));
+    return { rules, keys: selected.map(({ metadata }) => metadata.labels['sandkeeper.key']) };
+  });
+  // The one that let it out for the check selects it no more.
+  const policyTypes = ['Ingress', 'Egress'];
+  expect(policies).toEqual([
+    { rules: { policyTypes, egress: [{}] }, keys: [] },
+    { rules: { policyTypes }, keys: ['shut'] },
+  ]);
 });
 
 test('placement and pull secrets pass through, and a change of placement replaces the pod', async () => {

@@ -70,7 +70,7 @@ test('a session pod ends when its owner is SIGKILLed, and its objects go at the 
   const owner = world.host({ sandbox, backend: SHORT_LEASE });
   await owner.box('exec', 'sleep 600 &');
   const companions = () => world.objects('secrets,networkpolicies').map(({ kind }) => kind);
-  expect(companions()).toEqual(['Secret', 'NetworkPolicy']);
+  expect(companions()).toEqual(['Secret', 'NetworkPolicy', 'NetworkPolicy']);
   owner.child.kill('SIGKILL');
   await expect.poll(() => phases(world), SLOWLY).toEqual(['Succeeded']);
 

@@ -15,9 +15,6 @@ import { type Way, withWalls } from './manifest.js';
 const loadFence = lazyImport('ipaddr.js', () => import('./fence.js'));
 const loadPolicy = lazyImport('ipaddr.js', () => import('./policy.js'));
 
-/** How long a policy may take to come into force. A cluster that has been seen to enforce one gets longer. */
-const [DOUBTED_MS, TRUSTED_MS] = [10_000, 40_000];
-
 export class Walls {
   readonly #cluster: Cluster;
   readonly #creating: Creating;
@@ -67,7 +64,7 @@ export class Walls {
     await InitContainer.passAfter(cluster, request, signal, async (init) => {
       const site = { cluster, pod, request, init, survey: await init.survey(), signal };
       if (way === 'fence') await (await loadFence()).raiseFence(site);
-      else await (await loadPolicy()).raisePolicy(site, this.#lastWay === 'policy' ? TRUSTED_MS : DOUBTED_MS);
+      else await (await loadPolicy()).raisePolicy(site, this.#lastWay === 'policy');
     });
     this.#lastWay = way;
     return pod;

@@ -95,7 +95,7 @@ export class InitContainer {
     };
   }
 
-  async reachesApi(): Promise<boolean> {
-    return (await this.ask('probe')).isReached === true;
+  async reachesApi(connections = 1): Promise<boolean> {
+    return (await this.ask('probe', { connections })).isReached === true;
   }
 }
