@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -65,5 +66,21 @@ func TestAnIdleSandboxIsHardlyLookedAtHoweverTightItsLimits(t *testing.T) {
 	}
 	if w.stirredAt = w.earlier.at.Add(time.Millisecond); w.leastPause() != shortestPause {
 		t.Fatalf("got %v", w.leastPause())
+	}
+}
+
+func TestACountOfFilesGivesUpBeforeTheDiskIsFull(t *testing.T) {
+	folder := t.TempDir()
+	for number := range 1100 {
+		if err := os.WriteFile(filepath.Join(folder, strconv.Itoa(number)), nil, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	free, _, _ := spaceOn(folder)
+	for freeBefore, want := range map[int64]bool{free: false, 4*free + mostSlack: true} {
+		onDisk := &disk{path: folder, folders: []string{folder}, free: freeBefore}
+		if _, isOutrun := onDisk.countFiles(&ownFolders{}); isOutrun != want {
+			t.Fatalf("got %v with %d of %d bytes left", isOutrun, free, freeBefore)
+		}
 	}
 }
