@@ -176,6 +176,8 @@ export interface Anatomy {
   folders: OwnFolder[];
   /** The folders that it can write and that are no part of it. */
   leftOut: string[];
+  /** The key's storage may hold files that it does not see, such as those under a mount. Packing then leaves them there. */
+  hidesFiles?: boolean;
 }
 
 /** What a backend can tell of its containers for snapshots. The agent does the copying. */

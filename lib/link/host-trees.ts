@@ -23,6 +23,7 @@ export interface Unpacking extends Pick<Conversion, 'scope' | 'agentFolder'> {
   /** An empty folder of the host. It is given one for each part, named for its position. */
   folder: string;
   partCount: number;
+  keepsReserve: boolean;
   chunks: AsyncIterable<Buffer>;
 }
 

@@ -43,6 +43,7 @@ export interface Restoration {
   keepsProfile: boolean;
   /** The files are about to be the only copy, so they must be on the disk. */
   flushes: boolean;
+  keepsReserve: boolean;
 }
 
 /** What a restore could not do. */
@@ -53,6 +54,8 @@ export interface Shortfall {
   denied: number;
   missing: number;
   example: string;
+  /** The files of data folders that have no place, such as those under a mount. */
+  covered: number;
 }
 
 const nonsense = (): Error => new Error('its agent sent what makes no sense');
@@ -134,10 +137,16 @@ export class SnapshotLink {
   }
 
   async restore(restoration: Restoration, chunks: AsyncIterable<Buffer>, signal: AbortSignal): Promise<Shortfall> {
-    const { homeless, denied, missing, example } = await this.#call('snapshot.restore', restoration, chunks, signal);
+    const reply = await this.#call('snapshot.restore', restoration, chunks, signal);
+    const { homeless, denied, missing, example, covered } = reply;
     return {
       homeless: listIn(homeless, restoration.parts.length).map((target) => textIn(target)),
-      ...{ denied: countIn(denied), missing: countIn(missing), example: textIn(example, 200) },
+      ...{
+        denied: countIn(denied),
+        missing: countIn(missing),
+        example: textIn(example, 200),
+        covered: countIn(covered),
+      },
     };
   }
 

@@ -29,6 +29,10 @@ async function noteIn(source: string): Promise<{ name: string; targets: string[]
     : undefined;
 }
 
+/** Ours begin with hex digits. A file manager may have left others. */
+const pathsIn = async (folder: string): Promise<string[]> =>
+  (await namesIn(folder)).filter((name) => /^[0-9a-f]{12}/.test(name)).map((name) => join(folder, name));
+
 /** A base's name is also that of its lock, which is held to make one, to give one to a key, and to delete one. */
 export class Bases {
   readonly #root: string;
@@ -70,14 +74,20 @@ export class Bases {
     }
   }
 
-  /** Those that no data names, in the trash or out of it. */
+  /** Those that no data names, in the trash or out of it. None, while a note that can't be read may name any. */
   async unused(): Promise<string[]> {
     const names = (await namesIn(this.#pathOf(''))).map((name) => name.replace(DRAFT, ''));
     const unused = new Set(names.filter((name) => NAME.test(name)));
+    const inFolders = async (): Promise<string[]> =>
+      (await Promise.all((await pathsIn(join(this.#root, 'folders'))).map(pathsIn))).flat();
+    const inTrash = () => pathsIn(join(this.#root, 'trash'));
     // Twice over, since data may move from one to the other meanwhile.
-    for (const kind of ['data', 'trash', 'data', 'trash']) {
-      for (const entry of unused.size > 0 ? await namesIn(join(this.#root, kind)) : [])
-        unused.delete((await noteIn(join(this.#root, kind, entry)))?.name ?? '');
+    for (const list of [inFolders, inTrash, inFolders, inTrash]) {
+      for (const source of unused.size > 0 ? await list() : []) {
+        const note = await readDocument(join(source, LAYERS));
+        if (note === 'damaged' || note === 'newer') return [];
+        if (note !== 'missing') unused.delete(String(note.name));
+      }
     }
     return [...unused];
   }

@@ -19,6 +19,9 @@ const (
 	noticeableFall = 256 << 10
 )
 
+// ReserveOf is what a sandbox must leave of a disk of this size.
+func ReserveOf(size int64) int64 { return min(mostReserve, size/20) }
+
 func slackOf(limit int64) int64 { return min(max(limit/64, leastSlack), mostSlack) }
 
 func spaceOn(path string) (free, size int64, ok bool) {
@@ -64,7 +67,7 @@ func findDisks(mounts []mount, settings Settings) (disks []*disk) {
 		// Under a hard quota, the size that shows is the quota's, and all of it is the sandbox's.
 		isQuota := each.target == "/" && size == settings.DiskMb*mebibyte
 		if settings.KeepsReserve && each.kind != "tmpfs" && !isQuota {
-			found.reserve = min(mostReserve, size/20)
+			found.reserve = ReserveOf(size)
 		}
 		if found.reserve > 0 || settings.DiskMb > 0 {
 			byDevice[each.device], disks = found, append(disks, found)

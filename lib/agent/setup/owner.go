@@ -64,15 +64,30 @@ func TakeUser() error {
 		return nil
 	}
 	owner := folders[first]
-	giveFolders(int(owner.uid), places.Home, places.Workspace, places.ImageDirectory)
-	nameUser(owner.uid, owner.gid)
-	moveHome(owner.uid)
+	owner.settle()
 	isAbsent := func(name string) bool { return accounts.InSystem(name) == "" }
 	linkStandIns(append(slices.DeleteFunc(slices.Clone(accounts.Installers), isAbsent), accounts.Sudo))
 	if err := accounts.BecomeWithPower(int(owner.uid), int(owner.gid)); err != nil {
 		return fmt.Errorf("could not become the owner of %s: %w", owner.folder, err)
 	}
 	return startAgain()
+}
+
+func (owner owned) settle() {
+	giveFolders(int(owner.uid), places.Home, places.Workspace, places.ImageDirectory)
+	nameUser(owner.uid, owner.gid)
+	moveHome(owner.uid)
+}
+
+// Resettle is for after a restore, whose files may be from a container that ran as someone else.
+func Resettle() {
+	if places.Guest != "" {
+		return
+	} else if uid := os.Geteuid(); uid == 0 {
+		giveFolders(0, places.Home)
+	} else if sys.MayChangeUser() {
+		owned{uid: uint32(uid), gid: uint32(os.Getegid())}.settle()
+	}
 }
 
 func startAgain() error {

@@ -30,6 +30,8 @@ type builder struct {
 	part   Part
 	top    *folder
 	levels []*level
+	// unchecked is what it has written since it looked at the disk's free space.
+	unchecked int
 }
 
 func isDenial(err error) bool {
@@ -82,6 +84,12 @@ func (b *builder) add(each *entry) error {
 		} else if delete(b.levels[depth-1].unlisted, each.name); b.isLeftAlone(in, each.name) || b.mounts[in.pathOf(each.name)] && !hasEntries {
 			in = nil
 		}
+	}
+	if in == nil && b.part.Kind == "disk" && !hasEntries && each.Kind != isSkipped {
+		b.Covered++
+	}
+	if err := b.claim(in, entryBytes); err != nil {
+		return err
 	}
 	switch {
 	case hasEntries:
@@ -236,6 +244,9 @@ func (b *builder) writeFile(in *folder, each *entry) error {
 	err := readRuns(b.input, each.Size, b.buffer, func(bytes []byte, offset int64) error {
 		if len(bytes) == 0 {
 			return in.failure("write", each.name, syscall.Ftruncate(fd, offset))
+		}
+		if err := b.claim(in, len(bytes)); err != nil {
+			return err
 		}
 		for len(bytes) > 0 {
 			count, err := syscall.Pwrite(fd, bytes, offset)

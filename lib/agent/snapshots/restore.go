@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"sandkeeper/agent/setup"
 	"sandkeeper/agent/still"
 	"sandkeeper/agent/sys"
 	"sandkeeper/agent/wire"
@@ -25,6 +26,8 @@ type RestoreRequest struct {
 	KeepsProfile bool
 	// Flushes: the files are about to be the only copy.
 	Flushes bool
+	// KeepsReserve: it fails before a disk is full.
+	KeepsReserve bool
 }
 
 // shortfall is what a restore could not do.
@@ -35,6 +38,8 @@ type shortfall struct {
 	Denied  int    `json:"denied"`
 	Missing int    `json:"missing"`
 	Example string `json:"example"`
+	// Covered counts the files of data folders that have no place, such as those under a mount.
+	Covered int `json:"covered"`
 }
 
 // Restore may be repeated.
@@ -45,16 +50,18 @@ func Restore(call *wire.Call, request RestoreRequest) (any, error) {
 	}
 	defer end()
 	defer still.Begin().End()
+	defer setup.Resettle()
 	return restore(bufio.NewReaderSize(call.Input, 64<<10), request)
 }
 
 // Unpack runs in a helper, and fills a folder with each part of its input.
-func Unpack(call *wire.Call, request struct{ Folders []string }) (any, error) {
-	whole := RestoreRequest{Folders: request.Folders}
+func Unpack(call *wire.Call, request RestoreRequest) (any, error) {
 	for _, folder := range request.Folders {
-		whole.Parts = append(whole.Parts, Part{"disk", folder})
+		request.Parts = append(request.Parts, Part{"disk", folder})
 	}
-	return restore(bufio.NewReaderSize(call.Input, 64<<10), whole)
+	// Every later fork counts on it, also after a loss of power.
+	request.Flushes = true
+	return restore(bufio.NewReaderSize(call.Input, 64<<10), request)
 }
 
 func restore(input io.Reader, request RestoreRequest) (*shortfall, error) {

@@ -74,7 +74,7 @@ export interface Objects extends Record<Resource, Stored> {
     spec: {
       schedulingGates?: { name: string }[];
       containers?: PodContainer[];
-      volumes?: { name: string; emptyDir?: { sizeLimit?: string } }[];
+      volumes?: { name: string; emptyDir?: { sizeLimit?: string }; persistentVolumeClaim?: { claimName: string } }[];
       securityContext?: { runAsUser?: number; runAsGroup?: number };
     };
     status?: Explained & {

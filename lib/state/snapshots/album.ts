@@ -12,6 +12,7 @@ export const PINS = '.pins';
 const DRAFT = '.draft';
 const INDEX_BYTES = 32_768 * HASH_BYTES;
 const AT_ONCE = 4;
+const BLOCK_BYTES = 4096;
 const ROOM_CHECK_BYTES = 32 * MEBIBYTE;
 
 const isLeftover = (name: string): boolean => name.endsWith(PINS) || name.endsWith(DRAFT);
@@ -64,7 +65,7 @@ export class Album {
     // Pinned first: if the chunk is seen after that, no sweep deletes it.
     await appendFile(await this.#pinsPath(), hash);
     const added = await this.#chunks.put(hash.toString('hex'), bytes, this.#draft());
-    this.#unchecked += added;
+    this.#unchecked += Math.ceil(added / BLOCK_BYTES) * BLOCK_BYTES;
     if (this.#unchecked > ROOM_CHECK_BYTES) await this.#keepReserve();
     return added;
   }

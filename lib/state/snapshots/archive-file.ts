@@ -98,8 +98,7 @@ export class ArchiveReader {
     const cut: CutPart[] = [];
     for (const { chunks, ...part } of parts) {
       const hashes = Buffer.alloc(chunks * HASH_BYTES);
-      await checkPart(new ByteReader(this.#chunks(hashes, put)));
-      cut.push({ ...part, hashes });
+      cut.push({ ...part, hashes, bytes: await checkPart(new ByteReader(this.#chunks(hashes, put))) });
     }
     const expected = this.#sum.digest();
     if (!(await this.#frame()).equals(expected) || (await this.#source.read(1)).length > 0) throw damaged();

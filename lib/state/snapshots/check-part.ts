@@ -1,10 +1,12 @@
 // Reads a part as the agent would, to refuse one from outside before anything is made of it.
+import { setImmediate } from 'node:timers/promises';
 import { MOST_DEPTH, MOST_ENTRIES } from '../../policy/chunks.js';
 import type { ByteReader } from '../../util/byte-reader.js';
 
 const MOST_LISTING_BYTES = 16 * 2 ** 20;
 const MOST_RUN_BYTES = 2 ** 20;
 const RUN_HEAD_BYTES = 12;
+const ENTRIES_BETWEEN_PAUSES = 10_000;
 const ENTRY = { depth: 1, size: 25, lengths: 33, bytes: 45 };
 
 /** Says what is wrong with it. */
@@ -18,23 +20,27 @@ async function exactly(reader: ByteReader, count: number): Promise<Buffer> {
   return bytes;
 }
 
-async function skipContents(reader: ByteReader, size: number): Promise<void> {
+async function skipContents(reader: ByteReader, size: number): Promise<number> {
+  let bytes = 0;
   for (let offset = 0; offset < size; ) {
     const head = await exactly(reader, RUN_HEAD_BYTES);
     const [hole, count] = [Number(head.readBigUInt64BE()), head.readUInt32BE(8)];
     offset += hole + count;
     if (count > MOST_RUN_BYTES || hole + count === 0 || offset > size) throw damaged();
-    await exactly(reader, count);
+    bytes += (await exactly(reader, count)).length;
   }
+  return bytes;
 }
 
-export async function checkPart(reader: ByteReader): Promise<void> {
-  let [entries, openFolders] = [0, 0];
+/** Gives what its files hold, without their holes. */
+export async function checkPart(reader: ByteReader): Promise<number> {
+  let [entries, openFolders, total] = [0, 0, 0];
   for (;;) {
     const size = (await exactly(reader, 4)).readUInt32BE();
     if (size === 0) break;
     if (size > MOST_LISTING_BYTES) throw damaged();
     for (let rest = await exactly(reader, size); rest.length > 0; entries++) {
+      if (entries % ENTRIES_BETWEEN_PAUSES === 0) await setImmediate();
       if (rest.length < ENTRY.bytes) throw damaged();
       const [kind, depth] = [rest.toString('latin1', 0, 1), rest.readUInt16BE(ENTRY.depth)];
       if (depth > MOST_DEPTH) throw new BadArchive(`its folders are more than ${MOST_DEPTH} deep`);
@@ -49,9 +55,10 @@ export async function checkPart(reader: ByteReader): Promise<void> {
       if (!isInPlace || end > rest.length || !'dmflhoksx'.includes(kind) || !Number.isSafeInteger(fileBytes))
         throw damaged();
       openFolders = depth + Number(isFolder);
-      if (kind === 'f') await skipContents(reader, fileBytes);
+      if (kind === 'f') total += await skipContents(reader, fileBytes);
       rest = rest.subarray(end);
     }
   }
   if ((await reader.read(1)).length > 0) throw damaged();
+  return total;
 }

@@ -1,4 +1,5 @@
 import { promisify } from 'node:util';
+import { codeOf, messageOf } from '../../contract/errors.js';
 import { MOST_CHUNK_BYTES } from '../../policy/chunks.js';
 
 /** Brotli adds a few bytes to what it can't shrink. */
@@ -15,5 +16,9 @@ export async function compress(bytes: Buffer): Promise<Buffer> {
 export async function decompress(packed: Buffer): Promise<Buffer | undefined> {
   const { brotliDecompress } = await import('node:zlib');
   const options = { maxOutputLength: MOST_CHUNK_BYTES, chunkSize: Math.max(packed.length, 128 * 1024) };
-  return promisify(brotliDecompress)(packed, options).catch(() => undefined);
+  return promisify(brotliDecompress)(packed, options).catch((error) => {
+    // A damaged chunk is deleted, so a lack of memory must not pass for damage.
+    if (/alloc|initiali/i.test(`${codeOf(error)} ${messageOf(error)}`)) throw error;
+    return undefined;
+  });
 }

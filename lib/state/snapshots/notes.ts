@@ -36,6 +36,9 @@ export interface Pending {
   displaced?: Pending | undefined;
 }
 
+/** It only carries a sandbox from one container to the next, which its user is not to notice. */
+export const isUnasked = ({ cause }: Pending): boolean => cause === 'pack' || cause === 'replace';
+
 export const SNAPSHOT_ID = /^[0-9a-f]{12}$/;
 export const HASH = /^[0-9a-f]{64}$/;
 

@@ -229,8 +229,7 @@ async function create(
   const choice = await chooseImage(acquisition, pending, signal);
   if (pullsFirst(acquisition) && canPull && !(build && choice.image)) return { name: 'needs-pull' };
 
-  const origin = pending?.origin ?? 'new';
-  const circumstances = { entry, replaces, isRetry: setbacks.includes('died-young'), ...choice, origin };
+  const circumstances = { entry, replaces, isRetry: setbacks.includes('died-young'), ...choice };
   const made = await createSandbox(acquisition, circumstances, signal);
   if (made === 'no-image' && !canPull) throw missingImage(image);
   if (made === 'no-image') return { name: 'needs-pull' };

@@ -8,11 +8,11 @@ export async function chooseImage(
   { context, want }: Acquisition,
   pending: Pending | undefined,
   signal: AbortSignal,
-): Promise<Pick<Circumstances, 'image' | 'isOutdated'>> {
+): Promise<Pick<Circumstances, 'image' | 'isOutdated' | 'origin'>> {
   const { spec, heritage } = want.config;
-  const image = await pending?.image();
-  const mayBeOld = image ? pending?.origin === 'restarted' : want.needsOnlyFiles === true;
+  const { image, origin = 'new' } = (await pending?.start()) ?? {};
+  const mayBeOld = image ? origin === 'restarted' : want.needsOnlyFiles === true;
   const isOutdated = mayBeOld && (await context.pulls.isOutdated(spec, image, signal));
   const givesWay = isOutdated && !want.needsOnlyFiles && !heritage.leaves(RECIPE);
-  return givesWay ? { image: undefined, isOutdated: false } : { image, isOutdated };
+  return givesWay ? { image: undefined, isOutdated: false, origin: 'new' } : { image, isOutdated, origin };
 }

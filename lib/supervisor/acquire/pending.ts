@@ -3,7 +3,7 @@
 import type { Entry } from '../../contract/store.js';
 import type { Shortfall } from '../../link/snapshots.js';
 import type { Part } from '../../policy/chunks.js';
-import type { Pending as Waiting } from '../../state/snapshots/notes.js';
+import { isUnasked, type Pending as Waiting } from '../../state/snapshots/notes.js';
 import { oldPending } from '../../state/snapshots/old-trees.js';
 import type { Acquisition } from '../settings/acquisition.js';
 import type { Held } from '../shared/held.js';
@@ -17,14 +17,16 @@ import { inTime } from '../storage/progress.js';
 import { removeContainers } from '../teardown/remove.js';
 
 const ADVICE = 'Its next call tries again; reset() gives it up.';
+const ADVICE_FOR_INSTALLS = 'Its next call tries again; stop() gives up what was installed, and keeps the files.';
 
 export interface Pending {
-  /** What the new container is to its user. */
-  origin: Origin;
   /** Gets the key's storage ready for it. Gives the key's entry as it is then. */
   makeWay(): Promise<Entry>;
-  /** The image that the snapshot was taken on, if the handle's has its name and the engine still has it. */
-  image(): Promise<string | undefined>;
+  /**
+   * `image` is the one that the snapshot was taken on, if the handle's has its name and the engine still has it.
+   * `origin` is what the new container is to its user.
+   */
+  start(): Promise<{ image?: string | undefined; origin: Origin }>;
   /** Before the container's first command. A failure drops the link. */
   applyTo(held: Held): Promise<Held>;
 }
@@ -59,14 +61,18 @@ async function restore(
   const keepsProfile = isSameImage && (cause === 'rollback' || cause === 'fork');
   const restoration = {
     ...{ parts: parts.map(({ kind, target }) => ({ kind, target })), keepsProfile, flushes: cause === 'pack' },
+    keepsReserve: want.config.spec.keepsDiskReserve,
     folders: folders.map(({ target }) => target),
     guarded: folders.filter(({ kind }) => kind === 'disk' && !isWhole).map(({ target }) => target),
   };
   const shortfall = await link.snapshots.restore(restoration, chunksOf(archive, parts, 'Restoring'), signal);
-  if (cause === 'pack' && parts.some(({ kind, target }) => kind === 'disk' && !isOnDisk(target))) {
+  const isPartial = shortfall.covered > 0 || parts.some(({ kind, target }) => kind === 'disk' && !isOnDisk(target));
+  // Nobody asked for a packing, and it has the only copy.
+  if (cause === 'pack' && isPartial) {
     const [name, number] = [`packed-${snapshot.id}`, ((await archive.list()).at(-1)?.number ?? 0) + 1];
     await archive.album?.commit({ ...snapshot, name, number });
-    warn(`The sandbox no longer keeps some of the folders that it had. Their files are in the snapshot "${name}".`);
+    await archive.album?.flush();
+    warn(`With these settings the sandbox can't keep all the files that it had. They are in the snapshot "${name}".`);
   }
   if (!keepsProfile) await link.readProfile(want.config.spec.cwd, signal);
   if (!isSameImage)
@@ -96,8 +102,8 @@ export async function pendingFor(
   const { spec, heritage } = want.config;
   const archive = entry.data && Archive.ifAny(context, key)?.lookAt(entry);
   if (!archive) return undefined;
-  const explaining = <T>(task: () => Promise<T>): Promise<T> =>
-    archive.explaining('restore a snapshot in', task, ADVICE);
+  const explaining = <T>(task: () => Promise<T>, advice = ADVICE): Promise<T> =>
+    archive.explaining('restore a snapshot in', task, advice);
   const waiting = await explaining(() => waitingIn(archive, signal));
   if (!waiting) return undefined;
   const { snapshot, cause } = waiting;
@@ -112,12 +118,20 @@ export async function pendingFor(
       isPassing ? { snapshot: { ...snapshot, parts }, cause, isWhole: false } : undefined,
     );
   };
-  const isOfImage = snapshot.image === spec.image;
   return {
-    origin: isOfImage ? (cause === 'pack' || cause === 'replace' ? 'restarted' : 'snapshot') : 'new',
+    async start() {
+      if (snapshot.image !== spec.image || !snapshot.parts.some(({ kind }) => kind === 'root'))
+        return { origin: 'new' };
+      const origin = isUnasked(waiting) ? 'restarted' : 'snapshot';
+      const { snapshots } = context.backend;
+      // An archive could name any image of the engine's by its id.
+      if (!snapshots?.imageOf || cause === 'replace' || snapshot.isImported) return { origin };
+      const image = await snapshots.imageOf(snapshot.imageId, signal);
+      return { image, origin: image ? origin : 'new' };
+    },
     async makeWay() {
       if (cause === 'fork' && waiting.isWhole && spec.workspace === 'disk') {
-        await explaining(() => layOverBase(archive, snapshot, signal).catch(naming(snapshot)));
+        await explaining(() => layOverBase(archive, snapshot, spec.keepsDiskReserve, signal).catch(naming(snapshot)));
         return { ...entry, data: await archive.reread(signal) };
       }
       if (!archive.isInTheWay(waiting)) return entry;
@@ -126,10 +140,9 @@ export async function pendingFor(
       await explaining(() => archive.working(() => archive.makeWay(waiting, signal)));
       return context.store.read(entry.id, signal, 'quick');
     },
-    image: async () =>
-      isOfImage && cause !== 'replace' ? context.backend.snapshots?.imageOf?.(snapshot.imageId, signal) : undefined,
     async applyTo(held) {
-      await explaining(() => archive.working(() => apply(held))).catch((error) => {
+      const advice = isUnasked(waiting) && !waiting.isWhole ? ADVICE_FOR_INSTALLS : ADVICE;
+      await explaining(() => archive.working(() => apply(held)), advice).catch((error) => {
         held.link.destroy();
         throw error;
       });

@@ -10,6 +10,7 @@ import { SNAPSHOTS } from '../../state/snapshots/old-trees.js';
 import { withDeadline } from '../../util/timing.js';
 import type { ObservedKey } from '../reaper/observe.js';
 import type { Context } from '../shared/context.js';
+import { baseMeter } from '../storage/bases.js';
 
 const MEASURING_MS = 8000;
 /** The engine walks a container's files to answer. */
@@ -37,15 +38,19 @@ async function measureOnHost(
   { entry }: ObservedKey,
   trash: readonly TrashItem[],
   share: () => number,
+  measureBase: ReturnType<typeof baseMeter>,
 ): Promise<OnHost> {
   const source = entry.data?.source;
   const counts: OnHost = { data: [], snapshots: [], trash: [] };
   if (source !== undefined && isAbsolute(source)) {
-    counts.data.push(await measureDiskUse(source, share(), SNAPSHOTS));
+    counts.data.push(await measureDiskUse(source, share(), SNAPSHOTS), ...(await measureBase(source)));
     counts.snapshots.push(await measureDiskUse(join(source, SNAPSHOTS), share()));
   } else if (source !== undefined) counts.data.push(undefined);
   for (const { location } of trash)
-    counts.trash.push(isAbsolute(location) ? await measureDiskUse(location, share()) : undefined);
+    counts.trash.push(
+      isAbsolute(location) ? await measureDiskUse(location, share()) : undefined,
+      ...(await measureBase(location)),
+    );
   if (entry.data?.mark) counts.snapshots.push(await vaults.albumOf(entry.data.mark).size(share()));
   for (const { mark } of trash) if (mark) counts.trash.push(await vaults.albumOf(mark).size(share()));
   return counts;
@@ -67,6 +72,7 @@ export async function measureKeys(
 ): Promise<Map<string, KeyDiskUse | null>> {
   const known = keys.filter((key) => !isFromNewerVersion(key));
   const share = shareOfTime(MEASURING_MS);
+  const measureBase = baseMeter(context, share);
   const inEngine = measureContainers(
     context,
     known.flatMap(({ containers }) => containers.map(({ container }) => container)),
@@ -76,7 +82,7 @@ export async function measureKeys(
     // Small folders are counted without a pause, and there may be thousands.
     await setImmediate();
     context.signal.throwIfAborted();
-    onHost.set(key, await measureOnHost(context, key, trash.get(key.entry.id) ?? [], share));
+    onHost.set(key, await measureOnHost(context, key, trash.get(key.entry.id) ?? [], share, measureBase));
   }
   const counts = await inEngine;
   const ownDisksOf = ({ containers }: ObservedKey): Counts =>

@@ -2,16 +2,14 @@ import { readdir } from 'node:fs/promises';
 import type { Anatomy, Container } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
 import { LABEL } from '../../policy/identity.js';
-import { isWithin } from '../../policy/layout.js';
-import { recordOf } from '../../policy/retention.js';
 import { LAYER_WORK } from '../../state/bases.js';
-import type { Pending } from '../../state/snapshots/notes.js';
-import { SNAPSHOTS } from '../../state/snapshots/old-trees.js';
+import type { Pending, StoredSnapshot } from '../../state/snapshots/notes.js';
+import { oldPending, SNAPSHOTS } from '../../state/snapshots/old-trees.js';
 import type { Context } from '../shared/context.js';
 import type { Archive } from '../storage/archive.js';
 import { anatomyOf, capture, type Source } from '../storage/capture.js';
 import { verify } from '../storage/chunks.js';
-import { archiveFor, isInstalled, visiting } from '../teardown/preserve.js';
+import { archiveFor, isInstalled, unlessItFails, visiting } from '../teardown/preserve.js';
 import { removeContainers } from '../teardown/remove.js';
 
 export interface Packing {
@@ -27,28 +25,40 @@ async function seesAllFiles(
   { entry, container }: Packing,
   anatomy: Anatomy,
 ): Promise<boolean> {
-  if (!entry.data || container.labels[LABEL.data] !== entry.data.token) return false;
-  const folders = anatomy.folders.filter(({ kind }) => kind === 'disk');
-  const mounts = recordOf(entry)?.remembered?.settings.mounts?.map(({ target }) => target) ?? [];
-  if ([...mounts, ...anatomy.leftOut].some((mount) => folders.some(({ target }) => isWithin(mount, target))))
-    return false;
+  if (!entry.data || container.labels[LABEL.data] !== entry.data.token || anatomy.hidesFiles) return false;
   const stored = hostFolder ? await readdir(hostFolder, { withFileTypes: true }) : undefined;
-  return (
-    !stored ||
-    stored.filter((it) => it.isDirectory() && ![SNAPSHOTS, LAYER_WORK].includes(it.name)).length === folders.length
-  );
+  const folders = stored?.filter((it) => it.isDirectory() && ![SNAPSHOTS, LAYER_WORK].includes(it.name));
+  return !folders || folders.length === anatomy.folders.filter(({ kind }) => kind === 'disk').length;
+}
+
+/** Files that can't be packed, for want of room say, are safe where they are. Each sweep would only fail again. */
+async function saveWhole(archive: Archive, source: Source, signal: AbortSignal): Promise<StoredSnapshot | undefined> {
+  const loss = "The sandbox's files stay where they are, since they could not be packed";
+  const saved = await unlessItFails(archive, loss, signal, () => capture(archive, source, signal, () => true));
+  if (saved) return saved.snapshot;
+  archive.leavesGarbage = true;
+  await archive.tidy();
+  return undefined;
 }
 
 /** Undefined if the key holds only what its image gave it. A workspace in memory was asked to stay off the disk. */
-async function save(archive: Archive, packing: Packing, source: Source): Promise<Pending | undefined> {
-  const { context } = archive;
+async function save(
+  archive: Archive,
+  packing: Packing,
+  source: Source,
+  signal: AbortSignal,
+): Promise<Pending | undefined> {
   const { data } = packing.entry;
-  await source.link.jobs.endAll(context.signal);
-  const anatomy = await anatomyOf(context, source, context.signal);
-  const isWhole = data?.empty === false && (await seesAllFiles(archive, packing, anatomy));
-  const { snapshot, installs } = await capture(archive, source, context.signal, (part) => isWhole || isInstalled(part));
-  if (!isWhole && installs === 0) return undefined;
-  return { snapshot, cause: 'pack', isWhole, replaces: isWhole ? data?.token : undefined };
+  await source.link.jobs.endAll(signal);
+  const hasFiles = data?.empty === false;
+  const mayBeWhole =
+    hasFiles && (await seesAllFiles(archive, packing, await anatomyOf(archive.context, source, signal)));
+  const whole = mayBeWhole && (await saveWhole(archive, source, signal));
+  if (whole) return { snapshot: whole, cause: 'pack', isWhole: true, replaces: data.token };
+  const { snapshot, installs } = await capture(archive, source, signal, isInstalled);
+  const fillsVolume = snapshot.parts.some(({ kind, bytes }) => kind === 'volume' && bytes > 0);
+  if (hasFiles || installs > 0 || fillsVolume) return { snapshot, cause: 'pack', isWhole: false };
+  return undefined;
 }
 
 /**
@@ -60,21 +70,18 @@ export async function pack(context: Context, packing: Packing): Promise<boolean>
   const { signal, emit } = context;
   const archive = archiveFor(context, key, entry);
   // The container of a key that has something pending is from before that.
-  if (!archive || (await archive.album?.pending())) return false;
+  if (!archive || (await archive.album?.pending()) || (archive.hostFolder && (await oldPending(archive.hostFolder))))
+    return false;
   const task = async (): Promise<boolean> => {
-    const pending = await visiting(archive, entry, container, signal, (source) => save(archive, packing, source));
+    const pending = await visiting(archive, entry, container, signal, (...args) => save(archive, packing, ...args));
     const { album } = archive;
     if (!pending || !album) return false;
     await verify(archive, pending.snapshot, signal);
     await album.flush(pending.snapshot);
     await album.setPending(pending);
-    try {
-      await album.flush();
-      await removeContainers(context, key, [container], reason, signal);
-    } catch (error) {
-      await album.setPending(undefined);
-      throw error;
-    }
+    await album.flush();
+    // The note stays if this fails: the engine may remove the container all the same.
+    await removeContainers(context, key, [container], reason, signal);
     if (pending.isWhole) await archive.makeWay(pending, signal, true);
     emit({ type: 'packed', key, reason });
     return true;

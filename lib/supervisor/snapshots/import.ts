@@ -6,6 +6,7 @@ import type { Entry } from '../../contract/store.js';
 import { importedSettings } from '../../options/imported-settings.js';
 import { resolveHostPath } from '../../options/mounts.js';
 import { archiveSource } from '../../options/snapshots.js';
+import type { CutPart } from '../../policy/chunks.js';
 import { refuseMountedWorkspace, writableTargets } from '../../policy/snapshot-mounts.js';
 import type { Album } from '../../state/snapshots/album.js';
 import { ArchiveReader, type Heading } from '../../state/snapshots/archive-file.js';
@@ -16,6 +17,7 @@ import type { Archive } from '../storage/archive.js';
 import { newNote, Recording } from '../storage/capture.js';
 import { archiveOf } from './calls.js';
 import { fill } from './new-key.js';
+import { refuseOverCap, refuseWithoutRoom } from './room.js';
 
 function settingsIn({ settings, image }: Heading, own: Parameters<typeof importedSettings>[0]) {
   try {
@@ -40,7 +42,15 @@ async function readInto(
   refuseMountedWorkspace(writableTargets(remembered?.settings.mounts));
   const snapshot = async (album: Album) => {
     const recording = new Recording(archive, album, 'Reading');
+    const refuseTooLarge = async (parts: Heading['parts'] | CutPart[]): Promise<void> => {
+      // The importer's cap, and not the archive's: a sandbox may be a little over its own.
+      refuseOverCap(own.remembered?.settings.diskMb, parts);
+      await refuseWithoutRoom(archive, parts);
+    };
+    // First by the sizes that it claims, which is quick, and then by those that it has.
+    await refuseTooLarge(heading.parts);
     const parts = await reader.parts(heading, (hash, bytes) => recording.put(hash, bytes));
+    await refuseTooLarge(parts);
     return { ...newNote(), image, imageId, isImported: true, ...(await recording.finish(parts)) };
   };
   const memory = { ...own, remembered };

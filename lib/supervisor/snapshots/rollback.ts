@@ -1,12 +1,10 @@
-import { statfs } from 'node:fs/promises';
 import type { RollbackReport } from '../../contract/results.js';
 import type { Entry } from '../../contract/store.js';
 import * as check from '../../options/snapshots.js';
 import type { Part } from '../../policy/chunks.js';
 import { isUp, lifetimeOf, workspaceOf } from '../../policy/identity.js';
 import { writableTargets } from '../../policy/snapshot-mounts.js';
-import type { Pending, StoredSnapshot } from '../../state/snapshots/notes.js';
-import { formatBytes } from '../../util/sizes.js';
+import type { Pending } from '../../state/snapshots/notes.js';
 import type { Hold } from '../key/hold.js';
 import type { Reach } from '../key/reach.js';
 import { closeForwards } from '../ports/listeners.js';
@@ -18,6 +16,7 @@ import { converted, convertPending } from '../storage/convert.js';
 import { unlessItFails, visiting } from '../teardown/preserve.js';
 import { archiveAsItIs, archiveOf } from './calls.js';
 import { memoryWith } from './memory.js';
+import { refuseWithoutRoom } from './room.js';
 
 const reason = 'rollback() was called';
 
@@ -38,15 +37,6 @@ async function swapIn<T>(archive: Archive, pending: Pending, isShared: boolean, 
   return removed;
 }
 
-/** The old files stay on the disk, in the trash. */
-async function refuseWithoutRoom({ hostFolder }: Archive, { parts }: StoredSnapshot): Promise<void> {
-  if (!hostFolder) return;
-  const needed = parts.reduce((sum, { kind, bytes }) => sum + (kind === 'disk' ? bytes : 0), 0);
-  const { bavail, bsize } = await statfs(hostFolder);
-  if (needed > bavail * bsize)
-    throw new Error(`the disk is full: it needs ${formatBytes(needed)}, and ${formatBytes(bavail * bsize)} are free`);
-}
-
 /** What the key has besides its disk data, which is to go to the trash with that; and whether its files are in memory. */
 async function displace(
   archive: Archive,
@@ -62,7 +52,10 @@ async function displace(
   if (!container) return { displaced: undefined, isInMemory: undefined };
   // One that has slept has lost its memory already.
   const passes = ({ kind }: Part): boolean => kind !== 'disk' && (kind !== 'memory' || wasUp);
-  const [wasUp, save] = [isUp(container), (source: Source) => capture(archive, source, signal, passes)];
+  const [wasUp, save] = [
+    isUp(container),
+    (source: Source, either = signal) => capture(archive, source, either, passes),
+  ];
   const saved = await unlessItFails(archive, "The container's own files are not kept in the trash", signal, () =>
     held ? save(held) : visiting(archive, entry, container, signal, save),
   );
@@ -89,7 +82,8 @@ export async function rollback(reach: Reach, given: unknown): Promise<RollbackRe
     return archive.change('roll back', signal, async (found) => {
       const snapshot = await converted(archive, await archive.find(idOrName), signal);
       await convertPending(archive, signal);
-      await refuseWithoutRoom(archive, snapshot);
+      // The old files stay on the disk, in the trash.
+      await refuseWithoutRoom(archive, snapshot.parts);
       await verify(archive, snapshot, signal);
       const dying = killCommands();
       const entry = await withSettingsSaved(context, key, found);

@@ -125,6 +125,8 @@ export class Archive {
     if (album && (await album.tidy()) && !mark?.awaits) {
       await this.#setMark(undefined);
       await album.erase();
+      // With the mark goes all that would lead destroy() to that store.
+      this.leavesGarbage ||= mark?.dir !== context.vaults.own?.dir;
     }
     if (this.leavesGarbage) await context.vaults.sweep([mark], context.signal);
     this.leavesGarbage = false;

@@ -1,8 +1,10 @@
+import { type DiskUse, measureDiskUse } from '../../host/disk-use.js';
 import type { HostTrees } from '../../link/host-trees.js';
 import { digest } from '../../policy/identity.js';
 import type { LayeredLocation } from '../../state/bases.js';
 import type { StoredSnapshot } from '../../state/snapshots/notes.js';
 import { MEBIBYTE } from '../../util/sizes.js';
+import type { Context } from '../shared/context.js';
 import { lockKey } from '../shared/key-lock.js';
 import type { Archive } from './archive.js';
 import { chunksOf } from './chunks.js';
@@ -17,8 +19,25 @@ export function layeredTargets({ data }: { data: LayeredLocation | undefined }):
   return data?.layers?.targets ?? [];
 }
 
+/** Gives the function that counts what a data folder shares with other forks, if anything. Each base is walked once. */
+export function baseMeter({ bases }: Context, share: () => number): (source: string) => Promise<DiskUse[]> {
+  const counts = new Map<string, DiskUse>();
+  return async (source) => {
+    const base = (await bases?.().layersOf(source))?.layers?.base;
+    if (!base) return [];
+    const use = counts.get(base) ?? (await measureDiskUse(base, share()));
+    counts.set(base, use);
+    return [use];
+  };
+}
+
 /** Lays a new fork's folders over a base with the snapshot's files, where that can be done. It may be repeated. */
-export async function layOverBase(archive: Archive, snapshot: StoredSnapshot, signal: AbortSignal): Promise<void> {
+export async function layOverBase(
+  archive: Archive,
+  snapshot: StoredSnapshot,
+  keepsReserve: boolean,
+  signal: AbortSignal,
+): Promise<void> {
   const { context, hostFolder: source } = archive;
   const { store, backend, containers } = context;
   const { mayLayer, unpack } = (backend.snapshots ?? {}) as HostTrees;
@@ -33,7 +52,10 @@ export async function layOverBase(archive: Archive, snapshot: StoredSnapshot, si
   const fill = async (folder: string): Promise<boolean> => {
     const helper = { scope: store.identity().scope, agentFolder: await containers.doors?.forHelpers() };
     const chunks = chunksOf(archive, parts, 'Unpacking');
-    return unpack({ ...helper, image: snapshot.imageId, folder, partCount: parts.length, chunks }, signal);
+    return unpack(
+      { ...helper, image: snapshot.imageId, folder, partCount: parts.length, keepsReserve, chunks },
+      signal,
+    );
   };
   const unlock = await lockKey(store, name, UNPACKING_MS, context.signal, signal);
   try {

@@ -1,7 +1,7 @@
 import { DamagedChunk } from '../../state/snapshots/chunk-files.js';
 import type { StoredPart, StoredSnapshot } from '../../state/snapshots/notes.js';
 import type { Archive } from './archive.js';
-import { progressOf } from './progress.js';
+import { inTime, progressOf } from './progress.js';
 
 /** A damaged or missing chunk becomes an error that names the snapshot. */
 export function naming({ id, name }: StoredSnapshot): (error: unknown) => never {
@@ -22,8 +22,8 @@ export async function* chunksOf(archive: Archive, parts: readonly StoredPart[], 
 
 /** Before anything is given up for it. */
 export async function verify(archive: Archive, snapshot: StoredSnapshot, signal: AbortSignal): Promise<void> {
-  const readAll = async (): Promise<void> => {
-    for await (const _ of chunksOf(archive, snapshot.parts, 'Checking')) signal.throwIfAborted();
+  const readAll = async (either: AbortSignal): Promise<void> => {
+    for await (const _ of chunksOf(archive, snapshot.parts, 'Checking')) either.throwIfAborted();
   };
-  await readAll().catch(naming(snapshot));
+  await inTime(signal, readAll).catch(naming(snapshot));
 }

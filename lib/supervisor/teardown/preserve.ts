@@ -4,13 +4,16 @@ import { codeOf, messageOf } from '../../contract/errors.js';
 import type { Entry } from '../../contract/store.js';
 import { DEFAULT_SPEC } from '../../options/sandbox.js';
 import type { Part } from '../../policy/chunks.js';
+import { graceSecondsOf } from '../../policy/lifecycle.js';
 import { recordOf } from '../../policy/retention.js';
-import { withDeadline } from '../../util/timing.js';
+import { isUnasked } from '../../state/snapshots/notes.js';
+import { withDeadline, within } from '../../util/timing.js';
 import { connect } from '../connect/connect.js';
 import type { Context } from '../shared/context.js';
 import { retentionFor } from '../shared/retention.js';
 import { Archive } from '../storage/archive.js';
 import { anatomyOf, type Capture, capture, type Source } from '../storage/capture.js';
+import { inTime } from '../storage/progress.js';
 
 const WAKE_MS = 30_000;
 
@@ -33,20 +36,25 @@ export async function visiting<T>(
   entry: Entry,
   container: Container,
   signal: AbortSignal,
-  task: (source: Source) => Promise<T>,
+  task: (source: Source, signal: AbortSignal) => Promise<T>,
 ): Promise<T | undefined> {
   const { backend, containers } = context;
   const record = recordOf(entry);
+  const retention = retentionFor(context, record);
   const open = async (either: AbortSignal) => {
     const canRun = backend.capabilities.resume && container.state !== 'removing';
     if (container.state !== 'running' && !(canRun && (await containers.resume(container, either)))) return undefined;
     container.state = 'running';
     await containers.restoreWalls(container, either);
-    return connect(context, { key, retention: retentionFor(context, record) }, container, DEFAULT_SPEC, either);
+    return connect(context, { key, retention }, container, DEFAULT_SPEC, either);
   };
   const link = await withDeadline(WAKE_MS, () => new Error('its container did not answer'), signal, open);
   try {
-    return link && (await task({ container, link, image: record?.image ?? '' }));
+    return link && (await inTime(signal, (either) => task({ container, link, image: record?.image ?? '' }, either)));
+  } catch (error) {
+    // A visit is no use of the key. Otherwise one at each sweep would keep the container awake for ever.
+    await within(WAKE_MS, Promise.resolve(link?.close(graceSecondsOf(retention, record?.idleMs)))).catch(() => {});
+    throw error;
   } finally {
     link?.destroy();
   }
@@ -77,12 +85,12 @@ export async function keepInstalls(
 ): Promise<void> {
   const archive = archiveFor(context, key, entry);
   if (!archive || recordOf(entry)?.image !== image) return;
-  const save = async (source: Source): Promise<Capture | undefined> => {
+  const save = async (source: Source, either: AbortSignal): Promise<Capture | undefined> => {
     const [now, { imageId }] = await Promise.all([
-      context.backend.snapshots?.imageOf?.(image, signal),
-      anatomyOf(context, source, signal),
+      context.backend.snapshots?.imageOf?.(image, either),
+      anatomyOf(context, source, either),
     ]);
-    return (now ?? imageId) === imageId ? capture(archive, source, signal, isInstalled) : undefined;
+    return (now ?? imageId) === imageId ? capture(archive, source, either, isInstalled) : undefined;
   };
   await unlessItFails(archive, 'What was installed in the sandbox goes with its container', signal, () =>
     archive.working(async () => {
@@ -90,4 +98,19 @@ export async function keepInstalls(
       if (saved) await archive.album?.setPending({ snapshot: saved.snapshot, cause: 'replace', isWhole: false });
     }),
   );
+}
+
+/** For a stop that has removed a container which could not be given them. Under the key's lock. */
+export async function discardInstalls(context: Context, key: string, entry: Entry): Promise<void> {
+  const archive = Archive.ifAny(context, key)?.lookAt(entry);
+  const pending = await archive?.album?.pending();
+  if (!archive || !pending || !isUnasked(pending)) return;
+  const parts = pending.snapshot.parts.filter((part) => !isInstalled(part));
+  await archive.working(async () => {
+    await archive.album?.setPending(
+      pending.isWhole ? { ...pending, snapshot: { ...pending.snapshot, parts } } : undefined,
+    );
+    await archive.album?.flush();
+    archive.leavesGarbage = true;
+  });
 }

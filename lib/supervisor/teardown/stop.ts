@@ -12,6 +12,7 @@ import { newerFormat, teardownFailure } from '../shared/errors.js';
 import { DATA_LOCK_MS, lockKey } from '../shared/key-lock.js';
 import { dataOf } from './data-report.js';
 import { looksBare } from './look-inside.js';
+import { discardInstalls } from './preserve.js';
 import { type Removal, removeSandbox } from './remove.js';
 
 /** After this a stop goes ahead without the lock: the user's word does not wait on a process that hangs. */
@@ -53,6 +54,8 @@ export async function stopKey(context: Context, order: StopOrder): Promise<Lifec
     if (trashed) emit({ type: 'trashed', key, reason: order.reason });
     // Without the lock, the record may be that of a create in flight.
     if (entry && unlock) await closeRecord(context, entry, trashed || !entry.data).catch(tolerate);
+    if (entry && unlock && !trash && report.container === 'removed')
+      await discardInstalls(context, key, entry).catch(tolerate);
     if (storeError)
       emit({
         type: 'warning',

@@ -37,3 +37,27 @@ test.runIf(cluster.private)('a sandbox exported from Docker has its files, insta
   await world.supervisor({ snapshotDir }).sandbox('key').destroy();
   expect(filesIn(snapshotDir)).toEqual([]);
 });
+
+test.runIf(cluster.private)(
+  "packing removes a claim, unless that has the WORKDIR of the key's earlier image",
+  async () => {
+    const world = new ClusterWorld();
+    const options = { snapshotDir: world.path('snapshots') };
+    const boxOf = (image) => world.supervisor(options).sandbox('key', { image });
+    const claimAfterPacking = async (box) => {
+      await box.release();
+      expect((await world.supervisor({ ...options, retention: { removeMs: 0 } }).reap()).errors).toEqual([]);
+      return claimName();
+    };
+    const claimName = () =>
+      world.objects('persistentvolumeclaims').find(({ metadata }) => !metadata.deletionTimestamp).metadata.name;
+    const [app, other] = [boxOf(cluster.images.workdir), boxOf(cluster.images.bash)];
+    await printed(app, 'echo mine >/app/new');
+    const first = claimName();
+    const second = await claimAfterPacking(app);
+    expect([second === first, await printed(app, 'cat /app/new')]).toEqual([false, 'mine']);
+    await app.stop();
+    await printed(other, 'touch file');
+    expect([await claimAfterPacking(other), await printed(app, 'cat /app/new')]).toEqual([second, 'mine']);
+  },
+);

@@ -9,8 +9,10 @@ import { expect, onTestFinished, test } from 'vitest';
 import { receiveParts } from '../../../dist/link/snapshots.js';
 import { hashOf } from '../../../dist/policy/chunks.js';
 import { ArchiveReader } from '../../../dist/state/snapshots/archive-file.js';
+import { checkPart } from '../../../dist/state/snapshots/check-part.js';
 import { Vault } from '../../../dist/state/snapshots/vault.js';
 import { NEVER } from '../../../dist/util/abort.js';
+import { ByteReader } from '../../../dist/util/byte-reader.js';
 import { filesIn } from '../../support/chunks.js';
 
 function scratch() {
@@ -147,3 +149,10 @@ test.each([
   ['with something after its end', Buffer.concat([archiveWith([]), Buffer.from('x')]), 'damaged'],
   ['of a newer format', Buffer.from('sandkeeper archive 2\n'), 'newer sandkeeper'],
 ])('an archive %s is refused', (_, bytes, message) => expect(read(bytes)).rejects.toThrow(message));
+
+test('a folder of an archive is refused at its 5,000,001st file', async () => {
+  const group = (listing) => Buffer.concat([number(listing.length), listing]);
+  const many = group(Buffer.concat(Array(10_000).fill(entry('s', 1, 'a'))));
+  const groups = [group(entry('d', 0, '.')), ...Array(500).fill(many)];
+  await expect(checkPart(new ByteReader(Readable.from(groups)))).rejects.toThrow('more than 5000000 files');
+}, 120_000);

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Readable } from 'node:stream';
+import { Readable, Writable } from 'node:stream';
 import { expect, onTestFinished, test } from 'vitest';
 import { conformanceTests } from '../../../dist/conformance/index.js';
 import { requirePrograms } from '../../../fixtures/engines/packages.js';
@@ -101,6 +101,22 @@ test('an archive moves a sandbox to another engine, and none of its secrets or i
   expect(warningsOf(to)).toEqual([expect.stringMatching(/left out: mounts, env, network/)]);
 });
 
+test('work that takes over a second tells of its progress', async () => {
+  const world = new World(mainEngine);
+  let delayMs = 1100;
+  const slow = new Writable({
+    write(_bytes, _encoding, done) {
+      setTimeout(done, delayMs);
+      delayMs = 0;
+    },
+    highWaterMark: 1,
+  });
+  await world.box().export(slow);
+  expect(world.eventsOf('progress')).toContainEqual(
+    expect.objectContaining({ key: 'key', reason: expect.stringMatching(/^Writing: .* so far$/) }),
+  );
+});
+
 test('all of it works with the store on a disk that ignores case and keeps no owners', async () => {
   requirePrograms({ 'mkfs.exfat': 'exfatprogs', 'mount.exfat-fuse': 'exfat-fuse' });
   const [image, snapshotDir] = [join(scratchFolder(), 'image'), scratchFolder()];
@@ -127,4 +143,13 @@ test('all of it works on a rootless engine', async () => {
     const subject = { backend: () => backend({ binary: '${engine.binary}' }), sandbox: { image: '${engine.images.bash}' } };
     await conformanceTests(subject).find(({ name }) => name.startsWith('${CASE}')).run();`;
   await expect(new World(engine).inHost(body)).resolves.toBeUndefined();
+});
+
+test('all of it works under gVisor', async () => {
+  const engine = engineNamed('docker');
+  const backend = () => backendOf(engine, { extraArgs: ['--runtime=runsc'] });
+  const { run } = conformanceTests({ backend, sandbox: { image: engine.images.bash, network: false } }).find(
+    ({ name }) => name.startsWith(CASE),
+  );
+  await expect(run()).resolves.toBeUndefined();
 });

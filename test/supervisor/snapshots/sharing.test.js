@@ -1,7 +1,10 @@
 import { execFileSync } from 'node:child_process';
+import { unlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { filesIn, storeOf } from '../../support/chunks.js';
 import { printed, warningsOf } from '../../support/inside.js';
+import { editJson } from '../../support/retention.js';
 import { engineNamed, World } from '../../support/world.js';
 
 const FILL =
@@ -33,8 +36,12 @@ test('large forks share their files on a rootful Docker, and each can be stopped
   ]);
   expect(await printed(other, STATE)).toBe(AS_IT_WAS);
 
+  const isCounted = (bytes) => bytes > 20e6 && bytes < 21e6;
+  expect((await world.supervisor().list({ disk: true })).map(({ disk }) => isCounted(disk.data))).toEqual([true, true]);
+
   await other.destroy();
   await one.reset();
+  expect((await world.supervisor().trash()).map(({ bytes }) => isCounted(bytes))).toEqual([true]);
   expect([(await world.supervisor().reap()).actions, volumesOf(world)]).toEqual([[], '']);
   await one.restore();
   expect(await printed(one, STATE)).toBe(`${changed} 20000000 moved/large`);
@@ -59,4 +66,19 @@ test('where no overlay can be mounted, a large fork is a copy', async () => {
   );
   const box = world.supervisor({ backend: world.backend({ binary }) }).sandbox('copy');
   expect([await printed(box, STATE), world.stored('bases')]).toEqual([AS_IT_WAS, []]);
+});
+
+test("a base stays while its fork's note is of a newer format, or its link is lost", async () => {
+  const world = new World(engineNamed('docker'));
+  const [fork] = await forked(world, 'fork');
+  await fork.prewarm();
+  await fork.stop();
+  const [link] = world.stored('data');
+  editJson(join(link, 'layers.json'), () => ({ format: 99 }));
+  await world.supervisor().reap();
+  editJson(join(link, 'layers.json'), () => ({ format: 1 }));
+  unlinkSync(link);
+  await world.supervisor().reap();
+  await fork.restore();
+  expect(await printed(fork, 'wc -c */large')).toBe('20000000 folder/large');
 });

@@ -72,7 +72,7 @@ export function snapshotLink(container, reach) {
         container.files.clear();
         for (const [path, data] of JSON.parse(bytes)) container.files.set(path, Buffer.from(data, 'base64'));
       }
-      return { homeless: [], denied: 0, missing: 0, example: '' };
+      return { homeless: [], denied: 0, missing: 0, example: '', covered: 0 };
     },
   };
 }

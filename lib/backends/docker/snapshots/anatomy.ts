@@ -4,7 +4,7 @@ import type { Anatomy, Container, OwnFolder } from '../../../contract/backend.js
 import { SandboxError } from '../../../contract/errors.js';
 import { isRecord } from '../../../options/schema.js';
 import { keyId, keyOf, workspaceOf } from '../../../policy/identity.js';
-import { isDataFolderName, RUN_DIRECTORY, TEMPORARY_FOLDERS } from '../../../policy/layout.js';
+import { isDataFolderName, isWithin, RUN_DIRECTORY, TEMPORARY_FOLDERS } from '../../../policy/layout.js';
 import type { Engine } from '../engine.js';
 import type { ExtraArgs } from '../extra-args.js';
 
@@ -66,6 +66,16 @@ function leftOutOf({ Mounts, HostConfig }: Inspected, extraArgs: ExtraArgs, fold
   return [...mounted, ...inMemory].filter((target) => !folders.some((folder) => folder.target === target)).sort();
 }
 
+function hidesFiles({ Mounts, HostConfig }: Inspected, folders: readonly OwnFolder[]): boolean {
+  const mounts = [
+    ...(Mounts ?? []).map(({ Destination = '' }) => Destination),
+    ...Object.keys(HostConfig?.Tmpfs ?? {}),
+  ];
+  return folders.some(
+    ({ kind, target }) => kind === 'disk' && mounts.some((it) => it !== target && isWithin(it, target)),
+  );
+}
+
 export async function anatomyOf(
   { route, settings: { extraArgs } }: Engine,
   container: Container,
@@ -77,5 +87,11 @@ export async function anatomyOf(
   if (!imageId) throw new Error('the engine does not show its container');
   refuseSharedProcesses(HostConfig?.PidMode);
   const folders = foldersOf(inspected, container, extraArgs);
-  return { imageId, createdAt: Date.parse(Created) || 0, folders, leftOut: leftOutOf(inspected, extraArgs, folders) };
+  return {
+    imageId,
+    createdAt: Date.parse(Created) || 0,
+    folders,
+    leftOut: leftOutOf(inspected, extraArgs, folders),
+    hidesFiles: hidesFiles(inspected, folders),
+  };
 }

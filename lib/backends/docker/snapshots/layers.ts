@@ -41,7 +41,7 @@ export async function mayLayer({ route, settings, lacksOverlays }: Engine, signa
 }
 
 export async function unpack(engine: Engine, unpacking: Unpacking, signal: AbortSignal): Promise<boolean> {
-  const { scope, agentFolder, folder, partCount, chunks } = unpacking;
+  const { scope, agentFolder, folder, partCount, keepsReserve, chunks } = unpacking;
   const { route, settings } = engine;
   const [image, facts] = await Promise.all([route.inspectImage(unpacking.image, signal), route.facts(signal)]);
   if (!image) return false;
@@ -60,7 +60,7 @@ export async function unpack(engine: Engine, unpacking: Unpacking, signal: Abort
     managedMountArg(folder, UNPACKED, setting),
     overlayArg(trial, [`target=${UNPACKED}-trial`], labels, settings),
   ];
-  const request = { folders: names.map((name) => `${UNPACKED}/${name}`) };
+  const request = { folders: names.map((name) => `${UNPACKED}/${name}`), keepsReserve };
   try {
     await runHelper(engine, setting, { call: 'unpack', request, input: chunks, args, timeoutMs: UNPACKING_MS }, signal);
     return true;

@@ -12,6 +12,7 @@ import type { Cluster } from '../cluster.js';
 import { type ClusterContainer, find, POD, statusOf } from '../pods.js';
 import { remove } from '../remove.js';
 import type { Walls } from '../walls/index.js';
+import { noteWorkdir } from './notes.js';
 
 const ASK_MS = 20_000;
 const MOST_ASKS = 2;
@@ -42,6 +43,7 @@ export class WorkdirKeeper {
     for (let count = 1; count <= MOST_PODS; count++) {
       const { workdir } = this.#images.get(image) ?? {};
       const labels = { ...request.labels, ...(workdir && { [LABEL.workdir]: workdir }) };
+      if (workdir) await noteWorkdir(this.#cluster, request.data.source, workdir, signal);
       const made = await this.#walls.create({ ...request, labels }, signal);
       if (made === 'conflict') return made;
       try {
