@@ -42,8 +42,8 @@ export interface SharedProcesses {
   list(): Promise<{ pid: number; label: string }[]>;
   /** Hears its output from now on. */
   attach(pid: number): Promise<Attachment>;
-  /** Resolves once the process has taken the bytes. `end` closes its input after them, unless that is a terminal. */
-  write(pid: number, data: string | Uint8Array, options?: { end?: boolean }): Promise<void>;
+  /** Resolves once the process has taken the bytes. `end` closes its input after them, unless that is a terminal. After an abort, it may have got a part. */
+  write(pid: number, data: string | Uint8Array, options?: { end?: boolean; signal?: AbortSignal }): Promise<void>;
   resize(pid: number, cols: number, rows: number): Promise<void>;
   /** SIGKILL, the default, ends all that it has started too, and resolves once they are dead. */
   kill(pid: number, signal?: NodeJS.Signals): Promise<void>;

@@ -3,7 +3,7 @@ import type { TerminalSize } from '../contract/processes.js';
 import type { Attachment, SharedExit } from '../contract/shared.js';
 import { invalid } from '../options/schema.js';
 import { isUserName } from '../policy/accounts.js';
-import { NEVER, onAbort } from '../util/abort.js';
+import { NEVER, onAbort, unlessAborted } from '../util/abort.js';
 import { deferred, within } from '../util/timing.js';
 import { exitCodeIn } from './command.js';
 import { limitIn } from './limits.js';
@@ -75,11 +75,12 @@ export class SharedLink {
   }
 
   /** It has no deadline, since a process may take its time to read. */
-  write(pid: number, data: Uint8Array, ends: boolean): Promise<void> {
-    return this.#atItsServer(async (who) => {
-      const call = await this.#line.begin('shared.write', { ...who, pid, ends }, {}, NEVER);
-      await Promise.all([feed(call, [data]), call.result]);
+  write(pid: number, data: Uint8Array, ends: boolean, signal: AbortSignal): Promise<void> {
+    const written = this.#atItsServer(async (who) => {
+      const call = await this.#line.begin('shared.write', { ...who, pid, ends }, {}, signal);
+      await Promise.all([feed(call, [data]), call.result]).finally(onAbort(signal, () => call.drop()));
     });
+    return unlessAborted(written, signal);
   }
 
   async signal(pid: number, signal: number): Promise<void> {

@@ -33,7 +33,7 @@ export const sharedOptions = fields({
   label: satisfying('a string', (value) => typeof value === 'string'),
 } satisfies Record<keyof SharedOptions, Parser<unknown>>);
 
-export const inputOptions = fields({ end: boolean });
+export const inputOptions = fields({ end: boolean, signal: abortSignal });
 
 /** In the order of their numbers on Linux, from 1. The host's own numbers may be others. */
 const SIGNALS =

@@ -9,8 +9,10 @@ import {
 import { type Duplex, pipeline } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import { onAbort } from '../util/abort.js';
-import { asHttpError, HttpError, sendFailure } from './http/failure.js';
+import { after } from '../util/timing.js';
+import { asHttpError, HttpError, notRunning, sendFailure } from './http/failure.js';
 import { isSame } from './keys.js';
+import { BODY_MS } from './limits.js';
 import type { Fleet } from './sandboxes/fleet.js';
 import { admit } from './sandboxes/lifecycle.js';
 
@@ -43,7 +45,8 @@ async function open(
   more = {},
 ): Promise<ClientRequest> {
   const { ingress } = (await fleet.ledger.read(id)) ?? {};
-  if (ingress?.allowPublicTraffic === false && !isSame(incoming.headers[TOKEN_HEADER], fleet.keys.trafficToken(id)))
+  if (!ingress) throw notRunning(id);
+  if (!ingress.allowPublicTraffic && !isSame(incoming.headers[TOKEN_HEADER], fleet.keys.trafficToken(id)))
     throw new HttpError(403, `The sandbox's ports are not public. Send its traffic token in ${TOKEN_HEADER}.`);
   const tenant = await admit(fleet, id);
   const plain = await tenant.box.ports.connect(port).finally(tenant.enter());
@@ -56,8 +59,10 @@ async function open(
   if (side.closed) plain.destroy();
   else side.once('close', () => plain.destroy());
   // As with E2B, its certificate is not checked: the connection never leaves the sandbox.
-  const socket = ingress?.httpsPorts.includes(port) ? connectTls({ socket: plain, rejectUnauthorized: false }) : plain;
-  const host = ingress?.maskRequestHost?.replaceAll(/\$\{PORT\}/g, String(port)) ?? incoming.headers.host;
+  const socket = ingress.httpsPorts.includes(port)
+    ? connectTls({ socket: plain, rejectUnauthorized: false }).on('error', () => {})
+    : plain;
+  const host = ingress.maskRequestHost?.replaceAll(/\$\{PORT\}/g, String(port)) ?? incoming.headers.host;
   const headers = { ...without([...ONE_HOP, TOKEN_HEADER, 'expect'], incoming.headers), ...more, host };
   return request({ createConnection: () => socket, method: incoming.method, path: incoming.url, headers });
 }
@@ -102,6 +107,11 @@ export async function carryUpgrade(way: Way, incoming: IncomingMessage, client: 
     isAnswered ? void client.destroy() : refuseUpgrade(client, forStrangers(way.port, error));
   const onward = await open(way, incoming, client, { connection: 'upgrade', upgrade: incoming.headers.upgrade }).catch(
     fail,
+  );
+  // Until the answer nobody reads from the client, so its leaving would go unseen.
+  client.once(
+    'close',
+    after(BODY_MS, () => isAnswered || fail(undefined)),
   );
   onward
     ?.on('error', fail)

@@ -19,6 +19,7 @@ import { profile } from './profile.js';
 import { projects } from './projects.js';
 import { bigSweep, sweep } from './reaper.js';
 import { held, thousand } from './scale.js';
+import { serve, serveMany } from './serve.js';
 import { manyFiles, snapshots } from './snapshots.js';
 import { attach, burst, coldAndStop, importing, pool, warm } from './speed.js';
 import { HEADING, lineOf } from './table.js';
@@ -36,6 +37,8 @@ const CORE = {
   flood,
   idle,
   endurance,
+  serve,
+  serveMany,
   profile,
 };
 /** These always run on Debian, as the default image is. */

@@ -7,7 +7,7 @@ import { beforeAll, expect, test } from 'vitest';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const CONFIG = 'biome.imports.jsonc';
-const ENTRY_POINTS = ['cli', 'hermes', 'conformance', 'adapters'];
+const ENTRY_POINTS = ['cli', 'serve', 'hermes', 'conformance', 'adapters'];
 const LAYERS = ['supervisor', 'backends', 'link', 'state', 'host', 'options', 'policy', 'contract', 'util'];
 const NOT_IMPORTED = ['agent', 'build'];
 
@@ -34,6 +34,7 @@ const FAULTS = {
     ['state/passed-on.ts', "export * from '../link/target.js';"],
   ],
   'the command line going past the public API': [edge('cli', 'supervisor')],
+  'the server going past the public API': [...LAYERS.slice(0, -1), 'cli'].map((layer) => edge('serve', layer)),
   'one backend importing another': backends.flatMap((from) =>
     backends.filter((to) => to !== from).map((to) => edge(from, to)),
   ),
@@ -54,6 +55,7 @@ const ALLOWED = [
   ...LAYERS.flatMap((layer, index) =>
     above(index)
       .filter((higher) => higher !== 'cli' || layer !== 'supervisor')
+      .filter((higher) => higher !== 'serve' || layer === 'util')
       .map((higher) => edge(higher, layer)),
   ),
   edge('cli', 'hermes'),

@@ -27,3 +27,11 @@ test('importing sandkeeper loads no framework and not the MCP SDK, though they a
 test('importing sandkeeper loads neither build of the agent', () => {
   expect(loadedBy('sandkeeper', /\/bundle\/(index|agent)/g)).toEqual(['index']);
 });
+
+test('only a host that serves loads the HTTP library', () => {
+  const hasHono = (specifier) =>
+    loadedBy(specifier, /file:\/\/(\S+\/bundle\/\S+)/g).some((path) =>
+      readFileSync(path, 'utf8').includes('node_modules/hono/'),
+    );
+  expect([hasHono('sandkeeper'), hasHono('sandkeeper/serve')]).toEqual([false, true]);
+});

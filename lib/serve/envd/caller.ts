@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
-import { SandboxError, type UserOption } from '../../index.js';
-import { HttpError } from '../http/failure.js';
+import type { UserOption } from '../../index.js';
+import { HttpError, hasCode } from '../http/failure.js';
 import type { Tenant } from '../sandboxes/tenant.js';
 import type { Call } from './connect.js';
 
@@ -9,9 +9,6 @@ const E2B_USER = 'user';
 
 /** By user, and by `.` or `~`. */
 const places = new WeakMap<Tenant, Map<string, string>>();
-
-export const hasCode = (error: unknown, code: string): boolean =>
-  error instanceof SandboxError && (error.reason ?? error.code) === code;
 
 /** One request's user in one sandbox. */
 export class Caller {

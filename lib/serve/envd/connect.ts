@@ -56,6 +56,14 @@ export function timeoutOf({ req }: Call): number | undefined {
   return Number(given) || undefined;
 }
 
+/** Aborts once nobody waits for the answer. */
+export function whileAsked({ env: { outgoing } }: Call): AbortSignal {
+  const controller = new AbortController();
+  if (outgoing.closed) controller.abort();
+  else outgoing.once('close', () => controller.abort());
+  return controller.signal;
+}
+
 export const timedOut = (): HttpError => new HttpError(504, 'The call has reached its timeout');
 
 function envelope(flags: number, message: object): Buffer {

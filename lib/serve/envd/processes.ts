@@ -7,9 +7,18 @@ import { onAbort } from '../../util/abort.js';
 import { parseJson } from '../../util/json.js';
 import { quote } from '../../util/quote.js';
 import type { SandboxEnv } from '../http/app.js';
-import { HttpError } from '../http/failure.js';
-import { Caller, hasCode } from './caller.js';
-import { clientStream, type Stream, serverStream, timedOut, timeoutOf, unary } from './connect.js';
+import { HttpError, hasCode } from '../http/failure.js';
+import { Caller } from './caller.js';
+import {
+  type Call,
+  clientStream,
+  type Stream,
+  serverStream,
+  timedOut,
+  timeoutOf,
+  unary,
+  whileAsked,
+} from './connect.js';
 
 const MAX_LABEL_BYTES = 16 * 1024;
 
@@ -103,84 +112,79 @@ async function folderOf(caller: Caller, cwd: string): Promise<string> {
 
 const bytesOf = ({ stdin, pty }: z.infer<typeof input>): Buffer => Buffer.from(stdin ?? pty ?? '', 'base64');
 
-const inputEvent = z.object({
-  start: z.object({ process: selector }).optional(),
-  data: z.object({ input }).optional(),
-});
+const selection = z.object({ process: selector });
+const inputEvent = z.object({ start: selection.optional(), data: z.object({ input }).optional() });
+
+async function start(request: z.infer<typeof startRequest>, stream: Stream, c: Call): Promise<void> {
+  const [caller, { tenant }, hasTerminal] = [await Caller.of(c), c.var, request.pty !== undefined];
+  const { cwd, envs } = request.process;
+  const options = {
+    ...caller.as,
+    cwd: cwd ? await folderOf(caller, cwd) : undefined,
+    env: { ...tenant.variables, ...envs },
+    pty: request.pty?.size,
+    stdin: request.stdin,
+    timeoutMs: timeoutOf(c),
+    label: encodeLabel({ config: request.process, tag: request.tag, hasTerminal }),
+  };
+  await relay(
+    await tenant.box.shared.start(commandOf(request.process), { ...options, shell: false }),
+    hasTerminal,
+    stream,
+  );
+}
+
+async function connect(request: z.infer<typeof selection>, stream: Stream, { var: { tenant } }: Call): Promise<void> {
+  const { pid, hasTerminal } = await find(tenant.box, request.process);
+  await relay(await tenant.box.shared.attach(pid), hasTerminal, stream);
+}
+
+async function list(_: object, { var: { tenant } }: Call): Promise<object> {
+  return { processes: (await listOf(tenant.box)).map(({ pid, config, tag }) => ({ pid, config, tag })) };
+}
+
+async function streamInput(events: AsyncIterable<z.infer<typeof inputEvent>>, c: Call): Promise<void> {
+  const [{ tenant }, signal] = [c.var, whileAsked(c)];
+  let pid: number | undefined;
+  for await (const { start, data } of events) {
+    if (start) ({ pid } = await find(tenant.box, start.process));
+    if (pid === undefined) throw new HttpError(400, 'The first message must name the process.');
+    if (data) await tenant.box.shared.write(pid, bytesOf(data.input), { signal });
+  }
+}
+
+/** A call on one process, whose answer is empty. */
+function onProcess<T extends { process: Selector }>(
+  schema: z.ZodType<T>,
+  serve: (shared: Sandbox['shared'], pid: number, request: T, c: Call) => Promise<void> | undefined,
+) {
+  return unary(schema, async (request, c) => {
+    const pid = await pidOf(c.var.tenant.box, request.process);
+    return void (await serve(c.var.tenant.box.shared, pid, request, c));
+  });
+}
+
+const sendInput = onProcess(selection.extend({ input }), (shared, pid, request, c) =>
+  shared.write(pid, bytesOf(request.input), { signal: whileAsked(c) }),
+);
+const closeStdin = onProcess(selection, (shared, pid, _, c) =>
+  shared.write(pid, '', { end: true, signal: whileAsked(c) }),
+);
+const update = onProcess(selection.extend({ pty: pty.optional() }), (shared, pid, { pty }) =>
+  pty ? shared.resize(pid, pty.size.cols, pty.size.rows) : undefined,
+);
+const sendSignal = onProcess(selection.extend({ signal }), (shared, pid, { signal }) =>
+  shared.kill(pid, signal === 9 || signal === 'SIGNAL_SIGKILL' ? 'SIGKILL' : 'SIGTERM'),
+);
 
 export function processRoutes(): Hono<SandboxEnv> {
-  const app = new Hono<SandboxEnv>();
-  app.post(
-    '/Start',
-    serverStream(startRequest, async (request, stream, c) => {
-      const [caller, { tenant }, hasTerminal] = [await Caller.of(c), c.var, request.pty !== undefined];
-      const { cwd, envs } = request.process;
-      const started = await tenant.box.shared.start(commandOf(request.process), {
-        ...caller.as,
-        cwd: cwd ? await folderOf(caller, cwd) : undefined,
-        env: { ...tenant.variables, ...envs },
-        shell: false,
-        pty: request.pty?.size,
-        stdin: request.stdin,
-        timeoutMs: timeoutOf(c),
-        label: encodeLabel({ config: request.process, tag: request.tag, hasTerminal }),
-      });
-      await relay(started, hasTerminal, stream);
-    }),
-  );
-  app.post(
-    '/Connect',
-    serverStream(z.object({ process: selector }), async (request, stream, { var: { tenant } }) => {
-      const { pid, hasTerminal } = await find(tenant.box, request.process);
-      await relay(await tenant.box.shared.attach(pid), hasTerminal, stream);
-    }),
-  );
-  app.post(
-    '/List',
-    unary(z.object({}), async (_, { var: { tenant } }) => ({
-      processes: (await listOf(tenant.box)).map(({ pid, config, tag }) => ({ pid, config, tag })),
-    })),
-  );
-  const onProcess = <T extends { process: Selector }>(
-    schema: z.ZodType<T>,
-    serve: (shared: Sandbox['shared'], pid: number, request: T) => Promise<void> | undefined,
-  ) =>
-    unary(schema, async (request, { var: { tenant } }) => {
-      return void (await serve(tenant.box.shared, await pidOf(tenant.box, request.process), request));
-    });
-  app.post(
-    '/SendInput',
-    onProcess(z.object({ process: selector, input }), (shared, pid, request) =>
-      shared.write(pid, bytesOf(request.input)),
-    ),
-  );
-  app.post(
-    '/CloseStdin',
-    onProcess(z.object({ process: selector }), (shared, pid) => shared.write(pid, '', { end: true })),
-  );
-  app.post(
-    '/Update',
-    onProcess(
-      z.object({ process: selector, pty: pty.optional() }),
-      (shared, pid, { pty }) => pty && shared.resize(pid, pty.size.cols, pty.size.rows),
-    ),
-  );
-  app.post(
-    '/SendSignal',
-    onProcess(z.object({ process: selector, signal }), (shared, pid, { signal }) =>
-      shared.kill(pid, signal === 9 || signal === 'SIGNAL_SIGKILL' ? 'SIGKILL' : 'SIGTERM'),
-    ),
-  );
-  app.post(
-    '/StreamInput',
-    clientStream(inputEvent, async (events, { var: { tenant } }) => {
-      let pid: number | undefined;
-      for await (const { start, data } of events) {
-        if (start) ({ pid } = await find(tenant.box, start.process));
-        if (pid === undefined) throw new HttpError(400, 'The first message must name the process.');
-        if (data) await tenant.box.shared.write(pid, bytesOf(data.input));
-      }
-    }),
-  );
-  return app;
+  return new Hono<SandboxEnv>()
+    .post('/Start', serverStream(startRequest, start))
+    .post('/Connect', serverStream(selection, connect))
+    .post('/List', unary(z.object({}), list))
+    .post('/SendInput', sendInput)
+    .post('/StreamInput', clientStream(inputEvent, streamInput))
+    .post('/CloseStdin', closeStdin)
+    .post('/Update', update)
+    .post('/SendSignal', sendSignal);
 }

@@ -2,6 +2,7 @@ import type { Context } from 'hono';
 import { pause } from '../../util/timing.js';
 import { HttpError } from '../http/failure.js';
 import { isSame, sha256 } from '../keys.js';
+import { isAlive } from '../sandboxes/entry.js';
 import type { Fleet } from '../sandboxes/fleet.js';
 
 /** However many requests come from strangers, the ledger is read for them at most this often. */
@@ -35,7 +36,8 @@ export async function signerOf(fleet: Fleet, { req }: Context, named: string | u
     const signed = [path, operation, user, fleet.keys.accessToken(id), ...(expiry ? [expiry] : [])].join(':');
     return isSame(signature, `v1_${sha256(signed).toString('base64').replace(/=+$/, '')}`);
   };
-  const find = (): string | undefined => (named ? [named] : fleet.ledger.seen.map(({ id }) => id)).find(hasSigned);
+  const find = (): string | undefined =>
+    (named ? [named] : fleet.ledger.seen.filter(isAlive).map(({ id }) => id)).find(hasSigned);
   // Another replica may have made the sandbox just now.
   const signer = find() ?? (named ? undefined : await nextLook(fleet).then(find, () => undefined));
   if (!signer) throw refusal;

@@ -5,7 +5,7 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { Busboy, type BusboyHeaders } from '@fastify/busboy';
-import { getMimeType } from 'hono/utils/mime';
+import { mimes } from 'hono/utils/mime';
 import { unlessAborted } from '../../util/abort.js';
 import { reply, SENT } from '../http/app.js';
 import { chunksOf, limited } from '../http/body.js';
@@ -16,6 +16,8 @@ import type { Call } from './connect.js';
 
 type Bytes = AsyncIterable<Buffer>;
 type Write = (path: string, content: Bytes) => Promise<void>;
+
+const TYPES = new Map(Object.entries(mimes));
 
 const callerOf = ({ req, var: { tenant } }: Call): Promise<Caller> => Caller.named(tenant, req.query('username'));
 
@@ -31,7 +33,7 @@ export async function download(c: Call): Promise<Response> {
     await once(content, 'readable', { signal });
     // A sandbox's file must never run as a page of this origin.
     outgoing.writeHead(200, {
-      'content-type': getMimeType(path)?.replace(/^(?!\w+\/).*/s, '') || 'application/octet-stream',
+      'content-type': TYPES.get(posix.extname(path).slice(1).toLowerCase()) ?? 'application/octet-stream',
       'content-disposition': `attachment; filename*=UTF-8''${encodeURIComponent(posix.basename(path)).replaceAll("'", '%27')}`,
       'content-security-policy': "sandbox; default-src 'none'",
       'x-content-type-options': 'nosniff',

@@ -47,10 +47,16 @@ const BY_REASON: Readonly<Record<FileErrorReason, number>> = {
   other: 500,
 };
 
+/** By its code, or a file error's reason. */
+export const hasCode = (error: unknown, code: SandboxErrorCode | FileErrorReason): boolean =>
+  error instanceof SandboxError && (error.reason ?? error.code) === code;
+
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 export function asHttpError(error: unknown): HttpError {
   if (error instanceof HttpError) return error;
+  // Node's own functions wrap the reason for an abort.
+  if (error instanceof Error && error.cause instanceof HttpError) return error.cause;
   if (!(error instanceof SandboxError)) return new HttpError(500, `The server failed: ${messageOf(error)}`);
   return new HttpError((error.reason ? BY_REASON[error.reason] : BY_CODE[error.code]) ?? 500, error.message);
 }
@@ -65,6 +71,6 @@ export function sendFailure(outgoing: ServerResponse, error: unknown): void {
   if (outgoing.headersSent) return void outgoing.destroy();
   const { status, message } = asHttpError(error);
   // Strangers and stalled senders get to keep no connection.
-  if ([401, 408, 421].includes(status)) outgoing.setHeader('connection', 'close');
+  if ([401, 403, 408, 421, 502].includes(status)) outgoing.setHeader('connection', 'close');
   sendJson(outgoing, status, { code: status, message });
 }

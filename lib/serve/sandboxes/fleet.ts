@@ -1,7 +1,7 @@
 import type { Supervisor } from '../../index.js';
 import { after } from '../../util/timing.js';
 import type { Warn } from '../http/app.js';
-import { messageOf, stopping } from '../http/failure.js';
+import { hasCode, messageOf, stopping } from '../http/failure.js';
 import type { Keys } from '../keys.js';
 import { dueAt, type Entry, isDue, keyOf } from './entry.js';
 import { Ledger } from './ledger.js';
@@ -111,7 +111,10 @@ export class Fleet {
   /** Under rules, a sandbox has a network only while a server holds it, and each holder applies the rules that it has seen. */
   async #carry(entry: Entry): Promise<void> {
     const tenant = this.tenantOf(entry);
-    if (tenant.networkKind === 'rules') await tenant.box.prewarm().finally(tenant.enter());
+    if (tenant.networkKind !== 'rules') return;
+    // A container with another kind of network is about to be replaced by whoever made the change.
+    const unlessOutgoing = (error: unknown): unknown => hasCode(error, 'SPEC_CONFLICT') || Promise.reject(error);
+    await tenant.box.prewarm().catch(unlessOutgoing).finally(tenant.enter());
   }
 
   /** A request that was under way at the kill, here or at another server, may have made the container anew. */

@@ -16,9 +16,18 @@ function toRule(given: string): string {
   );
 }
 
+const portOf = (rule: string): string | undefined => /^(?:[^:]*|\[.*\]):(\d+)$/.exec(rule)?.[1];
+
+/** With E2B a denial is for every port, where a rule of ours that names none is for two. */
+function onEveryPort(deny: readonly string[], allow: readonly string[]): string[] {
+  const ports = [...new Set(allow.flatMap((rule) => portOf(rule) ?? []))];
+  const withPorts = (host: string): string[] =>
+    ports.map((port) => `${host.includes(':') ? `[${host}]` : host}:${port}`);
+  return deny.flatMap((rule) => (portOf(rule) ? [rule] : [rule, ...withPorts(rule)]));
+}
+
 /** A spelling that differs counts as not covered. */
 function covers(wide: string, narrow: string): boolean {
-  const portOf = (rule: string): string | undefined => /^(?:[^:]*|\[.*\]):(\d+)$/.exec(rule)?.[1];
   return wide === narrow || (wide.startsWith('*') && portOf(wide) === portOf(narrow) && narrow.endsWith(wide.slice(1)));
 }
 
@@ -40,7 +49,7 @@ function within(template: NetworkRules, asked: Required<Omit<NetworkRules, 'publ
     own.some((it) => it.host.toLowerCase() === host && it.header.toLowerCase() === header.toLowerCase());
   return {
     allow,
-    deny: [...(template.deny ?? []), ...asked.deny],
+    deny: [...(template.deny ?? []), ...onEveryPort(asked.deny, allow)],
     credentials: [
       ...own.filter(({ host }) => isCovered(host.toLowerCase(), allow)),
       ...asked.credentials.filter((credential) => !isTemplates(credential)),
@@ -69,7 +78,7 @@ export function narrow(
 
   if (allow.includes('*') && deny.length + credentials.length === 0) return undefined;
   if (typeof template === 'object') return within(template, { allow, deny, credentials });
-  if (template) return { allow, deny, credentials, publicOnly: true };
+  if (template) return { allow, deny: onEveryPort(deny, allow), credentials, publicOnly: true };
   const stray = [...allow, ...credentials.map(({ host }) => host)].find((rule) => rule !== '*');
   if (stray !== undefined) throw beyondTemplate(stray);
   return undefined;

@@ -4,6 +4,7 @@ import { MAX_LABEL_BYTES, type SharedLink } from '../../link/shared.js';
 import { bytes } from '../../options/call.js';
 import { inputOptions, sharedOptions, signalNumber, terminalSide } from '../../options/process.js';
 import { count, invalid } from '../../options/schema.js';
+import { NEVER } from '../../util/abort.js';
 import { inSandbox, type Reach } from '../key/reach.js';
 import { refusalsOf } from '../network/refusals.js';
 import type { Held } from '../shared/held.js';
@@ -58,9 +59,9 @@ export function sharedOf(reach: Reach): SharedProcesses {
       return attachment(reach, ({ link }, signal) => link.shared.attach(pid, signal));
     },
     async write(pid, data, options) {
-      const [input, { end = false }] = [bytes(data, 'data'), inputOptions(options, 'options')];
+      const [input, { end = false, signal = NEVER }] = [bytes(data, 'data'), inputOptions(options, 'options')];
       count(pid, 'pid');
-      return beside(reach, (shared) => shared.write(pid, input, end));
+      return beside(reach, (shared) => shared.write(pid, input, end, signal));
     },
     async resize(pid, cols, rows) {
       const size = { cols: terminalSide(cols, 'cols'), rows: terminalSide(rows, 'rows') };

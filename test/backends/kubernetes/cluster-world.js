@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { createSupervisor, kubernetes } from '../../../dist/index.js';
 import { asAdmin, setFrozen } from '../../../fixtures/engines/cluster.js';
+import { startServer } from '../../support/serve.js';
 import { scratchFolder } from '../../support/world.js';
 import { cluster } from './current-cluster.js';
 import { Front } from './front.js';
@@ -116,6 +117,19 @@ export class ClusterWorld {
     };
     this.#hosts.push(host);
     return host;
+  }
+
+  /** A replica of `sandkeeper serve`. */
+  async server(apiKey) {
+    const { profile, stateDir, sandbox } = this.options();
+    const named = ['kubeconfig', 'context', 'namespace'].map((name) => `--${name}=${cluster[name]}`);
+    const own = [`--profile=${profile}`, `--state-dir=${stateDir}`, `--snapshot-dir=${this.path('snapshots')}`];
+    const settings = [`--image=${sandbox.image}`, '--network', '--pids=0'];
+    const server = await startServer(['--backend=kubernetes', ...named, ...own, ...settings], {
+      SANDKEEPER_API_KEY: apiKey,
+    });
+    this.#hosts.push(server);
+    return server;
   }
 
   /** What the cluster has of one kind for this profile. */
