@@ -5,6 +5,7 @@ import { javascriptSdk } from '../../fixtures/e2b.js';
 import { startServer } from '../support/serve.js';
 import { bareClient, started } from './contenders.js';
 import { expectSize, interleave, MB, time } from './measure.js';
+import { BARE_START } from './speed.js';
 
 async function serving(bench, args, task) {
   const { profile, stateDir } = bench.options();
@@ -32,7 +33,7 @@ export function serve(bench) {
       cli: first(() => started(bare), bare.stop),
       ours: first(create, (sandbox) => sandbox.kill()),
     });
-    bench.compare("E2B's `Sandbox.create()`, from the pool", '`run` and a first `exec`', starts, 0.15);
+    bench.compare("E2B's `Sandbox.create()`, from the pool", BARE_START, starts, 0.15);
 
     const [id, sandbox] = [await started(bare), await create()];
     const ours = () => time(() => sandbox.commands.run('true'));

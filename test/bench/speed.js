@@ -4,7 +4,7 @@ import { bareClient, contenders, sandkeeper, started } from './contenders.js';
 import { interleave, p99, succeed, time } from './measure.js';
 
 const FIFTY_MB = 'dd if=/dev/zero bs=1000000 count=50 2>/dev/null';
-const BARE_START = '`run -d` and one `exec`';
+export const BARE_START = '`run -d` and one `exec`';
 
 const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([name, value]) => [name, change(value, name)]));

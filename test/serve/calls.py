@@ -136,7 +136,10 @@ async def lifecycle(box):
     assert (await done(box.get_metrics()))[0].mem_used > 0
     await done(box.update_network({"allow_internet_access": False}))
     assert [await done(box.pause()), await done(box.pause()), await done(box.is_running())] == [True, False, False]
-    assert [await listed(state=[state]) for state in (e2b.SandboxState.PAUSED, e2b.SandboxState.RUNNING)] == [[box.sandbox_id], []]
+    assert [await listed(state=[state]) for state in (e2b.SandboxState.PAUSED, e2b.SandboxState.RUNNING)] == [
+        [box.sandbox_id],
+        [],
+    ]
     with raises(e2b.SandboxNotRunningException):
         await output(box, "true")
     assert await output(await done(Sandbox.connect(box.sandbox_id, **PATIENT)), "cat signed") == "by URL"
@@ -164,7 +167,13 @@ async def refusals(_):
 
 
 def create():
-    return Sandbox.create(timeout=3600, envs={"GREETING": "héllo"}, metadata={"run": f"{sys.argv[1]} & 100%"}, idempotency_key=f"the-{sys.argv[1]}-run", **PATIENT)
+    return Sandbox.create(
+        timeout=3600,
+        envs={"GREETING": "héllo"},
+        metadata={"run": f"{sys.argv[1]} & 100%"},
+        idempotency_key=f"the-{sys.argv[1]}-run",
+        **PATIENT,
+    )
 
 
 async def main():

@@ -58,7 +58,7 @@ test('after a SIGKILL, clients find their sandboxes and commands again, and time
   expect([world.containers(), world.stored('notes')]).toEqual([[], []]);
 });
 
-test("the README's Python runs on a sandbox from the pool", async () => {
+test("the README's Python runs, and the server's end takes the pool along", async () => {
   const world = new World(mainEngine);
   const server = await serveIn(world, { args: ['--pool=1'] });
   const [, program] = /^E2B_API_URL=.* python3 -c '(.*)'$/m.exec(read('README.md').replaceAll('\\\n', ' '));
@@ -68,12 +68,28 @@ test("the README's Python runs on a sandbox from the pool", async () => {
   expect(world.containers().filter(({ name }) => name.includes('spare'))).toEqual([]);
 });
 
-test('a host serves from its own process, on the other engine too, and its globals stay its own', async () => {
+test('a host serves from its own process, on the other engine and from the pool, and its globals stay its own', async () => {
   const [world, globals] = [new World(engines.at(-1)), [Request, Response]];
-  const server = await serve({ ...world.options(), backend: world.backend(), apiKey, port: 0 });
+  const onEvent = (event) => world.events.push(event);
+  const server = await serve({
+    ...world.options(),
+    backend: world.backend(),
+    apiKey,
+    port: 0,
+    pool: { size: 1 },
+    onEvent,
+  });
   try {
-    const box = await Sandbox.create({ apiUrl: server.url, sandboxUrl: server.url, apiKey, requestTimeoutMs: 170_000 });
-    await box.commands.run('echo shared >file');
+    await server.supervisor.warm();
+    const box = await Sandbox.create({
+      apiUrl: server.url,
+      sandboxUrl: server.url,
+      apiKey,
+      envs: { WORD: 'shared' },
+      metadata: { a: 'b' },
+    });
+    expect(world.eventsOf('created')).toMatchObject([{ reason: /spare/ }]);
+    await box.commands.run('echo $WORD >file');
     expect(String(await server.supervisor.attach(`e2b-${box.sandboxId}`).readFile('file'))).toBe('shared\n');
     expect([await box.kill(), Request, Response]).toEqual([true, ...globals]);
   } finally {

@@ -1,3 +1,4 @@
+import { SandboxError } from '../../contract/errors.js';
 import type { Attachment, SharedProcesses } from '../../contract/shared.js';
 import { Unreachable } from '../../link/not-begun.js';
 import { MAX_LABEL_BYTES, type SharedLink } from '../../link/shared.js';
@@ -77,7 +78,10 @@ export function sharedOf(reach: Reach): SharedProcesses {
 }
 
 export async function setFrozen(reach: Reach, isFrozen: boolean): Promise<void> {
-  // It refuses a sandbox that sees other processes than its own, which would be stopped too.
-  reach.context.backend.snapshots?.check?.();
+  // Any process that the sandbox can see would be stopped too, as under `--pid`.
+  const { name, capabilities, snapshots } = reach.context.backend;
+  if (!capabilities.isolation)
+    throw new SandboxError('UNSUPPORTED', `The ${name} backend can't freeze a sandbox. Use one that has containers.`);
+  snapshots?.check?.();
   return inSandbox(reach, ({ link }, signal) => link.shared.setFrozen(isFrozen, signal));
 }

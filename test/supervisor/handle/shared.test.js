@@ -1,8 +1,7 @@
 // The calls that let several hosts serve one sandbox.
 import { text } from 'node:stream/consumers';
 import { afterAll, expect, test } from 'vitest';
-import { createSupervisor, local } from '../../../dist/index.js';
-import { failureOf, mainEngine, scratchFolder, World } from '../../support/world.js';
+import { failureOf, mainEngine, World } from '../../support/world.js';
 
 const world = new World(mainEngine, afterAll);
 const [ours, theirs] = [world.supervisor(), world.supervisor()];
@@ -53,14 +52,11 @@ test('freeze() stops what runs until another holder thaws it, and later commands
 });
 
 test("freeze() refuses a sandbox whose processes are the host's", async () => {
-  const supervisor = createSupervisor({
-    backend: local({ directory: scratchFolder() }),
-    stateDir: scratchFolder(),
-    reaper: false,
-  });
-  const failure = await failureOf(supervisor.sandbox('key', { lifetime: 'session' }).freeze());
-  await supervisor.close();
-  expect(failure.code).toBe('UNSUPPORTED');
+  // Not local(), where a fault would stop this machine's processes.
+  const backend = world.backend();
+  const unisolated = Object.create(backend, { capabilities: { value: { ...backend.capabilities, isolation: false } } });
+  const failure = await failureOf(world.box({}, { backend: unisolated }).freeze());
+  expect(failure).toMatchObject({ code: 'UNSUPPORTED', message: /can't freeze/ });
 });
 
 test("a watch tells of changes, and details name a file's owner and a link's target", async () => {
