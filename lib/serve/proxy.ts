@@ -126,8 +126,7 @@ export async function carryUpgrade(way: Way, incoming: IncomingMessage, client: 
       isAnswered = true;
       client.write(Buffer.concat([headOf(answer, answer.headers), first]));
       server.write(early);
-      pipeline(client, server, () => {});
-      pipeline(server, client, () => client.destroy());
+      client.pipe(server.on('error', fail)).pipe(client);
     })
     .end();
 }

@@ -85,7 +85,7 @@ func (holder *Holder) StartShared(call *wire.Call, request SharedRequest) (any, 
 		process.watch(life, hits.Behind)
 	}()
 	go holder.StartAhead(request.Request)
-	return process.attend(call, leave), nil
+	return process.attend(call, leave)
 }
 
 func lifeOf(timeoutMs int64) (context.Context, context.CancelFunc) {
@@ -114,13 +114,13 @@ func (process *shared) watch(life context.Context, limitsBehind func(status int)
 	process.leave()
 }
 
-func (process *shared) attend(call *wire.Call, leave func()) any {
+func (process *shared) attend(call *wire.Call, leave func()) (any, error) {
 	defer leave()
 	select {
 	case <-process.over:
 		walls.TellRefusals(call)
-		return process.ending
+		return process.ending, nil
 	case <-call.Done():
-		return nil
+		return nil, call.Err()
 	}
 }

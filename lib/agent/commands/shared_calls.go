@@ -55,7 +55,7 @@ func (process *shared) attach(call *wire.Call, _ SharedCall) (any, error) {
 		return nil, errNoProcess
 	}
 	_ = call.Note(sharedNote{Pid: process.Pid})
-	return process.attend(call, leave), nil
+	return process.attend(call, leave)
 }
 
 // One call's bytes are never mixed with another's.
