@@ -1,5 +1,6 @@
 // The ports of a sandbox that the server answers itself, in place of E2B's programs there.
 import { type Context, Hono } from 'hono';
+import { CODE_PORT, codeRoutes } from './code/routes.js';
 import { envdRoutes } from './envd/routes.js';
 import { signerOf } from './envd/signature.js';
 import { type Listener, listenerOf, type SandboxEnv, type Warn } from './http/app.js';
@@ -16,7 +17,10 @@ interface OwnPort {
   takesTrafficToken: boolean;
 }
 
-const OWN_PORTS: readonly OwnPort[] = [{ port: ENVD_PORT, routes: envdRoutes, takesTrafficToken: false }];
+const OWN_PORTS: readonly OwnPort[] = [
+  { port: ENVD_PORT, routes: envdRoutes, takesTrafficToken: false },
+  { port: CODE_PORT, routes: codeRoutes, takesTrafficToken: true },
+];
 
 /** The id of the sandbox that the request may use. */
 async function authorize(fleet: Fleet, names: Names, own: OwnPort, c: Context<SandboxEnv>): Promise<string> {
