@@ -63,6 +63,6 @@ export function startFailure(limit: ExecResult['limit'], output: string): Sandbo
     );
   return new SandboxError(
     'UNSUPPORTED',
-    `The Python kernel did not start. Check that \`python3 -m ipykernel --version\` gives 6 or later in the sandbox. Its output ends with:\n${lastOf(output)}`,
+    `The Python kernel did not start. Check that the sandbox has ipykernel 6.7 or later, and room within pids and memoryMb. Its output ends with:\n${lastOf(output)}`,
   );
 }

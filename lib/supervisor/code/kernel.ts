@@ -14,8 +14,8 @@ import type { Link } from '../shared/link.js';
 import { Interruption, MOST_CONTEXTS, noPython, recordFailure, refusalIn, startFailure } from './errors.js';
 
 const START_MS = 120_000;
-/** The tender kills a kernel that has not heeded an interrupt in five or six seconds. */
-const INTERRUPT_MS = 8000;
+/** The tender kills a kernel that has not heeded an interrupt in eight or nine seconds. */
+const INTERRUPT_MS = 11_000;
 const MOST_REPLY_BYTES = 2 * 1024 * 1024;
 const MOST_STARTS = 3;
 

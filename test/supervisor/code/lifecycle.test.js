@@ -58,6 +58,12 @@ test('a cell runs as the user, behind the rules and within the limits, and its r
   expect(await printed(box, 'echo alive')).toBe('alive');
 });
 
+test('a kernel starts under gVisor', async () => {
+  const world = new World(mainEngine);
+  const backend = world.backend({ extraArgs: ['--runtime=runsc'] });
+  expect(await evaluated(world.box({ image, network: false }, { backend }), '1 + 1')).toBe('2');
+});
+
 test('an image with no Python, no kernel or a broken one is UNSUPPORTED, and the error says what to do', async () => {
   const supervisor = new World(mainEngine).supervisor();
   const bare = supervisor.sandbox('bare');

@@ -23,8 +23,10 @@ MIB = 1 << 20
 STREAM_HEAD, STREAM_TAIL = 4 * MIB, 64 << 10
 RESULT_BYTES, TEXT_CHARACTERS, ERROR_CHARACTERS = 16 * MIB, MIB, 16 << 10
 FRAME_COST = 32
-# An interrupted cell gets another SIGINT each second. At the last, its kernel is killed.
-INTERRUPTS = 5
+# A cell that goes on after all of these loses its kernel. The pause leaves it time to clean up.
+INTERRUPTS, INTERRUPT_SECONDS = 4, 2
+# With this code, a job's status names any limit that the sandbox hit while it ran.
+KILLED = 137
 CLIENT_SECONDS = 30
 
 Json = Dict[str, Any]
@@ -109,8 +111,9 @@ class Kernel:
     """The kernel's process, and Jupyter's protocol with it."""
 
     def __init__(self, cwd: str) -> None:
-        # A socket's path has room for about a hundred bytes, and this one is short wherever the folder is.
-        address, key = f"/proc/{os.getpid()}/cwd/kernel", secrets.token_hex()
+        # A socket's path has room for about a hundred bytes. Only outside a container can the folder's be too long.
+        place = run_folder if len(os.fsencode(run_folder)) < 90 else f"/proc/{os.getpid()}/cwd"
+        address, key = f"{place}/kernel", secrets.token_hex()
         ports = {"shell_port": 1, "iopub_port": 2, "stdin_port": 3, "control_port": 4, "hb_port": 5}
         Path("connection.json").write_text(json.dumps({"transport": "ipc", "ip": address, "key": key, **ports}))
         Path("kernel.py").write_text(os.environ.pop("_SANDKEEPER_KERNEL"))
@@ -241,7 +244,8 @@ class Tender:
             complaint = (complaint + b"".join(data for _, data in kernel.printed()))[-4096:]
         if not self.is_alive() and not self.is_ending:
             complaint += b"".join(data for _, data in kernel.printed())
-            sys.exit(f"{complaint.decode(errors='replace')}The kernel ended with {kernel.process.returncode}.")
+            print(f"{complaint.decode(errors='replace')}The kernel ended with {kernel.process.returncode}.")
+            sys.exit(KILLED)
 
     def follow(self, cell: Cell, client: int) -> Json:
         """Until the cell or the kernel ends. The end of the client's input interrupts the cell."""
@@ -255,7 +259,7 @@ class Tender:
                     kernel.kill()
                     break
                 kernel.signal(signal.SIGINT)
-                interrupts, next_at = interrupts + 1, time.monotonic() + 1
+                interrupts, next_at = interrupts + 1, time.monotonic() + INTERRUPT_SECONDS
             reading, writing = [client] if next_at is None else [], [client] if output.unsent else []
             if client in self.wait(None if next_at is None else 0.05, reading, writing):
                 next_at = time.monotonic()
