@@ -7,6 +7,7 @@ import { addCp } from './commands/cp.js';
 import { addDoctor } from './commands/doctor.js';
 import { addForward } from './commands/forward.js';
 import { addHermesClean } from './commands/hermes-clean.js';
+import { addHermesPlugin } from './commands/hermes-plugin.js';
 import { addLifecycle } from './commands/lifecycle.js';
 import { addLs } from './commands/ls.js';
 import { addMcp } from './commands/mcp.js';
@@ -52,6 +53,7 @@ addEmptyTrash(program);
 addMcp(program);
 addServe(program);
 addDoctor(program);
+addHermesPlugin(program, new URL('../..', import.meta.url));
 addHermesClean(program);
 
 function fail(exitCode: number): void {

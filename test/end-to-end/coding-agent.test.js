@@ -2,12 +2,12 @@
 import { randomBytes } from 'node:crypto';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
-import { json } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { codingAgent } from '../../fixtures/coding-agent.js';
 import { flagsFor, installed, sandkeeper } from '../support/installed.js';
 import { NO_HOST_PROXY, site } from '../support/network.js';
 import { HostProject } from '../support/projects.js';
+import { scriptedModel } from '../support/scripted-model.js';
 import { Terminal } from '../support/tmux.js';
 import { mainEngine, PACKAGE_ROOT, scratchFolder, World } from '../support/world.js';
 
@@ -22,29 +22,10 @@ const STEPS = [
   shell(LOOK),
 ];
 
-/** Answers as OpenAI's API does, with the next of the steps. `results` gets what the agent's tools said. */
-const scriptedModel = (authorization, results) => async (request, response) => {
-  if (request.headers.authorization !== authorization) return response.writeHead(401).end();
-  const said = (await json(request)).messages.filter(({ role }) => role === 'tool');
-  results.splice(0, Infinity, ...said.map(({ content }) => JSON.stringify(content)));
-  const [name, input] = STEPS[said.length] ?? [];
-  const call = {
-    index: 0,
-    id: `call-${said.length}`,
-    type: 'function',
-    function: { name, arguments: JSON.stringify(input) },
-  };
-  const choices = [
-    { delta: { role: 'assistant', ...(name ? { tool_calls: [call] } : { content: 'The sum is mended.' }) } },
-    { delta: {}, finish_reason: name ? 'tool_calls' : 'stop' },
-  ];
-  const events = choices.map((choice) =>
-    JSON.stringify({ id: 'reply', model: 'scripted', choices: [{ index: 0, ...choice }] }),
-  );
-  response
-    .setHeader('content-type', 'text/event-stream')
-    .end([...events, '[DONE]'].map((event) => `data: ${event}\n\n`).join(''));
-};
+const modelBehind = (authorization, results) => (request, response) =>
+  request.headers.authorization === authorization
+    ? scriptedModel(STEPS, 'The sum is mended.', results)(request, response)
+    : response.writeHead(401).end();
 
 test('an agent edits the project and runs its tests without the token, and diff and apply bring the work home', {
   timeout: 400_000,
@@ -53,7 +34,7 @@ test('an agent edits the project and runs its tests without the token, and diff 
   cpSync(join(PACKAGE_ROOT, 'test/samples/project'), root, { recursive: true });
   const project = HostProject.committed({}, root).write({ '.env': 'sk-real-in-a-file', '.git/info/exclude': '.env\n' });
   const [token, results] = [`Bearer sk-real-${randomBytes(8).toString('hex')}`, []];
-  const model = await site('http://127.0.0.1', { answer: scriptedModel(token, results) });
+  const model = await site('http://127.0.0.1', { answer: modelBehind(token, results) });
   const cli = (...args) => sandkeeper([...flagsFor(world), ...args]);
   const before = project.tree();
 

@@ -11,7 +11,7 @@ const backendName: Parser<'docker' | 'local'> = (value, path) => {
   if (name === 'docker' || name === 'local') return name;
   if (name === 'sandkeeper') return 'docker';
   const hint = ' For Podman, choose docker and set HERMES_DOCKER_BINARY=podman.';
-  throw expected(path, '"docker" or "local", the backends of hermes that sandkeeper has', value, hint);
+  throw expected(path, '"sandkeeper", "docker" or "local", the backends of hermes that sandkeeper has', value, hint);
 };
 
 const timeout = numberOf(

@@ -8,6 +8,7 @@ import type { HermesHome } from './home.js';
 import { isWindowsPath, warnOfWindowsPath } from './host-paths.js';
 import { exposedBy } from './private-paths.js';
 import { pathOf } from './section.js';
+import { sharedFolders } from './shared-folders.js';
 import { flag, scalar } from './spellings.js';
 
 /** What hermes takes for a folder of the host, whether or not it exists. */
@@ -46,6 +47,8 @@ function volumes(home: HermesHome): MountOptions[] {
     return { source, target, readOnly, relabel };
   });
 }
+
+const usesPlugin = (home: HermesHome): boolean => home.terminal.get('backend', scalar)?.toLowerCase() === 'sandkeeper';
 
 const mountsWorkspace = (home: HermesHome): boolean =>
   home.terminal.get('docker_mount_cwd_to_workspace', flag) ?? false;
@@ -103,6 +106,10 @@ export async function workspaceOptions(
   stateDir: string | undefined,
 ): Promise<{ mounts: MountOptions[]; cwd: string }> {
   const mounts = volumes(home);
+  if (usesPlugin(home)) {
+    const targets = new Set([...mounts, ...extraMounts].map(({ target }) => target));
+    mounts.push(...sharedFolders(home.folder).filter(({ target }) => !targets.has(target)));
+  }
   if (!mountsWorkspace(home)) return { mounts, cwd: await firstDirectory(home, '/root') };
 
   const [taken] =

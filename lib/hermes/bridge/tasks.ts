@@ -1,0 +1,103 @@
+import { mkdir } from 'node:fs/promises';
+import {
+  createSupervisor,
+  type DockerOptions,
+  describeReport,
+  type Sandbox,
+  type SandboxEvent,
+  type Supervisor,
+  type SupervisorOptions,
+} from '../../index.js';
+import { mount } from '../../options/mounts.js';
+import { quote } from '../../util/quote.js';
+import { load } from '../config/load.js';
+import { sharedFolders } from '../config/shared-folders.js';
+import { runCommand } from './command.js';
+import type { Call, ExecRequest, LifecycleRequest, Log } from './protocol.js';
+
+/** The key under which hermes-clean puts the task's old folder, so that `restore` can bring it over. */
+const keyOf = (task: string): string => `hermes:${task}`;
+
+/** The sandboxes of one hermes home. */
+export class Tasks {
+  readonly #options: SupervisorOptions;
+  readonly #hostEnv: Record<string, string | undefined>;
+  readonly #supervisor: Supervisor;
+  readonly #log: (log: Log) => void;
+  readonly #handles = new Map<string, { settings: string; box: Sandbox }>();
+  /** hermes lets no hook answer the user, so the model is told with its next command. */
+  readonly #untold = new Map<string, string>();
+
+  static async open(home: string, log: (log: Log) => void): Promise<Tasks> {
+    const { options, warnings } = await load({ home }, { inContainers: true });
+    for (const warning of warnings) log({ log: warning, isWarning: true });
+    // hermes makes them on first use, which is too late for a mount.
+    await Promise.allSettled(sharedFolders(home).map(({ source }) => mkdir(source, { recursive: true })));
+    return new Tasks(options, log);
+  }
+
+  private constructor(options: SupervisorOptions, log: (log: Log) => void) {
+    this.#options = options;
+    this.#hostEnv = { ...options.hostEnv };
+    this.#log = log;
+    const onEvent = ({ type, key, reason }: SandboxEvent): void =>
+      log({ log: `${key ? `${key}: ` : ''}${type}: ${reason}`, isWarning: type === 'warning' });
+    this.#supervisor = createSupervisor({ ...options, hostEnv: this.#hostEnv, onEvent });
+  }
+
+  /** Awaits nothing before the call has its place in its key's order. */
+  async perform(call: Call, signal: AbortSignal): Promise<object> {
+    if (call.call === 'describe') return this.#describe();
+    return call.call === 'exec' ? this.#exec(call, signal) : this.#end(call);
+  }
+
+  async close(): Promise<void> {
+    await this.#supervisor.close();
+  }
+
+  #describe(): object {
+    const { sandbox: { mounts = [], cwd, lifetime } = {}, backend } = this.#options;
+    const folders = mounts.map((given) => mount(given, 'mounts')).filter(({ type }) => type === 'bind');
+    const { extraArgs = [] } = (backend?.settings ?? {}) as DockerOptions;
+    return {
+      cwd,
+      isPersistent: lifetime === 'persistent',
+      mountedFolder: folders.find(({ target }) => target === '/workspace')?.source ?? null,
+      // Any argument may be one that opens the host. A socket is writable through a read-only mount.
+      mayChangeHost: extraArgs.length > 0 || folders.some(({ readOnly, optional }) => !(readOnly && optional)),
+    };
+  }
+
+  #exec(request: ExecRequest, signal: AbortSignal): Promise<object> {
+    const { task, passthrough, isForModel } = request;
+    for (const [name, value] of Object.entries(passthrough)) if (value) this.#hostEnv[name] = value;
+    const note = isForModel ? this.#untold.get(task) : undefined;
+    if (note) this.#untold.delete(task);
+    return runCommand(this.#handle(request), request, signal, note ? [note] : []);
+  }
+
+  #handle({ task, image, passthrough }: ExecRequest): Sandbox {
+    const asked = Object.keys(passthrough).filter((name) => /^[A-Za-z]\w*$/.test(name));
+    const passthroughEnv = [...new Set([...(this.#options.sandbox?.passthroughEnv ?? []), ...asked])];
+    const overrides = { passthroughEnv, ...(image !== null && { image }) };
+    const settings = JSON.stringify(overrides);
+    const known = this.#handles.get(task);
+    if (known?.settings === settings) return known.box;
+    const box = this.#supervisor.sandbox(keyOf(task), overrides);
+    this.#handles.set(task, { settings, box });
+    return box;
+  }
+
+  async #end({ call, task }: LifecycleRequest): Promise<object> {
+    const box = this.#handles.get(task)?.box ?? this.#supervisor.sandbox(keyOf(task));
+    this.#handles.delete(task);
+    const report = await box[call]();
+    if (call === 'release' || (report.container === 'absent' && report.data !== 'trashed')) return {};
+    const restore = `sandkeeper restore --hermes --profile ${quote(this.#options.profile ?? 'default')} ${quote(box.key)}`;
+    const undo = report.data === 'trashed' ? ` The user can bring the files back with: ${restore}` : '';
+    const told = `After the user's /${call}: ${describeReport(report)}${undo}`;
+    this.#untold.set(task, told);
+    this.#log({ log: told, isWarning: false });
+    return {};
+  }
+}

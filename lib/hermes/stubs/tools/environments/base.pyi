@@ -1,0 +1,6 @@
+def touch_activity_if_due(state: dict[str, float], label: str) -> None: ...
+
+class BaseEnvironment:
+    cwd: str
+    timeout: int
+    def __init__(self, cwd: str, timeout: int) -> None: ...
