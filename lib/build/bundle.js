@@ -5,7 +5,7 @@ import { isBuiltin } from 'node:module';
 import { build } from 'esbuild';
 
 const outdir = 'dist/bundle';
-const ADAPTERS = ['mcp', 'deepagents', 'ai-sdk', 'openai-agents', 'mastra'];
+const ADAPTERS = ['mcp', 'deepagents', 'ai-sdk', 'openai-agents', 'mastra', 'openclaw'];
 const manifestIn = (folder) => JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'));
 const { version, dependencies, peerDependencies } = manifestIn('.');
 

@@ -1,9 +1,8 @@
 import type { SandboxOptions } from '../../contract/spec.js';
 import { sandboxOptions } from '../../options/sandbox.js';
 import { expected, expectedQuietly, invalid, isRecord, numberWhere, type Parser } from '../../options/schema.js';
+import { engineSizeInMb } from '../../options/sizes.js';
 import type { Value } from './value.js';
-
-const MIB = 1024 * 1024;
 
 /** Has the supervisor's own schema judge a value now, while its file and line are known. */
 export function asOption<T>(name: keyof SandboxOptions, value: T, path: string): T {
@@ -51,9 +50,7 @@ export const seconds = numberOf(
 export const sizeInMb: Parser<number> = (value, path) => {
   const word = scalar(value, path);
   if (word === '') return 0;
-  const [, digits, unit = ''] = /^(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])i?)?b?$/i.exec(word) ?? [];
-  if (digits === undefined) throw expected(path, 'a size such as 512m or 1g', value);
-  return Math.ceil((Number(digits) * 1024 ** ['', 'k', 'm', 'g', 't'].indexOf(unit.toLowerCase())) / MIB);
+  return engineSizeInMb(word, path);
 };
 
 /** No setting holds anything deeper than a list or a map of scalars. */

@@ -194,12 +194,17 @@ describe('the mapping', () => {
 
   test.each(['ssh', 'modal', 'daytona', 'singularity'])('the %s backend is an error that names ours', async (name) => {
     const { message } = await failureOf(load({}, { env: { TERMINAL_ENV: name } }));
-    expect(message).toMatch(/^TERMINAL_ENV \(the environment\) must be "docker" or "local"/);
+    expect(message).toMatch(/^TERMINAL_ENV \(the environment\) must be "sandkeeper", "docker" or "local"/);
   });
 
-  test('backend: sandkeeper is Docker', async () => {
+  test("backend: sandkeeper is Docker, with hermes' skills and uploads mounted", async () => {
     const loaded = await load({ 'config.yaml': CONFIG.replace('backend: docker', 'backend: sandkeeper') });
+    const { mounts } = loaded.options.sandbox;
+    const shared = mounts.splice(SAMPLE_OPTIONS.sandbox.mounts.length);
     expect([plain(loaded), loaded.options.backend.name]).toEqual([SAMPLE_OPTIONS, 'docker']);
+    const skills = { source: join(loaded.home, 'skills'), target: '/root/.hermes/skills' };
+    expect(shared[0]).toEqual({ ...skills, readOnly: true, optional: true });
+    expect(shared.slice(1).filter(({ source, readOnly }) => !readOnly || !/\/cache\/\w+$/.test(source))).toEqual([]);
     expect((await load({}, { env: { TERMINAL_ENV: 'sandkeeper' } })).options.backend.name).toBe('docker');
   });
 

@@ -52,10 +52,7 @@ class Hermes {
 }
 
 const isAlive = (pid) => existsSync(`/proc/${pid}/fd/2`);
-const commandsIn = ({ world }, key = 'hermes:default') => {
-  const { id } = world.containers().find((container) => container.key === key);
-  return world.cli('top', id, '-o', 'pid,args');
-};
+const commandsIn = ({ world }) => world.cli('top', world.containers()[0].id, '-o', 'pid,args');
 
 test('a turn of `hermes chat` runs a command and edits a file, and the sandbox outlives it', async () => {
   const { world, env } = setUp();
@@ -68,7 +65,7 @@ test('a turn of `hermes chat` runs a command and edits a file, and the sandbox o
   await host.ended;
   expect(host.said).toMatchObject([{ code: 0, printed: new RegExp(LAST_WORDS) }]);
   const [{ id, key, state }, ...others] = world.containers();
-  expect({ key, state, others }).toEqual({ key: 'hermes:default', state: 'running', others: [] });
+  expect({ key, state, others }).toMatchObject({ key: /^hermes-default-/, state: 'running', others: [] });
   expect(host.said[0].results[0]).toContain(world.cli('exec', id, 'hostname'));
   expect(world.cli('exec', id, 'cat', '/workspace/answer')).toBe('the answer is 42');
 });
@@ -198,7 +195,7 @@ describe('in one hermes', () => {
     await newSession();
     expect(await hermes.in('session:a', 'true')).toMatchObject({ output: '' });
     await hermes.fire('agent_loop_stopped', { session_key: 'a', invalidation_reason: 'stop_command' });
-    await expect.poll(keys).toEqual(['hermes:default']);
+    await expect.poll(keys).toEqual([expect.stringMatching(/^hermes-default-/)]);
   });
 
   test('/reset moves the files to the trash, and the command that the model is told of brings them back', async () => {
