@@ -69,11 +69,13 @@ export class Tasks {
   }
 
   #exec(request: ExecRequest, signal: AbortSignal): Promise<object> {
-    const { task, passthrough, isForModel } = request;
+    const { task, passthrough } = request;
     for (const [name, value] of Object.entries(passthrough)) if (value) this.#hostEnv[name] = value;
-    const note = isForModel ? this.#untold.get(task) : undefined;
-    if (note) this.#untold.delete(task);
-    return runCommand(this.#handle(request), request, signal, note ? [note] : []);
+    return runCommand(this.#handle(request), request, signal, () => {
+      const note = this.#untold.get(task);
+      this.#untold.delete(task);
+      return note ? [note] : [];
+    });
   }
 
   #handle({ task, image, passthrough }: ExecRequest): Sandbox {

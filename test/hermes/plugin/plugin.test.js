@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { hermesAgent } from '../../../fixtures/hosts.js';
 import { LAST_WORDS, offline, offlineWithModel } from '../../support/offline.js';
 import { mainEngine, World } from '../../support/world.js';
@@ -12,8 +12,7 @@ const SECRET = 'forwarded-secret-value';
 
 beforeAll(() => void hermesAgent(), 900_000);
 
-function setUp(terminal, atEnd) {
-  const world = new World(mainEngine, atEnd);
+function setUp(terminal, world = new World(mainEngine)) {
   const given = { docker_image: mainEngine.images.debian, ...terminal };
   return { world, ...hermesHome(world.dir, world.profile, mainEngine, given) };
 }
@@ -71,16 +70,13 @@ test('a turn of `hermes chat` runs a command and edits a file, and the sandbox o
 });
 
 describe('in one hermes', () => {
+  const terminal = { docker_env: { PLAIN: "it's set" }, docker_forward_env: ['TOKEN'], container_memory: 700 };
+  const world = new World(mainEngine, afterAll);
   let setting, hermes;
   beforeAll(() => {
-    const endings = [];
-    const terminal = { docker_env: { PLAIN: "it's set" }, docker_forward_env: ['TOKEN'], container_memory: 700 };
-    setting = setUp(terminal, (ending) => endings.unshift(ending));
+    setting = setUp(terminal, world);
     writeFileSync(join(setting.home, '.env'), `TOKEN=${SECRET}\n`);
     hermes = new Hermes(setting);
-    return async () => {
-      for (const ending of endings) await ending();
-    };
   });
 
   test('commands keep their directory and variables, and all go through one process', async () => {
@@ -95,11 +91,17 @@ describe('in one hermes', () => {
     expect(hermes.children()).toEqual(bridges);
   });
 
+  test('a command whose directory is gone does not run, and the next one does', async () => {
+    await hermes.run('mkdir /tmp/gone && cd /tmp/gone && rmdir /tmp/gone');
+    expect(await hermes.run('echo ran')).toMatchObject({ output: /\/tmp\/gone: No such/ });
+    expect(await hermes.run('pwd')).toMatchObject({ output: '/root' });
+  });
+
   test('the terminal settings apply, and a forwarded secret is in no file of the sandbox', async () => {
     const look = `echo "$PLAIN \${#TOKEN}"; grep -rlsF "$TOKEN" /tmp /root /workspace /dev/.sandkeeper -D skip`;
     expect((await hermes.run(look)).output).toBe(`it's set ${SECRET.length}`);
-    const [{ id }] = setting.world.containers();
-    expect(setting.world.cli('inspect', '--format={{.HostConfig.Memory}}', id)).toBe(String(700 * 2 ** 20));
+    const [{ id }] = world.containers();
+    expect(world.cli('inspect', '--format={{.HostConfig.Memory}}', id)).toBe(String(700 * 2 ** 20));
     expect(await hermes.eval('interface.providers["sandkeeper"].skip_container_guards')).toBe(true);
   });
 
@@ -121,8 +123,8 @@ describe('in one hermes', () => {
     expect(await hermes.tool('read_file', { path, limit: 1 })).toMatchObject({ content: /two é/ });
     const found = await hermes.tool('search_files', { pattern: '^last', path: '/workspace/new' });
     expect(found.matches).toMatchObject([{ path, line: 200_002 }]);
-    const [{ id }] = setting.world.containers();
-    expect(setting.world.cli('exec', id, 'stat', '--format=%s', path)).toBe(String(Buffer.byteLength(content)));
+    const [{ id }] = world.containers();
+    expect(world.cli('exec', id, 'stat', '--format=%s', path)).toBe(String(Buffer.byteLength(content)));
   });
 
   test('a background process outlives its command, and gives its output and exit code', async () => {
@@ -158,10 +160,10 @@ describe('in one hermes', () => {
   });
 
   test("neither a turn's end nor hermes' cleanup removes a persistent sandbox", async () => {
-    const before = setting.world.containers();
+    const before = world.containers();
     expect(await hermes.eval('terminal_tool.is_persistent_env("default")')).toBe(true);
     await hermes.eval('terminal_tool.cleanup_vm("default")');
-    expect(setting.world.containers()).toEqual(before);
+    expect(world.containers()).toEqual(before);
   });
 
   const cli = { surface: 'cli', session_key: 'a-session' };
@@ -170,12 +172,12 @@ describe('in one hermes', () => {
   test('/stop removes the container and keeps the files', async () => {
     await hermes.run('echo work >/workspace/kept');
     await hermes.fire('pre_command', { ...cli, command: 'stop', alias_used: 'stop' });
-    await expect.poll(() => setting.world.containers()).toEqual([]);
+    await expect.poll(() => world.containers()).toEqual([]);
     expect((await hermes.run('cat /workspace/kept')).output).toMatch(/^work\n\[After the user's \/stop: .*files kept/);
   });
 
   test('/new, a /reset that was not confirmed, and one that may be of another chat, keep the sandbox', async () => {
-    const before = setting.world.containers();
+    const before = world.containers();
     await hermes.fire('pre_command', { ...cli, command: 'new', alias_used: 'reset' });
     await hermes.fire('on_session_reset', { platform: 'tui' });
     await hermes.fire('pre_command', { ...cli, command: 'new', alias_used: 'new' });
@@ -184,13 +186,13 @@ describe('in one hermes', () => {
     await hermes.fire('pre_command', { surface: 'gateway', session_key: 'b', command: 'new', alias_used: 'new' });
     await newSession();
     expect((await hermes.run('cat /workspace/kept')).output).toBe('work');
-    expect(setting.world.containers()).toEqual(before);
+    expect(world.containers()).toEqual(before);
   });
 
   test("/stop during a gateway's turn takes only that chat's sandbox, and an interrupt takes none", async () => {
     await hermes.eval('open_task("session:a", "a", image)', { image: mainEngine.images.bash });
     expect((await hermes.in('session:a', 'command -v git')).returncode).toBe(1);
-    const keys = () => setting.world.containers().map(({ key }) => key);
+    const keys = () => world.containers().map(({ key }) => key);
     await hermes.fire('agent_loop_stopped', { session_key: 'a', invalidation_reason: 'session_interrupt' });
     await newSession();
     expect(await hermes.in('session:a', 'true')).toMatchObject({ output: '' });
