@@ -1,4 +1,4 @@
-import { copyFile, mkdir, mkdtemp, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, readdir, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf } from '../contract/errors.js';
 import { invalid } from '../options/schema.js';
@@ -8,11 +8,11 @@ const COMMAND_FILE = 'command.json';
 async function checkPlace(home: string, folder: string): Promise<void> {
   if (!(await stat(home).catch(() => undefined))?.isDirectory())
     throw invalid(`There is no hermes home at ${home}. Run hermes once, or give its folder with --home.`);
-  const names = await readdir(folder).catch((error: unknown) => {
+  const names = await readdir(folder).catch((error: unknown): string[] => {
     if (codeOf(error) === 'ENOENT') return [];
     throw error;
   });
-  if (names.length > 0 && !(names as string[]).includes(COMMAND_FILE))
+  if (names.length > 0 && !names.includes(COMMAND_FILE))
     throw invalid(`${folder} holds files that hermes-install did not put there. Move it away, and try again.`);
 }
 
@@ -20,19 +20,11 @@ async function checkPlace(home: string, folder: string): Promise<void> {
 export async function installPlugin(source: string, home: string, command: readonly string[]): Promise<string> {
   const folder = join(home, 'plugins', 'sandkeeper');
   await checkPlace(home, folder);
-  await mkdir(join(home, 'plugins'), { recursive: true });
-  // Outside plugins/, where hermes could load it half written.
-  const work = await mkdtemp(join(home, '.sandkeeper-install-'));
-  try {
-    const draft = join(work, 'plugin');
-    await mkdir(draft);
-    for (const name of await readdir(source))
-      if (/\.(py|yaml)$/.test(name)) await copyFile(join(source, name), join(draft, name));
-    await writeFile(join(draft, COMMAND_FILE), `${JSON.stringify(command)}\n`);
-    await rm(folder, { recursive: true, force: true });
-    await rename(draft, folder);
-  } finally {
-    await rm(work, { recursive: true, force: true });
-  }
+  await rm(folder, { recursive: true, force: true });
+  await mkdir(folder, { recursive: true });
+  // First, since it marks the folder as ours.
+  await writeFile(join(folder, COMMAND_FILE), `${JSON.stringify(command)}\n`);
+  for (const name of await readdir(source))
+    if (/\.(py|yaml)$/.test(name)) await copyFile(join(source, name), join(folder, name));
   return folder;
 }

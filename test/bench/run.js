@@ -10,6 +10,7 @@ import { runningEngine } from '../../fixtures/engines/without-root.js';
 import { addDebianImages } from '../../fixtures/images/images.js';
 import { Bench } from './bench.js';
 import { files } from './files.js';
+import { hermes } from './hermes.js';
 import { limits } from './limits.js';
 import { endurance, flood, idle } from './memory.js';
 import { network } from './network.js';
@@ -42,7 +43,7 @@ const CORE = {
   profile,
 };
 /** These always run on Debian, as the default image is. */
-const WORKBENCH = { processes, files, ports, network, snapshots, projects };
+const WORKBENCH = { processes, files, ports, network, snapshots, projects, hermes };
 const USUAL = { ...CORE, ...WORKBENCH };
 const PARTS = { ...USUAL, limits, bigSweep, manyFiles };
 

@@ -64,6 +64,7 @@ export interface ScriptResult {
 export interface ExecSpec {
   argv: string[];
   env: Record<string, string>;
+  cwd: string;
   stdinMode: 'pipe-open' | 'pipe-closed';
   finalizeToken: () => Promise<void>;
 }
@@ -97,7 +98,9 @@ export interface Registration {
   resolveWorkdir(scope: Pick<Scope, 'cfg'>): string;
   capabilities: Handle['capabilities'];
   manager: {
-    describeRuntime(runtime: Runtime): Promise<{ running: boolean; configLabelMatch: boolean }>;
+    describeRuntime(
+      runtime: Runtime,
+    ): Promise<{ running: boolean; actualConfigLabel: string; configLabelMatch: boolean }>;
     removeRuntime(runtime: Runtime): Promise<void>;
   };
 }

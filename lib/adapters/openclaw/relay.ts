@@ -88,6 +88,8 @@ export async function relay(
   return {
     argv: [process.execPath, '--eval', PROGRAM],
     env: { SANDKEEPER_PORT: String((server.address() as AddressInfo).port), SANDKEEPER_TOKEN: token },
+    // Otherwise Node would start in the workspace, which the sandbox writes.
+    cwd: '/',
     async finalizeToken() {
       over.abort();
       server.close();

@@ -64,9 +64,11 @@ export class Sandboxes {
   }
 
   async describe({ entry, config: { agents }, agentId = '' }: Runtime) {
-    const { state } = await this.#supervisor().attach(entry.containerName).inspect();
+    const box = this.#supervisor().attach(entry.containerName);
+    const [{ state, outdated }, { image = entry.image }] = await Promise.all([box.inspect(), box.settings()]);
     const images = [agents?.entries?.[agentId], agents?.defaults].map((agent) => agent?.sandbox?.docker?.image);
-    return { running: state === 'running', configLabelMatch: entry.image === (images.find(Boolean) ?? DEFAULT_IMAGE) };
+    const configLabelMatch = image === (images.find(Boolean) ?? DEFAULT_IMAGE) && !outdated.includes('image');
+    return { running: state === 'running', actualConfigLabel: image, configLabelMatch };
   }
 
   async remove({ entry }: Runtime): Promise<void> {

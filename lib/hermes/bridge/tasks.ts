@@ -12,11 +12,9 @@ import { mount } from '../../options/mounts.js';
 import { quote } from '../../util/quote.js';
 import { load } from '../config/load.js';
 import { sharedFolders } from '../config/shared-folders.js';
+import { keyOf } from '../keys.js';
 import { runCommand } from './command.js';
 import type { Call, ExecRequest, LifecycleRequest, Log } from './protocol.js';
-
-/** The key under which hermes-clean puts the task's old folder, so that `restore` can bring it over. */
-const keyOf = (task: string): string => `hermes:${task}`;
 
 /** The sandboxes of one hermes home. */
 export class Tasks {
@@ -63,8 +61,8 @@ export class Tasks {
       cwd,
       isPersistent: lifetime === 'persistent',
       mountedFolder: folders.find(({ target }) => target === '/workspace')?.source ?? null,
-      // Any argument may be one that opens the host. A socket is writable through a read-only mount.
-      mayChangeHost: extraArgs.length > 0 || folders.some(({ readOnly, optional }) => !(readOnly && optional)),
+      // Any argument may open the host, and so may a read-only mount that holds a socket. Only hermes' own are optional.
+      mayChangeHost: extraArgs.length > 0 || folders.some(({ optional }) => !optional),
     };
   }
 

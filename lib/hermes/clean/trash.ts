@@ -6,9 +6,9 @@ import { ARRIVAL } from '../../state/contents.js';
 import { stateError } from '../../state/files.js';
 import { openInstall } from '../../state/install.js';
 import { Trash } from '../../state/trash.js';
+import { KEY_PREFIX, keyOf } from '../keys.js';
 import type { FolderRow } from './folders.js';
 
-const KEY_PREFIX = 'hermes:';
 const OTHER_DISK = 'the trash is on another disk; give a --state-dir on this one';
 
 const deviceOf = (path: string): number => (existsSync(path) ? statSync(path).dev : deviceOf(dirname(path)));
@@ -50,7 +50,7 @@ export class HermesTrash {
   async restore(task: string, root: string): Promise<string> {
     const items = existsSync(this.#stateDir) ? await this.#open().list() : [];
     const ours = items.filter(({ key, ageMs }) => key?.startsWith(KEY_PREFIX) && ageMs !== Infinity);
-    const item = ours.find(({ key }) => key === KEY_PREFIX + task);
+    const item = ours.find(({ key }) => key === keyOf(task));
     if (!item) {
       const tasks = [...new Set(ours.map(({ key = '' }) => key.slice(KEY_PREFIX.length)))];
       const hint = tasks.length > 0 ? `It has: ${tasks.join(', ')}.` : 'Check --profile and --state-dir.';
@@ -68,7 +68,7 @@ export class HermesTrash {
   }
 
   #takeOne({ path, task }: FolderRow, image: string): void {
-    const key = KEY_PREFIX + task;
+    const key = keyOf(task);
     const trash = this.#open();
     const { atime, mtime } = lstatSync(path);
     try {

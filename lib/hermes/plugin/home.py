@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
+from gateway.session_context import get_session_env
 from hermes_constants import get_hermes_home
 
 from .connection import Connection
@@ -17,7 +18,7 @@ _FINDS_THE_ENGINE = re.compile(r"PATH|HOME|USER|TMPDIR|SSH_AUTH_SOCK|HERMES_DOCK
 class Home:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        # The chat for which each task was opened, or "" outside a gateway.
+        # The chat for which each task was opened.
         self.chats: dict[str, str] = {}
         self.may_change_host = True
         self._connection: Connection | None = None
@@ -54,6 +55,11 @@ _homes: dict[Path, Home] = {}
 def current_home() -> Home:
     folder = get_hermes_home().expanduser().resolve()
     return _homes.get(folder) or _homes.setdefault(folder, Home(folder))
+
+
+def current_chat() -> str:
+    """Empty outside a gateway."""
+    return get_session_env("HERMES_SESSION_KEY", "")
 
 
 def _after_fork() -> None:

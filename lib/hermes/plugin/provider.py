@@ -3,11 +3,10 @@
 import logging
 
 from agent.terminal_env_provider import TerminalEnvironmentProvider
-from gateway.session_context import get_session_env
 
 from .connection import SandkeeperError, installed_command
 from .environment import SandkeeperEnvironment
-from .home import current_home
+from .home import current_chat, current_home
 
 logger = logging.getLogger(__name__)
 
@@ -47,5 +46,5 @@ class SandkeeperProvider(TerminalEnvironmentProvider):
     ) -> SandkeeperEnvironment:
         home = current_home()
         environment = SandkeeperEnvironment(home, task=task_id, image=image, cwd=cwd, timeout=timeout)
-        home.chats[task_id] = get_session_env("HERMES_SESSION_KEY", "")
+        home.chats[task_id] = current_chat()
         return environment

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from .connection import Message
-from .home import Home, current_home
+from .home import Home, current_chat, current_home
 
 SHARED_TASK = "default"
 # How long hermes waits for a /new or a /reset to be confirmed.
@@ -49,7 +49,7 @@ class SlashCommands:
     ) -> None:
         if surface != "cli" and not session_key:
             return
-        chat = "" if surface == "cli" else session_key
+        chat = current_chat() if surface == "cli" else session_key
         if command == "stop":
             _send("stop", current_home(), chat)
         elif command == "new":

@@ -40,7 +40,8 @@ async function start(command, { input = '', ...options } = {}) {
 
 const CALLS = {
   open: async (scope) => void (handle = await sdk.requireSandboxBackendFactory('sandkeeper')(scope)),
-  remove: () => sdk.getSandboxBackendManager('sandkeeper').removeRuntime({ entry: { containerName: handle.runtimeId } }),
+  remove: () =>
+    sdk.getSandboxBackendManager('sandkeeper').removeRuntime({ entry: { containerName: handle.runtimeId } }),
   start,
   run: (...given) => start(...given).then(() => latest.ended),
   kill: () => latest.child.kill('SIGKILL') && latest.ended,

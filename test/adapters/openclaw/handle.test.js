@@ -98,7 +98,12 @@ test('a new skill is mounted read-only at the next turn, but not at the cost of 
 });
 
 test("read-only access and the engine's settings reach the container", async () => {
-  const settings = { memory: '300m', pidsLimit: 99, ulimits: { nofile: { soft: 500, hard: 600 } }, tmpfs: ['/scratch'] };
+  const settings = {
+    memory: '300m',
+    pidsLimit: 99,
+    ulimits: { nofile: { soft: 500, hard: 600 } },
+    tmpfs: ['/scratch'],
+  };
   await open({ ...settings, extraHosts: ['named.test:192.0.2.1'] }, 'ro');
   const look = 'cat /agent/notes; echo; touch /agent/a /workspace/a /scratch/a 2>&1 | wc -l; ulimit -Hn';
   expect(await printed(`${look}; grep -c named.test /etc/hosts`)).toBe('of the agent\n2\n600\n1\n');

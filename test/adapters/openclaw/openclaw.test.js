@@ -26,7 +26,12 @@ function openClawIn(world) {
     models: {
       mode: 'replace',
       providers: {
-        scripted: { baseUrl: MODEL_URL, apiKey: 'none', api: 'openai-completions', models: [{ id: 'one', name: 'one' }] },
+        scripted: {
+          baseUrl: MODEL_URL,
+          apiKey: 'none',
+          api: 'openai-completions',
+          models: [{ id: 'one', name: 'one' }],
+        },
       },
     },
     agents: {
@@ -68,7 +73,12 @@ test("a turn runs commands and edits a file in our sandbox, which OpenClaw's com
   expect(printed).toContain(LAST_WORDS);
   const [{ id }, ...others] = world.containers();
   expect(others).toEqual([]);
-  expect(results).toMatchObject([/it's set.*Read-only.*code 3|Read-only.*it's set.*code 3/, /answer/, /is 42/, /timed out/]);
+  expect(results).toMatchObject([
+    /it's set.*Read-only.*code 3|Read-only.*it's set.*code 3/,
+    /answer/,
+    /is 42/,
+    /timed out/,
+  ]);
   expect(results[0]).toContain(world.cli('exec', id, 'hostname'));
   expect(readFileSync(join(workspace, 'answer'), 'utf8')).toBe('the answer is 42\n');
   expect(world.cli('top', id)).not.toContain('sleep 80');

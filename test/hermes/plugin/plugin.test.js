@@ -166,6 +166,20 @@ describe('in one hermes', () => {
     expect(world.containers()).toEqual(before);
   });
 
+  test("another profile of the same gateway gets its own settings, and none of this one's variables", async () => {
+    const other = new World(mainEngine);
+    const settings = { docker_image: mainEngine.images.bash, docker_forward_env: ['FOR_SKILL', 'TOKEN'] };
+    const { home } = hermesHome(other.dir, other.profile, mainEngine, { ...settings, container_persistent: false });
+    writeFileSync(join(home, '.env'), 'TOKEN=its-own\n');
+    await hermes.eval('(sys.modules["hermes_constants"].set_hermes_home_override(home), open_task("other"))[1]', {
+      home,
+    });
+    expect((await hermes.in('other', 'echo "$TOKEN,$FOR_SKILL,$PLAIN"')).output).toBe('its-own,,\n');
+    expect(other.containers()).toHaveLength(1);
+    await hermes.eval('environments["other"].cleanup()');
+    expect(other.containers()).toEqual([]);
+  });
+
   const cli = { surface: 'cli', session_key: 'a-session' };
   const newSession = () => hermes.fire('on_session_reset', { reason: 'new_session' });
 
