@@ -13,7 +13,7 @@ export async function runCommand(
   box: Sandbox,
   { command, cwd, shell, timeoutMs, stdin, isForModel }: ExecRequest,
   signal: AbortSignal,
-  takeUntold: () => string[],
+  untold: Promise<readonly string[]> = Promise.resolve([]),
 ): Promise<{ output: string; returncode: number; cwd?: string }> {
   const result = await box.exec(command, {
     cwd,
@@ -30,7 +30,7 @@ export async function runCommand(
     throw new SandboxError('LIMIT_REACHED', `The output is over ${MOST_FOR_A_TOOL_MIB} MiB. Read less at once.`);
 
   const { outcome } = result;
-  const news = isForModel ? [...takeUntold(), ...takeNews(box)] : [];
+  const news = isForModel ? [...(await untold), ...takeNews(box)] : [];
   if (outcome === 'interrupted')
     return { output: withNotes(result.stdout, [...news, INTERRUPTED.note]), returncode: INTERRUPTED.returncode };
   const notes = isForModel || outcome !== 'exited' ? notesOn(result) : [];

@@ -3,6 +3,7 @@ import {
   createSupervisor,
   type DockerOptions,
   describeReport,
+  type LifecycleReport,
   type Sandbox,
   type SandboxEvent,
   type Supervisor,
@@ -24,7 +25,7 @@ export class Tasks {
   readonly #log: (log: Log) => void;
   readonly #handles = new Map<string, { settings: string; box: Sandbox }>();
   /** hermes lets no hook answer the user, so the model is told with its next command. */
-  readonly #untold = new Map<string, string>();
+  readonly #untold = new Map<string, Promise<string[]>>();
 
   static async open(home: string, log: (log: Log) => void): Promise<Tasks> {
     const { options, warnings } = await load({ home }, { inContainers: true });
@@ -67,13 +68,11 @@ export class Tasks {
   }
 
   #exec(request: ExecRequest, signal: AbortSignal): Promise<object> {
-    const { task, passthrough } = request;
+    const { task, passthrough, isForModel } = request;
     for (const [name, value] of Object.entries(passthrough)) if (value) this.#hostEnv[name] = value;
-    return runCommand(this.#handle(request), request, signal, () => {
-      const note = this.#untold.get(task);
-      this.#untold.delete(task);
-      return note ? [note] : [];
-    });
+    const untold = isForModel ? this.#untold.get(task) : undefined;
+    if (untold) this.#untold.delete(task);
+    return runCommand(this.#handle(request), request, signal, untold);
   }
 
   #handle({ task, image, passthrough }: ExecRequest): Sandbox {
@@ -91,13 +90,21 @@ export class Tasks {
   async #end({ call, task }: LifecycleRequest): Promise<object> {
     const box = this.#handles.get(task)?.box ?? this.#supervisor.sandbox(keyOf(task));
     this.#handles.delete(task);
-    const report = await box[call]();
-    if (call === 'release' || (report.container === 'absent' && report.data !== 'trashed')) return {};
-    const restore = `sandkeeper restore --hermes --profile ${quote(this.#options.profile ?? 'default')} ${quote(box.key)}`;
-    const undo = report.data === 'trashed' ? ` The user can bring the files back with: ${restore}` : '';
-    const told = `After the user's /${call}: ${describeReport(report)}${undo}`;
-    this.#untold.set(task, told);
-    this.#log({ log: told, isWarning: false });
+    if (call === 'release') return box.release();
+    const telling = box[call]().then((report) => this.#tell(call, box.key, report));
+    const [earlier = [], latest] = [this.#untold.get(task), telling.catch(() => [])];
+    this.#untold.set(task, Promise.all([earlier, latest]).then((notes) => notes.flat()));
+    await telling;
     return {};
+  }
+
+  async #tell(call: 'stop' | 'reset', key: string, report: LifecycleReport): Promise<string[]> {
+    const [trashed] = report.data === 'trashed' ? await this.#supervisor.trash(key) : [];
+    if (report.container === 'absent' && !trashed) return [];
+    const restore = `sandkeeper restore --hermes --profile ${quote(this.#options.profile ?? 'default')} ${quote(key)}`;
+    const undo = trashed ? ` The user can bring the files back with: ${restore} --id ${trashed.id}` : '';
+    const told = `After the user's /${call}: ${describeReport(report)}${undo}`;
+    this.#log({ log: told, isWarning: false });
+    return [told];
   }
 }

@@ -39,7 +39,9 @@ async function start(command, { input = '', ...options } = {}) {
 }
 
 const CALLS = {
-  open: async (scope) => void (handle = await sdk.requireSandboxBackendFactory('sandkeeper')(scope)),
+  async open(scope) {
+ handle = await sdk.requireSandboxBackendFactory('sandkeeper')(scope);
+},
   remove: () =>
     sdk.getSandboxBackendManager('sandkeeper').removeRuntime({ entry: { containerName: handle.runtimeId } }),
   start,

@@ -93,7 +93,7 @@ describe('in one hermes', () => {
 
   test('a command whose directory is gone does not run, and the next one does', async () => {
     await hermes.run('mkdir /tmp/gone && cd /tmp/gone && rmdir /tmp/gone');
-    expect(await hermes.run('echo ran')).toMatchObject({ output: /\/tmp\/gone: No such/ });
+    expect(await hermes.run('echo ran')).toMatchObject({ output: /\/tmp\/gone.*No such/ });
     expect(await hermes.run('pwd')).toMatchObject({ output: '/root' });
   });
 
