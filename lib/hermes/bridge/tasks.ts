@@ -93,7 +93,10 @@ export class Tasks {
     if (call === 'release') return box.release();
     const telling = box[call]().then((report) => this.#tell(call, box.key, report));
     const [earlier = [], latest] = [this.#untold.get(task), telling.catch(() => [])];
-    this.#untold.set(task, Promise.all([earlier, latest]).then((notes) => notes.flat()));
+    this.#untold.set(
+      task,
+      Promise.all([earlier, latest]).then((notes) => notes.flat()),
+    );
     await telling;
     return {};
   }

@@ -40,8 +40,8 @@ async function start(command, { input = '', ...options } = {}) {
 
 const CALLS = {
   async open(scope) {
- handle = await sdk.requireSandboxBackendFactory('sandkeeper')(scope);
-},
+    handle = await sdk.requireSandboxBackendFactory('sandkeeper')(scope);
+  },
   remove: () =>
     sdk.getSandboxBackendManager('sandkeeper').removeRuntime({ entry: { containerName: handle.runtimeId } }),
   start,
