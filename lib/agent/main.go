@@ -10,12 +10,14 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"sandkeeper/agent/accounts"
 	"sandkeeper/agent/helper"
 	"sandkeeper/agent/keeper"
 	"sandkeeper/agent/proc"
+	"sandkeeper/agent/relay"
 	"sandkeeper/agent/seeds"
 	"sandkeeper/agent/server"
 	"sandkeeper/agent/setup"
@@ -52,6 +54,14 @@ func play(role, first, second string) error {
 		return server.Tend(first != "")
 	case "join":
 		return server.Join()
+	case "relay", "vacate":
+		number, err := strconv.Atoi(first)
+		if err != nil {
+			return err
+		} else if role == "vacate" {
+			return proc.Vacate(uint64(number))
+		}
+		return relay.Run(number)
 	case "assist":
 		return helper.Serve()
 	case "gate":

@@ -6,6 +6,7 @@ import { build } from 'esbuild';
 
 const outdir = 'dist/bundle';
 const ADAPTERS = ['mcp', 'deepagents', 'ai-sdk', 'openai-agents', 'mastra', 'openclaw'];
+const HOSTED = ['daytona', 'modal'];
 const manifestIn = (folder) => JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'));
 const { version, dependencies, peerDependencies } = manifestIn('.');
 
@@ -58,6 +59,8 @@ const library = {
   serve: 'dist/serve/index.js',
   conformance: 'dist/conformance/index.js',
   ...Object.fromEntries(ADAPTERS.map((name) => [name, `dist/adapters/${name}/index.js`])),
+  ...Object.fromEntries(HOSTED.map((name) => [name, `dist/backends/${name}/index.js`])),
+  ...Object.fromEntries(HOSTED.map((name) => [`${name}-thread`, `dist/backends/${name}/${name}-thread.js`])),
 };
 const inputs = [
   // The SDK knows its servers by `instanceof`, so createMcpServer() must use the host's own copy.

@@ -1,4 +1,6 @@
 import { type Command, Option } from 'commander';
+import { daytona } from '../backends/daytona/index.js';
+import { modal } from '../backends/modal/index.js';
 import {
   type Backend,
   createSupervisor,
@@ -16,7 +18,10 @@ import { invalid } from '../options/schema.js';
 import { printNote, printWarning, showProgress } from './output/print.js';
 import { retentionFrom } from './retention.js';
 
-const BACKENDS = ['docker', 'podman', 'kubernetes', 'local'] as const;
+const BACKENDS = ['docker', 'podman', 'kubernetes', 'daytona', 'modal', 'local'] as const;
+
+/** Those that have no client to name with --binary. */
+const WITHOUT_CLIENT: Readonly<Record<string, (options: object) => Backend>> = { daytona, modal, local };
 
 /** What every command takes. An action gets them, with its own, from `command.optsWithGlobals()`. */
 export interface CommonFlags {
@@ -58,15 +63,16 @@ const defined = (values: object): object =>
 function chooseBackend(flags: CommonFlags, configured: Backend | undefined, own: object): Backend {
   const { backend: name = configured?.name ?? 'docker', binary, namespace, context, kubeconfig } = flags;
   const { extraArgs, snapCompat } = (configured?.settings ?? {}) as DockerOptions;
-  if (extraArgs?.length && (name === 'kubernetes' || name === 'local'))
+  if (extraArgs?.length && (name === 'kubernetes' || name in WITHOUT_CLIENT))
     printWarning(`docker_extra_args is not applied: the backend is ${name}.`);
   if (name === 'kubernetes') return kubernetes({ ...own, ...defined({ binary, namespace, context, kubeconfig }) });
   const [stray] = Object.entries({ namespace, context, kubeconfig }).find(([, value]) => value !== undefined) ?? [];
   if (stray) throw invalid(`--${stray} is for Kubernetes. Add --backend kubernetes.`);
   if (name === configured?.name && binary === undefined && Object.keys(own).length === 0) return configured;
-  if (name === 'local') {
-    if (binary !== undefined) throw invalid('The local backend runs no engine. Drop --binary.');
-    return local(own);
+  const make = WITHOUT_CLIENT[name];
+  if (make) {
+    if (binary !== undefined) throw invalid(`The ${name} backend runs no engine. Drop --binary.`);
+    return make(own);
   }
   // Another client must not mean other containers: the configured arguments may be what hardens them.
   return (name === 'podman' ? podman : docker)({ extraArgs, snapCompat, ...own, ...defined({ binary }) });

@@ -139,7 +139,9 @@ export const backendCases: Cases = {
   },
 
   async "capability execAsRoot: another user's sandbox is writable, and root can be had where that is declared"(trial) {
-    const { isolation, execAsRoot } = trial.backend.capabilities;
+    const { isolation, execAsRoot, honours } = trial.backend.capabilities;
+    if (isolation && !honours.includes('user'))
+      return assert.throws(() => trial.box({ user: '1234:1234' }), { code: 'UNSUPPORTED' });
     const box = trial.box(isolation ? { user: '1234:1234' } : {});
     const uid = isolation ? 1234 : process.getuid?.();
     assert.equal(await outputOf(box, 'touch file ~/file && id -u'), `${uid}\n`);

@@ -18,7 +18,7 @@ export interface SandboxUser {
 }
 
 /** What system accounts have for a home, and what else a mount of ours must not cover. */
-const NO_HOME =
+export const NO_HOME =
   /^\/((s?bin|lib(32|64|x32)?|etc|dev|proc|sys|nonexistent|(var\/)?(run|tmp))(\/.*)?|usr(\/(s?bin|lib|local|share))?|var(\/(lib|empty))?)?$/;
 
 export function asHome(path: string | undefined): string | undefined {

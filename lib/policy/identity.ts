@@ -21,6 +21,7 @@ export const LABEL = {
   spec: 'sandkeeper.spec',
   defaults: 'sandkeeper.defaults',
   variables: 'sandkeeper.variables',
+  image: 'sandkeeper.image',
   snapshot: 'sandkeeper.snapshot',
   layers: 'sandkeeper.layers',
   unenforced: 'sandkeeper.unenforced',
@@ -78,12 +79,12 @@ export function keyOf({ labels, name }: Container): string {
   return labels[LABEL.id] ?? name;
 }
 
-export function lifetimeOf({ labels }: Container): Lifetime {
+export function lifetimeOf({ labels }: Pick<Container, 'labels'>): Lifetime {
   const lifetime = labels[LABEL.lifetime];
   return lifetime === 'turn' || lifetime === 'session' ? lifetime : 'persistent';
 }
 
-export function workspaceOf({ labels }: Container): Spec['workspace'] {
+export function workspaceOf({ labels }: Pick<Container, 'labels'>): Spec['workspace'] {
   return LABEL.data in labels ? 'disk' : 'memory';
 }
 

@@ -4,7 +4,7 @@ import { digest } from './identity.js';
 import { type DataFolder, isWithin } from './layout.js';
 
 /** Besides those that can be no home: where packages are installed, and what holds other users' homes or our own files. */
-const SYSTEM_FOLDER =
+export const SYSTEM_FOLDER =
   /^\/(boot|home|opt|var\/(cache|log|spool)|(usr(\/local)?\/(s?bin|lib(32|64|x32|exec)?|include|etc)|var\/lib\/(dpkg|apt|rpm|sandkeeper[^/]*))(\/.*)?|usr\/local\/share)$/;
 
 /** Undefined for a system folder, and for one that lies in any of `mounted` and so is kept or shared already. */

@@ -40,7 +40,7 @@ import { Renewals } from './renewals.js';
 import { Spares } from './spares.js';
 import { ageOf, stamp } from './stamp.js';
 import { sweepIfDue } from './sweep-gate.js';
-import { Trash } from './trash.js';
+import { type Erase, Trash } from './trash.js';
 
 const READ_AT_ONCE = 32;
 
@@ -62,6 +62,7 @@ const originOf = (record: Document): Origin => (typeof record === 'object' ? rea
 /** The state directory. docs/formats.md has its layout. */
 export class FileStore implements Store {
   readonly #context: StoreContext;
+  readonly #erase: Erase | undefined;
   #opened: Parts | undefined;
 
   readonly spares: StoreSpares = {
@@ -99,7 +100,8 @@ export class FileStore implements Store {
     delete: (id) => this.#use(({ notes }) => notes.delete(id)),
   };
 
-  constructor(context: StoreContext) {
+  constructor(context: StoreContext, erase?: Erase) {
+    this.#erase = erase;
     this.#context = context;
   }
 
@@ -249,7 +251,7 @@ export class FileStore implements Store {
       const owners = new Owners(install.root, owner);
       const lockClaims = new Claims(join(install.root, 'locks'), owners, owner);
       const holders = new Claims(join(install.root, 'holders'), owners, owner);
-      const folders = { data: new DataFolders(install), trash: new Trash(install.root) };
+      const folders = { data: new DataFolders(install), trash: new Trash(install.root, this.#erase) };
       const common = { root: install.root, ...folders, draft: (signal: AbortSignal) => this.#draft(signal) };
       const spares = new Spares(common);
       const trashData = (id: string, isDoomed: boolean) => this.#trashDataSync(id, 'rollback', isDoomed);

@@ -11,6 +11,9 @@ import { ageOf, stamp } from './stamp.js';
 
 const DELETING = '.deleting';
 
+/** Deletes what a data folder stands for elsewhere. The folder stays until that has succeeded. */
+export type Erase = (folder: string, signal: AbortSignal) => Promise<void>;
+
 /** A note that can't be written, on a full disk say, only means that the count starts later. */
 function noteArrival(folder: string, origin: Origin): void {
   const draft = join(folder, `${ARRIVAL}.${randomId()}`);
@@ -27,8 +30,10 @@ function noteArrival(folder: string, origin: Origin): void {
 export class Trash {
   readonly #folder: string;
   readonly #links: DataLinks;
+  readonly #erase: Erase | undefined;
 
-  constructor(root: string) {
+  constructor(root: string, erase?: Erase) {
+    this.#erase = erase;
     this.#folder = join(root, 'trash');
     this.#links = new DataLinks(root);
   }
@@ -83,6 +88,7 @@ export class Trash {
     await unlessMissing(retire(), undefined);
     // An older release moves only the link here, and a sweep may have taken what that led to.
     if (this.#links.follow(item.location) !== item.location) await removeFile(item.location);
+    await this.#erase?.(doomed, signal);
     // The note goes last: it names the image that a later attempt would scrub with.
     await deleteFolder(doomed, scrub, signal, async () => (await namesIn(doomed)).filter((name) => name !== ARRIVAL));
   }

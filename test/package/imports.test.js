@@ -36,7 +36,8 @@ const FAULTS = {
   'the command line going past the public API': [edge('cli', 'supervisor')],
   'the server going past the public API': [...LAYERS.slice(0, -1), 'cli'].map((layer) => edge('serve', layer)),
   'one backend importing another': backends.flatMap((from) =>
-    backends.filter((to) => to !== from).map((to) => edge(from, to)),
+    // What the hosted backends share is no backend itself.
+    backends.filter((to) => to !== from && to !== 'backends/hosted').map((to) => edge(from, to)),
   ),
   'a cycle, even of types': [
     ['link/egg.ts', "import type { Hen } from './hen.js'; export type Egg = Hen[];"],

@@ -16,7 +16,8 @@ func AreBare(call *wire.Call, request struct{ Folders []string }) (any, error) {
 		return nil, err
 	}
 	defer giveBack()
-	hasFile := slices.ContainsFunc(request.Folders, func(folder string) bool { return holdsFile(call, folder) })
+	// The folder itself may be a link to a hosted service's mount.
+	hasFile := slices.ContainsFunc(request.Folders, func(folder string) bool { return holdsFile(call, folder+"/.") })
 	return map[string]bool{"areBare": !hasFile}, nil
 }
 

@@ -32,6 +32,8 @@ var (
 	Container = os.Getenv("_SANDKEEPER_CONTAINER")
 	// HostMark is set if the sandbox is only some of the host's processes: those that carry it.
 	HostMark = os.Getenv("_SANDKEEPER_HOST")
+	// Apart are the paths that count as mounts, though a hosted service makes plain folders or links of them.
+	Apart = strings.Fields(os.Getenv("_SANDKEEPER_APART"))
 	// Guest is the user that this server is for, if a call has named one other than the sandbox's own.
 	Guest = os.Getenv("_SANDKEEPER_GUEST")
 	Home  = home()

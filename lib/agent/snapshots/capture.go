@@ -105,7 +105,7 @@ func (c *cutter) passWhileStill(request CaptureRequest) (parts []totals, err err
 }
 
 func (c *cutter) pass(request CaptureRequest, isStill bool) (parts []totals, err error) {
-	mounts, err := sys.MountPoints()
+	mounts, err := mountPoints()
 	if err = cmp.Or(err, c.record(beginPass, nil)); err != nil {
 		return nil, err
 	}

@@ -12,6 +12,14 @@ import (
 
 type paths map[string]bool
 
+func mountPoints() (paths, error) {
+	found, err := sys.MountPoints()
+	for _, path := range places.Apart {
+		found[path] = true
+	}
+	return found, err
+}
+
 // What speaks of processes, what is the engine's, and what is a part of its own.
 func isNotOfRoot(path string) bool {
 	return path == "/run" || path == "/.dockerenv" || path == places.OwnDisk

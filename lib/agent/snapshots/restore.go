@@ -11,7 +11,6 @@ import (
 
 	"sandkeeper/agent/setup"
 	"sandkeeper/agent/still"
-	"sandkeeper/agent/sys"
 	"sandkeeper/agent/wire"
 )
 
@@ -65,7 +64,7 @@ func Unpack(call *wire.Call, request RestoreRequest) (any, error) {
 }
 
 func restore(input io.Reader, request RestoreRequest) (*shortfall, error) {
-	mounts, err := sys.MountPoints()
+	mounts, err := mountPoints()
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +129,7 @@ func Matches(call *wire.Call, _ struct{}) (any, error) {
 		return nil, err
 	}
 	defer end()
-	mounts, err := sys.MountPoints()
+	mounts, err := mountPoints()
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ async function openHome(profile: string | undefined): Promise<HermesHome> {
 }
 
 function clientFor({ backend, binary }: Flags, home: HermesHome): Client {
-  if (backend === 'kubernetes' || backend === 'local')
+  if (backend && backend !== 'docker' && backend !== 'podman')
     throw invalid(`hermes leaves its containers on Docker or Podman. Drop --backend ${backend}.`);
   const chosen = binary ?? (backend === 'podman' ? backend : home.binary);
   return new Client(chosen === undefined ? ['docker', 'podman'] : [chosen]);

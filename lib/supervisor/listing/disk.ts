@@ -34,7 +34,7 @@ async function measureContainers({ backend, signal }: Context, containers: reado
 }
 
 async function measureOnHost(
-  { vaults }: Context,
+  { vaults, store }: Context,
   { entry }: ObservedKey,
   trash: readonly TrashItem[],
   share: () => number,
@@ -42,14 +42,15 @@ async function measureOnHost(
 ): Promise<OnHost> {
   const source = entry.data?.source;
   const counts: OnHost = { data: [], snapshots: [], trash: [] };
-  if (source !== undefined && isAbsolute(source)) {
+  const isHere = (place: string): boolean => !store.isOpaque && isAbsolute(place);
+  if (source !== undefined && isHere(source)) {
     counts.data.push(await measureDiskUse(source, share(), SNAPSHOTS), ...(await measureBase(source)));
     counts.snapshots.push(await measureDiskUse(join(source, SNAPSHOTS), share()));
   } else if (source !== undefined) counts.data.push(undefined);
   for (const { location } of trash)
     counts.trash.push(
-      isAbsolute(location) ? await measureDiskUse(location, share()) : undefined,
-      ...(await measureBase(location)),
+      isHere(location) ? await measureDiskUse(location, share()) : undefined,
+      ...(isHere(location) ? await measureBase(location) : []),
     );
   if (entry.data?.mark) counts.snapshots.push(await vaults.albumOf(entry.data.mark).size(share()));
   for (const { mark } of trash) if (mark) counts.trash.push(await vaults.albumOf(mark).size(share()));

@@ -1,5 +1,6 @@
 import PQueue from 'p-queue';
 import type { ExecStream } from '../../../contract/backend.js';
+import { pendingStream } from '../../../host/pending-stream.js';
 import { requireDescriptors } from '../../../host/shortage.js';
 import { DESCRIPTORS_LEFT_BY_STREAMS, openStream } from '../../../host/subprocess.js';
 import { unlessAborted } from '../../../util/abort.js';
@@ -7,7 +8,6 @@ import { CONTAINER } from '../manifests.js';
 import type { ClusterSettings } from '../options.js';
 import { execOverSocket } from './exec-socket.js';
 import type { Kubectl } from './kubectl.js';
-import { pendingStream } from './pending-stream.js';
 import { type ApiRequest, type CallOptions, Silence } from './request.js';
 import { CALL_MS, inTime, type Route, Routes } from './routes.js';
 

@@ -1,10 +1,10 @@
 import { Writable } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { lazyImport } from '../../../host/lazy-import.js';
+import type { Ends, HangUp } from '../../../host/pending-stream.js';
 import { isRecord } from '../../../options/schema.js';
 import { onAbort } from '../../../util/abort.js';
 import { parseJson } from '../../../util/json.js';
-import type { Ends, HangUp } from './pending-stream.js';
 import { isAbsence, isRefusal, shortened } from './request.js';
 import { type ApiServer, bodyOf, refusalOf, whenConnected } from './server.js';
 

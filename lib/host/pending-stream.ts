@@ -1,7 +1,7 @@
 import { PassThrough, type Readable, type Writable } from 'node:stream';
-import type { ExecStream } from '../../../contract/backend.js';
-import { messageOf } from '../../../contract/errors.js';
-import { onAbort } from '../../../util/abort.js';
+import type { ExecStream } from '../contract/backend.js';
+import { messageOf } from '../contract/errors.js';
+import { onAbort } from '../util/abort.js';
 
 export type HangUp = () => void;
 
