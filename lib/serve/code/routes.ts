@@ -3,10 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { type Context, Hono } from 'hono';
 import * as z from 'zod';
 import type { CodeContext } from '../../index.js';
-import { Caller, hasCode } from '../envd/caller.js';
+import { Caller } from '../envd/caller.js';
 import { reply, type SandboxEnv, SENT } from '../http/app.js';
 import { readJson } from '../http/body.js';
-import { absent, asHttpError, HttpError } from '../http/failure.js';
+import { absent, asHttpError, HttpError, hasCode } from '../http/failure.js';
 import { MAX_MESSAGE_BYTES } from '../limits.js';
 import { streamCell } from './cell.js';
 

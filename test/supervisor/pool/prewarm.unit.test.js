@@ -26,8 +26,8 @@ test('stop() cancels a prewarm() that hangs, and counts no command', async () =>
 
 test('a pool is refused by a backend that cannot keep one, and a bad size by any', async () => {
   expect(() => createSupervisor({ backend: local(), pool: { size: 1 } })).toThrow(
-      expect.objectContaining({ code: 'UNSUPPORTED' }),
-    );
+    expect.objectContaining({ code: 'UNSUPPORTED' }),
+  );
   for (const pool of [{}, { size: -1 }, { size: 1.5 }, { size: 257 }])
     expect(() => createSupervisor({ pool })).toThrow(/options\.pool\.size/);
   const supervisor = createSupervisor({ backend: local() });
