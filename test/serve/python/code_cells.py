@@ -45,7 +45,9 @@ async def analyse_a_csv(box: Any) -> None:
 
 async def stream(box: Any) -> None:
     seen: dict[str, list[Any]] = {"on_stdout": [], "on_stderr": [], "on_result": [], "on_error": []}
-    code = "import sys\nprint('a\\u2028é')\nprint('oh', file=sys.stderr)\ndisplay({'text/csv': 'a,b'}, raw=True)\nmissing"
+    code = (
+        "import sys\nprint('a\\u2028é')\nprint('oh', file=sys.stderr)\ndisplay({'text/csv': 'a,b'}, raw=True)\nmissing"
+    )
     execution = await done(box.run_code(code, **PATIENT, **{name: got.append for name, got in seen.items()}))
     assert "".join(message.line for message in seen["on_stdout"]) == "".join(execution.logs.stdout) == "a\u2028é\n"
     assert "".join(message.line for message in seen["on_stderr"]) == "oh\n"
