@@ -18,9 +18,11 @@ function hearing(bytes) {
 const output = (number) => encode(KIND.output, number, Buffer.from('x'));
 
 test('a sandbox that sends past its window is cut off', async () => {
-  const relay = hearing([Buffer.concat(Array.from({ length: WINDOW + 1 }, (_, number) => output(number)))]);
-  expect(await relay.read()).toHaveLength(WINDOW);
-  await expect(relay.read()).rejects.toThrow('more than it may');
+  const sending = (length) => hearing([Buffer.concat(Array.from({ length }, (_, number) => output(number)))]);
+  const within = sending(WINDOW);
+  expect(await within.read()).toHaveLength(WINDOW);
+  within.close();
+  await expect(sending(WINDOW + 1).read()).rejects.toThrow('more than it may');
 });
 
 test('a sandbox that announces a huge frame is cut off', async () => {

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { filesIn } from '../../support/chunks.js';
-import { printed, warningsOf } from '../../support/inside.js';
+import { printed } from '../../support/inside.js';
 import { ClusterWorld, cluster } from './cluster-world.js';
 
 const STATE = 'echo $(cat file ~/note /etc/tool; ls /bin/vi; stat -c %u:%g file) $STEP';
@@ -33,7 +33,7 @@ test.runIf(cluster.private)('a sandbox exported from Docker has its files, insta
   await world.supervisor({ snapshotDir }).sandbox('key').import(file);
   // The claim says where its files wait, so this replica needs no snapshotDir.
   const box = world.box();
-  expect([await printed(box, STATE), warningsOf(world)]).toEqual(['1 2 3 33:34 4', []]);
+  expect([await printed(box, STATE), world.reasonsOf('warning')]).toEqual(['1 2 3 33:34 4', []]);
   await world.supervisor({ snapshotDir }).sandbox('key').destroy();
   expect(filesIn(snapshotDir)).toEqual([]);
 });
