@@ -1,4 +1,4 @@
-// Lays what a caller said over what its key remembers. docs/options.md has the rules.
+// Lays what a caller said over what its key remembers. docs/settings.md has the rules.
 import { messageOf, SandboxError } from '../../contract/errors.js';
 import type { Remembered } from '../../contract/settings.js';
 import { fromKeySettings, type Lacking } from '../../options/key-settings.js';
