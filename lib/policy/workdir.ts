@@ -1,4 +1,4 @@
-// The image's WORKDIR is kept like /workspace. docs/images.md has the rule.
+// The image's WORKDIR is kept like /workspace. docs/images.md describes that.
 import { asHome } from './accounts.js';
 import { digest } from './identity.js';
 import { type DataFolder, isWithin } from './layout.js';
