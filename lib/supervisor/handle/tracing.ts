@@ -3,7 +3,7 @@ import type { Request } from '../../link/request.js';
 import { redact } from '../../util/redact.js';
 import type { Reach } from '../key/reach.js';
 
-/** docs/seeing.md says what is published on each. */
+/** docs/production.md says what is published on each. */
 const EXEC = tracingChannel('sandkeeper:exec');
 const LIFECYCLE = tracingChannel('sandkeeper:lifecycle');
 const PHASES = ['start', 'end', 'asyncStart', 'asyncEnd', 'error'] as const;
