@@ -1,4 +1,4 @@
-// The agent is sandkeeper's one program in a sandbox. docs/agent.md describes it.
+// The agent is sandkeeper's one program in a sandbox. lib/agent/README.md describes it.
 //
 // Its roles have names that a user's `pkill -f` is unlikely to match.
 package main

@@ -16,7 +16,7 @@ import (
 	"sandkeeper/agent/wire"
 )
 
-// The calls, as docs/agent.md lists them.
+// The calls, as lib/agent/README.md lists them.
 func handlers() wire.Handlers {
 	return wire.Handlers{
 		"scan":    wire.Handle(func(_ *wire.Call, request seeds.ScanRequest) (any, error) { return seeds.Scan(request), nil }),

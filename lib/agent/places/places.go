@@ -1,4 +1,4 @@
-// Package places knows where things are in a sandbox. docs/formats.md describes them.
+// Package places knows where things are in a sandbox. lib/agent/README.md describes them.
 package places
 
 import (

@@ -1,5 +1,5 @@
 // Package relay makes a sound exec of a hosted service's stream, which may be a terminal, may lose bytes when its
-// connection drops, and gives no end of input when the host dies. docs/agent.md has the protocol.
+// connection drops, and gives no end of input when the host dies. lib/agent/README.md has the protocol.
 package relay
 
 import (

@@ -14,7 +14,7 @@ import (
 	"sandkeeper/agent/sys"
 )
 
-// Names in a folder that is being seeded: see docs/formats.md.
+// Names in a folder that is being seeded: see lib/agent/README.md.
 const (
 	pendingName = ".sandkeeper-seed"
 	draftName   = ".sandkeeper-seed.draft"

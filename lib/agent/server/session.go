@@ -33,7 +33,7 @@ type session struct {
 	isOver bool
 }
 
-// The calls, as docs/agent.md lists them.
+// The calls, as lib/agent/README.md lists them.
 func (s *session) handlers() wire.Handlers {
 	return wire.Handlers{
 		"greet": wire.Handle(s.greet),

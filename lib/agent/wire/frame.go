@@ -1,4 +1,4 @@
-// Package wire is the agent's end of the protocol in docs/agent.md.
+// Package wire is the agent's end of the protocol in lib/agent/README.md.
 package wire
 
 import (

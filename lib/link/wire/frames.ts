@@ -1,4 +1,4 @@
-// The framing of docs/agent.md. The agent is untrusted, so what it sends is bounded before it is kept.
+// The framing of lib/agent/README.md. The agent is untrusted, so what it sends is bounded before it is kept.
 
 export const KIND = { open: 1, data: 2, errors: 3, end: 4, credit: 5, note: 6, stop: 7, drop: 8, result: 9 } as const;
 
