@@ -26,7 +26,7 @@ import { type Volume, Volumes } from './volumes.js';
 /** No key has this id. */
 const SWEEP_LOCK = 'sweep';
 
-/** Leases and claims in the namespace, so that replicas with no shared disk agree. docs/kubernetes.md lists them. */
+/** Leases and claims in the namespace, so that replicas with no shared disk agree. ../README.md lists them. */
 export class ClusterStore implements Store {
   readonly isOpaque = true;
   readonly spares: ClusterSpares;
