@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 
 const ROOT = fileURLToPath(new URL('../../lib/supervisor', import.meta.url));
-/** From the top down, as docs/architecture.md lists them. The files beside the folders come first. */
+/** From the top down, as lib/supervisor/README.md lists them. The files beside the folders come first. */
 const ORDER =
   '. exit doctor handle listing code snapshots project files ports network key reaper acquire pool teardown connect settings storage shared'.split(
     ' ',

@@ -18,7 +18,7 @@ export interface FailedCleanup {
   failures: number;
 }
 
-/** Where this process stands with one key. docs/architecture.md has the diagram. */
+/** Where this process stands with one key. lib/supervisor/README.md has the diagram. */
 export type KeyState =
   | { name: 'free' }
   /** `held` is a container of our own that stopped answering, and is being asked after. */
