@@ -90,7 +90,7 @@ async function main(words) {
   const unknown = words.find((word) => !known.includes(word));
   if (unknown) throw new Error(`Unknown part "${unknown}". Choose from: ${known.join(', ')}.`);
   const name = words.includes('podman') ? 'podman' : 'docker';
-  // While developing, engines can be kept up between runs: see docs/testing.md.
+  // While developing, engines can be kept up between runs: see test/README.md.
   const kept = process.env.SANDKEEPER_TEST_ENGINES;
   if (kept)
     return runParts(addDebianImages(JSON.parse(readFileSync(kept, 'utf8')).find(({ id }) => id === name)), words);

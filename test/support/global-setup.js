@@ -9,7 +9,7 @@ import { suite } from './suites.js';
 export default async function setup({ provide }) {
   provide('hostLibrary', await bundleHostLibrary());
   const count = suite === 'main' ? 1 : Infinity;
-  // While developing, engines can be kept up between runs: see docs/testing.md.
+  // While developing, engines can be kept up between runs: see test/README.md.
   const kept = process.env.SANDKEEPER_TEST_ENGINES;
   if (kept) return provide('engines', JSON.parse(readFileSync(kept, 'utf8')).slice(0, count));
 

@@ -1,4 +1,4 @@
-// Leaves out two in three of the cases that the files of SAME_ON_PODMAN repeat on Podman. See docs/testing.md.
+// Leaves out two in three of the cases that the files of SAME_ON_PODMAN repeat on Podman. See test/README.md.
 import { beforeEach } from 'vitest';
 import { SAME_ON_PODMAN, shareOf } from './suites.js';
 

@@ -14,7 +14,7 @@ import { asOrdinaryUser, nodeForAnyUser } from './ordinary-user.js';
 
 const started = (inject('engines') ?? []).map(addDebianImages);
 
-/** Every engine that this run has yet to test: see docs/testing.md. */
+/** Every engine that this run has yet to test: see test/README.md. */
 export const allEngines = started.slice(inject('skipsMainEngine') ? 1 : 0);
 
 export function engineNamed(id) {
