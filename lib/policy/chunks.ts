@@ -1,4 +1,4 @@
-// What the agent, the snapshot store and an archive agree on. docs/formats.md describes the format.
+// What the agent, the snapshot store and an archive agree on. lib/state/README.md describes the format.
 import { createHash } from 'node:crypto';
 import type { OwnFolder } from '../contract/backend.js';
 

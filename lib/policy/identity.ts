@@ -3,7 +3,7 @@ import type { Container, Labels } from '../contract/backend.js';
 import type { Lifetime, Spec } from '../contract/spec.js';
 import { FORMAT, isKnownFormat, KNOWN_FORMATS } from './format.js';
 
-/** docs/formats.md says what each holds. */
+/** lib/state/README.md says what each holds. */
 export const LABEL = {
   managed: 'sandkeeper.managed',
   profile: 'sandkeeper.profile',

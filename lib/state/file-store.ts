@@ -59,7 +59,7 @@ interface Parts {
 
 const originOf = (record: Document): Origin => (typeof record === 'object' ? readOrigin(record) : {});
 
-/** The state directory. docs/formats.md has its layout. */
+/** The state directory. lib/state/README.md has its layout. */
 export class FileStore implements Store {
   readonly #context: StoreContext;
   readonly #erase: Erase | undefined;

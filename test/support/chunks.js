@@ -18,7 +18,7 @@ export const chunksWith = (store, text) =>
 
 const jsonAt = (path) => (existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : undefined);
 
-/** A part's files by their names, as docs/formats.md describes it. Only those at its top. */
+/** A part's files by their names, as lib/state/README.md describes it. Only those at its top. */
 function filesOfPart(stream) {
   const files = new Map();
   for (let at = 0; stream.readUInt32BE(at) > 0; ) {

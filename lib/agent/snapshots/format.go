@@ -1,4 +1,4 @@
-// Package snapshots turns a sandbox's files into chunks, and back. docs/formats.md describes what is in them.
+// Package snapshots turns a sandbox's files into chunks, and back. lib/state/README.md describes what is in them.
 package snapshots
 
 import (

@@ -1,4 +1,4 @@
-// What `export()` writes. docs/formats.md describes it.
+// What `export()` writes. lib/state/README.md describes it.
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { isRecord } from '../../options/schema.js';

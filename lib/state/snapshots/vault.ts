@@ -3,7 +3,7 @@ import { Album } from './album.js';
 import { ChunkFiles } from './chunk-files.js';
 import { sweepChunks } from './sweep.js';
 
-/** A snapshot store. It holds plain files with lower-case names, so that any disk will do. docs/formats.md has its layout. */
+/** A snapshot store: plain files with lower-case names, so that any disk will do. See lib/state/README.md. */
 export class Vault {
   readonly #albums: string;
   readonly #chunks: ChunkFiles;
