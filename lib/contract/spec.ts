@@ -17,7 +17,7 @@ export interface MountOptions {
 }
 
 export interface EgressOptions {
-  /** The proxy for HTTPS. A loopback host becomes `host.docker.internal` in the sandbox. */
+  /** The proxy for HTTPS. */
   proxyUrl: string;
   /** The proxy for plain HTTP. Default: `proxyUrl`. */
   httpProxyUrl?: string;

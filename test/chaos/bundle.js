@@ -17,7 +17,7 @@ export const GUARDS = {
       '(held) => task(held, call.signal).then(() => task(held, call.signal)))',
     ],
   ],
-  trash: [['state/trash.js', 'renameSync(source, ', '((path) => rmSync(path, { recursive: true }))(source, ']],
+  trash: [['state/trash.js', 'this.#links.move(source, location)', 'rmSync(source, { recursive: true })']],
   listeners: [['util/abort.js', "signal?.removeEventListener('abort', listener)", '{}']],
   scope: [['supervisor/shared/own-containers.js', 'list(this.#scoped({})', "list({ [LABEL.managed]: '1' }"]],
   volumes: [

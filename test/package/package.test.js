@@ -1,14 +1,23 @@
 // The package as its users meet it: installed, with its types, and through its manual.
 import { execFile } from 'node:child_process';
 import { cpSync, existsSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
 import ts from 'typescript';
 import { describe, expect, test } from 'vitest';
 import { servesApi, variablesFor } from '../../fixtures/engines/api.js';
 import { condaPrograms } from '../../fixtures/engines/programs.js';
-import { emptyProject, linkedProject, PAGES, placeSample, promisedBy, read, samplesIn } from '../support/manual.js';
+import {
+  brokenLinksIn,
+  emptyProject,
+  linkedProject,
+  PAGES,
+  placeSample,
+  promisedBy,
+  read,
+  samplesIn,
+} from '../support/manual.js';
 import { NO_HOST_PROXY } from '../support/network.js';
 import { BUNDLING } from '../support/ordinary-user.js';
 import { typeErrors, typeErrorsOfSamples } from '../support/type-errors.js';
@@ -110,10 +119,7 @@ describe('the manual', () => {
   });
 
   test('has links that lead somewhere', () => {
-    const links = PAGES.flatMap((page) =>
-      [...read(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) => join(dirname(page), target)),
-    );
-    expect(links.filter((path) => !existsSync(join(PACKAGE_ROOT, path)))).toEqual([]);
+    expect([...PAGES, 'CHANGELOG.md'].flatMap(brokenLinksIn)).toEqual([]);
     expect(PAGES.slice(1).filter((page) => !read('README.md').includes(`(${page})`))).toEqual([]);
   });
 
@@ -127,7 +133,7 @@ describe('the manual', () => {
     expect(printed.split('\n').filter(Boolean)).toEqual(promisedBy(example));
   });
 
-  test.each(['processes', 'ports', 'files', 'network', 'snapshots', 'seeing'])(
+  test.each(['processes', 'ports', 'files', 'network', 'snapshots', 'production'])(
     'has an example of %s that prints what it says',
     async (page) => {
       const [world, [example]] = [new World(engines[0]), samplesIn(`docs/${page}.md`)];

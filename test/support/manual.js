@@ -1,6 +1,6 @@
 // The manual's code samples, and a project to run them in.
-import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { PACKAGE_ROOT, scratchFolder } from './world.js';
 
 const SUPERVISOR = "createSupervisor({ sandbox: { image: 'debian:stable-slim' } })";
@@ -9,6 +9,23 @@ export const read = (path) => readFileSync(join(PACKAGE_ROOT, path), 'utf8');
 export const PAGES = ['README.md', ...readdirSync(join(PACKAGE_ROOT, 'docs')).map((name) => `docs/${name}`)];
 export const samplesIn = (page, text = read(page)) =>
   [...text.matchAll(/^```(?:ts|js)\n(.*?)^```/gms)].map(([, code]) => code);
+
+const anchorsOf = (page) =>
+  [...read(page).matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+export function brokenLinksIn(page) {
+  const links = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)];
+  const isBroken = ([, target, anchor]) => {
+    const path = target ? join(dirname(page), target) : page;
+    return !existsSync(join(PACKAGE_ROOT, path)) || (anchor !== '' && !anchorsOf(path).includes(anchor));
+  };
+  return links.filter(isBroken).map(([link]) => `${page}: ${link}`);
+}
 
 /** What its comments say that a sample prints. */
 export const promisedBy = (sample) => [...sample.matchAll(/console\.log.*\/\/ (.*)/g)].map(([, line]) => line);

@@ -1,4 +1,4 @@
-// The frames of lib/agent/relay. docs/agent.md describes them.
+// The frames of lib/agent/relay. lib/agent/README.md describes them.
 
 export const KIND = {
   ...{ script: 1, input: 2, endOfInput: 3, output: 4, errorOutput: 5, exit: 6 },
