@@ -13,13 +13,13 @@ import { admit } from './sandboxes/lifecycle.js';
 interface OwnPort {
   port: number;
   routes(): Hono<SandboxEnv>;
-  /** Set it where an SDK sends only the token for ports with some of its calls. */
-  takesTrafficToken: boolean;
+  /** The paths for which an SDK sends only the token for ports. That token is given to visitors, so none may run code. */
+  forTrafficToken?: RegExp;
 }
 
 const OWN_PORTS: readonly OwnPort[] = [
-  { port: ENVD_PORT, routes: envdRoutes, takesTrafficToken: false },
-  { port: CODE_PORT, routes: codeRoutes, takesTrafficToken: true },
+  { port: ENVD_PORT, routes: envdRoutes },
+  { port: CODE_PORT, routes: codeRoutes, forTrafficToken: /^\/contexts(\/|$)/ },
 ];
 
 /** The id of the sandbox that the request may use. */
@@ -36,7 +36,7 @@ async function authorize(fleet: Fleet, names: Names, own: OwnPort, c: Context<Sa
   refuseWebPages(incoming);
   const { 'x-access-token': access, 'e2b-traffic-access-token': traffic } = incoming.headers;
   if (id && isSame(access, fleet.keys.accessToken(id))) return id;
-  if (id && own.takesTrafficToken && isSame(traffic, fleet.keys.trafficToken(id))) return id;
+  if (id && own.forTrafficToken?.test(c.req.path) && isSame(traffic, fleet.keys.trafficToken(id))) return id;
   throw new HttpError(401, "The sandbox's access token is missing or wrong. Connect to the sandbox again.");
 }
 

@@ -91,10 +91,10 @@ display(Image.effect_noise((64, 64), 50), {'a': 1})
     const headers = { 'e2b-sandbox-id': box.sandboxId, 'e2b-sandbox-port': '49999' };
     const status = async (more, body = '{"code":"1"}') =>
       (await ask(server, '/execute', { method: 'POST', body, headers: { ...headers, ...more } })).status;
-    const own = { 'e2b-traffic-access-token': box.trafficAccessToken };
+    const own = { 'x-access-token': box.envdAccessToken };
     expect([
       await status({}),
-      await status({ 'e2b-traffic-access-token': bare.trafficAccessToken }),
+      await status({ 'x-access-token': bare.envdAccessToken }),
       await status({ ...own, origin: 'https://example.test' }),
       await status(own, '{"code":7}'),
     ]).toEqual([401, 401, 403, 400]);

@@ -113,6 +113,16 @@ describe('who may call', () => {
     expect(await statusOf('GET', '/health', into(open, { host: open.getHost(49_983) }))).toBe(204);
   });
 
+  test("the token for a sandbox's ports runs no code, and lists the contexts of no other", async () => {
+    const as = (box) => ({ host: open.getHost(49_999), 'e2b-traffic-access-token': box.trafficAccessToken });
+    expect([
+      await statusOf('POST', '/execute', as(open), '{"code":"1"}'),
+      await statusOf('POST', '/contexts/../execute', as(open), '{"code":"1"}'),
+      await statusOf('GET', '/contexts', as(closed)),
+      await statusOf('GET', '/contexts', as(open)),
+    ]).toEqual([401, 401, 401, 200]);
+  });
+
   test('a web page is refused even with the key, and so is a name that has been pointed at the server', async () => {
     const origin = { origin: 'http://page.test' };
     expect(await statusOf('GET', '/sandboxes', { ...withKey(), ...origin })).toBe(403);
