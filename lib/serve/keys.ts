@@ -31,12 +31,6 @@ export class Keys {
     return this.#derive('traffic', id).toString('hex');
   }
 
-  /** An id is the only key to a sandbox's public ports, so it has 96 bits that nobody can guess. */
-  sandboxId(idempotencyKey?: string): string {
-    const bytes = idempotencyKey === undefined ? randomBytes(12) : this.#derive('id', idempotencyKey);
-    return bytes.toString('hex', 0, 12);
-  }
-
   seal(id: string, text: string): string {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv('aes-256-gcm', this.#derive('seal', id), nonce);

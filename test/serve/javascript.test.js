@@ -268,6 +268,19 @@ describe('sandboxes', () => {
     await expect.poll(() => [world.stored('notes').length, world.containers().length]).toEqual([1, 1]);
   });
 
+  test("of one idempotency key are one while that lives, and the next does not have the first one's tokens", async () => {
+    const once = () => create({ apiHeaders: { 'idempotency-key': 'nightly' } });
+    const [first, retried] = await Promise.all([once(), once()]);
+    expect(retried.sandboxId).toBe(first.sandboxId);
+    const [twin] = await first.fork();
+    const url = await first.downloadUrl('/etc/passwd');
+    await first.kill();
+    const next = await once();
+    expect(new Set([first, twin, next].map((it) => it.envdAccessToken)).size).toBe(3);
+    expect((await fetch(url)).status).toBe(401);
+    await Promise.all([twin.kill(), next.kill()]);
+  });
+
   test('fork, and have snapshots that outlive them', async () => {
     const source = await create({ envs: { ORIGIN: 'source' } });
     await source.commands.run('echo work >notes; echo tool >/etc/tool');

@@ -5,7 +5,7 @@ import { type ControlEnv, reply } from '../http/app.js';
 import { checked, readJson } from '../http/body.js';
 import { absent, asHttpError, HttpError } from '../http/failure.js';
 import { refuseWebPages } from '../http/target.js';
-import { fork } from '../sandboxes/create.js';
+import { createOnce, fork } from '../sandboxes/create.js';
 import { type Entry, inSeconds, isAlive } from '../sandboxes/entry.js';
 import { alive, changeNetwork, kill, lookUp, pause, resume, running } from '../sandboxes/lifecycle.js';
 import { createFrom, deleteSnapshot, takeSnapshot } from '../sandboxes/snapshots.js';
@@ -51,7 +51,9 @@ function sandboxRoutes(site: Site): Hono<ControlEnv> {
 
   app.post('/', async (c) => {
     const draft = requests.draftIn(await bodyOf(c, requests.createRequest));
-    const entry = await createFrom(fleet, draft, { idempotencyKey: c.req.header('idempotency-key') });
+    const make = (requestDigest?: string): Promise<Entry> => createFrom(fleet, { ...draft, requestDigest });
+    const idempotencyKey = c.req.header('idempotency-key');
+    const entry = await (idempotencyKey ? createOnce(fleet, idempotencyKey, make) : make());
     return reply(c, connection(site, entry), 201);
   });
   app.get('/', (c) => listSandboxes(site, c, c.req.path.startsWith('/v2/')));

@@ -1,4 +1,6 @@
+import { randomBytes } from 'node:crypto';
 import { HttpError } from '../http/failure.js';
+import { sha256 } from '../keys.js';
 import { MAX_SNAPSHOTS } from '../limits.js';
 import { type Draft, type Entry, inSeconds, isAlive, secretsOf, withSecrets } from './entry.js';
 import type { Fleet } from './fleet.js';
@@ -9,18 +11,14 @@ import type { Tenant } from './tenant.js';
 /** A start that its server has not vouched for in this time is undone. */
 const STARTING_SECONDS = 60;
 
-export interface Making {
-  /** Gives the new key its files. */
-  fill?(key: string): Promise<unknown>;
-  /** A second request with it gets the first one's sandbox. */
-  idempotencyKey?: string | undefined;
-}
+/** Gives the new key its files. */
+type Fill = (key: string) => Promise<unknown>;
 
 function reserve({ ledger, coming, maxSandboxes }: Fleet, id: string, isSnapshot: boolean): void {
   const written = ledger.seen
     .filter(({ state }) => state !== 'ending')
     .map((it) => [it.id, Boolean(it.snapshot)] as const);
-  const others = [...new Map([...written, ...coming])].filter(([other, kind]) => other !== id && kind === isSnapshot);
+  const others = [...new Map([...written, ...coming])].filter(([, kind]) => kind === isSnapshot);
   if (isSnapshot && others.length >= MAX_SNAPSHOTS)
     throw new HttpError(429, `The server keeps ${MAX_SNAPSHOTS} snapshots. Delete one.`);
   if (!isSnapshot && others.length >= maxSandboxes)
@@ -32,21 +30,15 @@ function reserve({ ledger, coming, maxSandboxes }: Fleet, id: string, isSnapshot
 }
 
 /** Makes a sandbox or a snapshot. Its entry comes first, so that nothing is left if the server dies meanwhile. */
-export async function create(fleet: Fleet, { secrets, ...draft }: Draft, making: Making = {}): Promise<Entry> {
+export async function create(fleet: Fleet, { secrets, ...draft }: Draft, fill?: Fill): Promise<Entry> {
   const { ledger, keys } = fleet;
-  const id = keys.sandboxId(making.idempotencyKey);
+  // Its tokens derive from its id, which is also the only key to its public ports. So no id is guessed, or used twice.
+  const id = randomBytes(12).toString('hex');
   const times = { startedAt: Date.now(), endAt: inSeconds(STARTING_SECONDS) };
   const starting = withSecrets({ ...draft, ...times, format: 1, id, version: 0, state: 'starting' }, secrets, keys);
   const { box } = fleet.templates.setUp(starting, secrets);
   reserve(fleet, id, Boolean(draft.snapshot));
-  let earlier: Entry | undefined;
-  const claim = (entry: Entry | undefined): Entry => {
-    earlier = entry;
-    return entry ?? starting;
-  };
-  await ledger.change(id, claim).finally(() => fleet.coming.delete(id));
-  if (earlier && isAlive(earlier)) return earlier;
-  if (earlier) throw new HttpError(409, 'The sandbox of that idempotency key is being made or removed. Try again.');
+  await ledger.change(id, () => starting).finally(() => fleet.coming.delete(id));
 
   const advance = (fields: Partial<Entry>): Promise<Entry | undefined> =>
     ledger.change(id, (entry) => (entry?.state === 'starting' ? { ...entry, ...fields } : entry));
@@ -54,7 +46,7 @@ export async function create(fleet: Fleet, { secrets, ...draft }: Draft, making:
   const vouching = setInterval(vouch, (STARTING_SECONDS * 1000) / 4).unref();
   const leave = fleet.tenantOf(starting).enter();
   try {
-    await making.fill?.(box.key);
+    await fill?.(box.key);
     if (!draft.snapshot) await box.prewarm();
     const state = draft.snapshot ? 'kept' : 'running';
     const made = await advance({ state, endAt: inSeconds(draft.timeoutSeconds) });
@@ -70,9 +62,25 @@ export async function create(fleet: Fleet, { secrets, ...draft }: Draft, making:
   }
 }
 
+/** Requests with one idempotency key take turns, on any server, and get the same sandbox for as long as it lives. */
+export async function createOnce(
+  { supervisor, ledger }: Fleet,
+  idempotencyKey: string,
+  make: (requestDigest: string) => Promise<Entry>,
+): Promise<Entry> {
+  const digest = sha256(idempotencyKey).toString('hex');
+  let made: Entry | undefined;
+  // This note is only locked, and never written.
+  await supervisor.notes.update(`e2b-request-${digest}`, async (text) => {
+    made = (await ledger.readAll()).find((it) => it.requestDigest === digest && isAlive(it)) ?? (await make(digest));
+    return text;
+  });
+  return made as Entry;
+}
+
 /** A copy has all that its source was given. */
 export function draftLike({ keys }: Fleet, entry: Entry): Draft {
-  return { ...entry, secrets: secretsOf(entry, keys) };
+  return { ...entry, requestDigest: undefined, secrets: secretsOf(entry, keys) };
 }
 
 /** All start from one instant, and each fails alone. */
@@ -80,6 +88,6 @@ export function fork(fleet: Fleet, source: Tenant, count: number, timeoutSeconds
   const [draft, { box }] = [{ ...draftLike(fleet, source.entry), timeoutSeconds }, source];
   return withSnapshot(box, (from) => {
     const fill = (key: string): Promise<unknown> => box.fork(key, { from });
-    return Promise.allSettled(Array.from({ length: count }, () => create(fleet, draft, { fill })));
+    return Promise.allSettled(Array.from({ length: count }, () => create(fleet, draft, fill)));
   });
 }

@@ -21,6 +21,8 @@ const entrySchema = z.object({
   template: z.string(),
   /** Only a snapshot has it, and only a snapshot is `kept`. */
   snapshot: z.object({ name: z.string().optional(), of: z.string() }).optional(),
+  /** Of the idempotency key that it was created with. */
+  requestDigest: z.string().optional(),
   metadata: texts,
   startedAt: z.number(),
   /** When it times out; or when it was paused. */

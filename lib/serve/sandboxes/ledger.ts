@@ -54,8 +54,7 @@ export class Ledger {
 
   #see(id: string, entry: Entry | undefined): Entry | undefined {
     const known = this.#seen.get(id);
-    // An idempotency key may give a later sandbox the same id.
-    const isOld = entry && known && entry.startedAt === known.startedAt && entry.version <= known.version;
+    const isOld = entry && known && entry.version <= known.version;
     if (isOld || entry === known) return known;
     if (entry) this.#seen.set(id, entry);
     else this.#seen.delete(id);

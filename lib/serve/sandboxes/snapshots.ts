@@ -1,6 +1,6 @@
 // E2B's snapshots outlive their sandbox, so each is a fork under a key of its own, which never gets a container.
 import { HttpError } from '../http/failure.js';
-import { create, draftLike, type Making } from './create.js';
+import { create, draftLike } from './create.js';
 import { type Draft, type Entry, keyOf, secretsOf } from './entry.js';
 import type { Fleet } from './fleet.js';
 import { kill } from './lifecycle.js';
@@ -33,15 +33,15 @@ export async function takeSnapshot(fleet: Fleet, source: Tenant, name: string | 
   if (name && fleet.templates.has(name.replace(/:default$/, '')))
     throw new HttpError(409, `${name} is a template of the server. Give the snapshot another name.`);
   const draft = { ...draftLike(fleet, source.entry), snapshot: { name, of: source.id } };
-  const made = await create(fleet, draft, { fill: (key) => source.box.fork(key, { keepAs: KEPT }) });
+  const made = await create(fleet, draft, (key) => source.box.fork(key, { keepAs: KEPT }));
   if (name) await drop(fleet, (await named(fleet, name)).slice(1));
   return made;
 }
 
 /** `draft.template` names a template or a snapshot. Of a snapshot, the sandbox gets the files, the template and the variables. */
-export async function createFrom(fleet: Fleet, draft: Draft, making: Making): Promise<Entry> {
+export async function createFrom(fleet: Fleet, draft: Draft): Promise<Entry> {
   const { templates, keys, supervisor } = fleet;
-  if (templates.has(draft.template)) return create(fleet, draft, making);
+  if (templates.has(draft.template)) return create(fleet, draft);
   const [source] = await named(fleet, draft.template);
   if (!source) {
     throw new HttpError(
@@ -51,9 +51,5 @@ export async function createFrom(fleet: Fleet, draft: Draft, making: Making): Pr
   }
   const variables = { ...secretsOf(source, keys).variables, ...draft.secrets.variables };
   const fill = (key: string): Promise<unknown> => supervisor.sandbox(keyOf(source.id)).fork(key, { from: KEPT });
-  return create(
-    fleet,
-    { ...draft, template: source.template, secrets: { ...draft.secrets, variables } },
-    { ...making, fill },
-  );
+  return create(fleet, { ...draft, template: source.template, secrets: { ...draft.secrets, variables } }, fill);
 }
