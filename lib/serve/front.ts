@@ -6,6 +6,7 @@ import { controlRoutes } from './control/routes.js';
 import { type Listener, listenerOf, type Warn } from './http/app.js';
 import { asHttpError, HttpError, sendFailure, stopping } from './http/failure.js';
 import { type Names, type Target, targetOf } from './http/target.js';
+import { MAX_WAITING_REQUESTS } from './limits.js';
 import { ownPorts } from './own-ports.js';
 import { Metrics } from './prometheus.js';
 import { carryRequest, carryUpgrade, refuseUpgrade, type Way } from './proxy.js';
@@ -18,6 +19,19 @@ export interface FrontOptions extends Names {
   fleet: Fleet;
   maxConnections: number;
   warn: Warn;
+}
+
+const waiting = new WeakMap<Socket, number>();
+
+/**
+ * Node hands over pipelined requests at once, and if their client leaves, it closes only the response whose turn it is.
+ * So the others begin nothing until theirs, and without one this never resolves.
+ */
+async function turnOf({ socket }: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+  const count = (change: number): number => waiting.set(socket, (waiting.get(socket) ?? 0) + change).get(socket) ?? 0;
+  if (count(1) > MAX_WAITING_REQUESTS) socket.destroy();
+  await new Promise((resolve) => outgoing.once('socket', resolve));
+  count(-1);
 }
 
 export class Front {
@@ -59,6 +73,7 @@ export class Front {
   }
 
   async #take(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+    if (!outgoing.socket) await turnOf(incoming, outgoing);
     const [began, keepsAlive] = [performance.now(), outgoing.shouldKeepAlive];
     let kind = 'refused';
     outgoing.once('close', () => {

@@ -13,5 +13,7 @@ export const MAX_FORKS = 100;
 export const MAX_SNAPSHOTS = 1000;
 export const MAX_PAGE = 100;
 export const MAX_UNREAD_EVENTS = 10_000;
+/** On one connection, behind the request that is being answered. */
+export const MAX_WAITING_REQUESTS = 32;
 export const HEADERS_MS = 10_000;
 export const BODY_MS = 30_000;

@@ -287,6 +287,29 @@ describe('limits and malformed requests', () => {
     expect(await open.files.read('kept.constructor')).toBe('old');
   });
 
+  test('requests that are sent ahead on a connection are answered in turn, and too many close it', async () => {
+    const ahead = (count) => {
+      const head = (more) => `POST / HTTP/1.1\r\nhost: ${open.getHost(8000)}\r\ncontent-length: 0\r\n${more}\r\n`;
+      const socket = connect(new URL(server.url).port, '127.0.0.1');
+      socket.write(head('').repeat(count) + head('connection: close\r\n'));
+      return text(socket).catch(() => '');
+    };
+    expect((await ahead(32)).match(/^HTTP\/1.1 201/gm)).toHaveLength(33);
+    expect(await ahead(100)).toBe('');
+  });
+
+  test('headers or a body that never end get 408', async () => {
+    const stall = (sent) => {
+      const socket = connect(new URL(server.url).port, '127.0.0.1');
+      socket.write(`POST /sandboxes HTTP/1.1\r\nhost: localhost\r\n${sent}`);
+      return text(socket);
+    };
+    for (const answer of await Promise.all(
+      ['', `x-api-key: ${server.apiKey}\r\ncontent-length: 9\r\n\r\n{`].map(stall),
+    ))
+      expect(answer).toMatch(/^HTTP\/1.1 408/);
+  });
+
   test('past the limit of connections the answer is 503, until there is room', async () => {
     const agent = new Agent({ keepAlive: true });
     const answers = await Promise.all(
