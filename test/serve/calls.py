@@ -161,6 +161,8 @@ async def refusals(_):
         await done(Sandbox.create("other"))
     with raises(e2b.SandboxException, "does not offer a size"):
         await done(Sandbox.create(memory_mb=65536))
+    with raises(e2b.SandboxException, "does not offer hiding"):
+        await done(Sandbox.create(network={"expose_localhost_ports": False}))
     template = e2b.AsyncTemplate if IS_ASYNC else e2b.Template
     with raises(e2b.BuildException, "does not offer building"):
         await done(template.build(template().from_image("debian"), "mine"))
@@ -171,6 +173,7 @@ def create():
         timeout=3600,
         envs={"GREETING": "héllo"},
         metadata={"run": f"{sys.argv[1]} & 100%"},
+        network={"allow_public_traffic": None, "expose_localhost_ports": True},
         idempotency_key=f"the-{sys.argv[1]}-run",
         **PATIENT,
     )

@@ -76,3 +76,8 @@ test("a header opens no host, and replaces none of the template's", () => {
 test('a range is refused, and not taken for a name', () => {
   expect(() => ask('public', { denyOut: ['8.8.8.0/24'] })).toThrow(/another range/);
 });
+
+test('all of IPv6 is not taken for the whole internet', () => {
+  expect(() => ask('public', { allowOut: ['::/0'], denyOut: [ALL] })).toThrow(/only beside/);
+  expect(ask('public', { allowOut: ['::/0', ALL] })).toBeUndefined();
+});

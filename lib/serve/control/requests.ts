@@ -45,7 +45,8 @@ export const createRequest = z.object({
   network: z
     .object({
       ...egress,
-      allowPublicTraffic: z.boolean().default(true),
+      allowPublicTraffic: z.boolean().nullish(),
+      exposeLocalhostPorts: z.boolean().nullish(),
       maskRequestHost: z
         .string()
         .regex(/^[!-~]{1,300}$/)
@@ -88,6 +89,8 @@ export function draftIn(request: z.infer<typeof createRequest>): Draft {
   if (request.mcp) throw absent("E2B's MCP gateway", 'Start MCP servers with commands, or see `sandkeeper mcp`.');
   if (request.iam) throw absent('workload identity tokens');
   if (request.volumeMounts.length > 0) throw absent('volumes', 'Only a template can have mounts.');
+  if (network.exposeLocalhostPorts === false)
+    throw absent("hiding a sandbox's loopback ports", 'Close all of its ports to strangers with allowPublicTraffic.');
   const { egress, headersByHost } = egressIn({ ...network, allow_internet_access });
   const { allowPublicTraffic, maskRequestHost, httpsPorts } = network;
   return {
@@ -99,7 +102,7 @@ export function draftIn(request: z.infer<typeof createRequest>): Draft {
     autoResume: request.autoResume?.enabled ?? false,
     pausedRetentionSeconds: request.pausedRetentionSeconds ?? null,
     egress,
-    ingress: { allowPublicTraffic, maskRequestHost, httpsPorts },
+    ingress: { allowPublicTraffic: allowPublicTraffic ?? true, maskRequestHost, httpsPorts },
     secrets: { variables: request.envVars, headersByHost },
   };
 }

@@ -65,6 +65,9 @@ export function narrow(
   { hasInternet = true, allowOut, denyOut }: Entry['egress'],
   headersByHost: Secrets['headersByHost'],
 ): Network | undefined {
+  // Our `*` is for both kinds of address, and so would open more than this asks for.
+  if (allowOut.includes('::/0') && !allowOut.includes('0.0.0.0/0'))
+    throw new HttpError(400, 'allowOut takes ::/0 only beside 0.0.0.0/0. Name the hosts.');
   const [allowed, denied] = [allowOut.map(toRule), denyOut.map(toRule)];
   if (!hasInternet && allowed.length === 0) return false;
   const allow = allowed.length > 0 || denied.includes('*') ? allowed : ['*'];
