@@ -133,6 +133,8 @@ describe.each(engines)('on $name', (engine) => {
       'OPENROUTER_API_KEY',
       'TELEGRAM_BOT_TOKEN',
       'SLACK_APP_TOKEN',
+      'SANDKEEPER_API_KEY',
+      'E2B_API_KEY',
     ];
     const passed = ['NOTION_TOKEN', 'OPENAI_BASE_URL', 'GEMINI_API_KEY'];
     const passthroughEnv = [...withheld, ...passed];
