@@ -1,4 +1,5 @@
 // What the server refuses, and the ports that it carries. Every request goes to the test's own server, on loopback.
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { Agent, request } from 'node:http';
@@ -8,6 +9,7 @@ import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { WebSocket } from 'ws';
 import { javascriptSdk } from '../../fixtures/e2b.js';
+import { requirePrograms } from '../../fixtures/engines/packages.js';
 import { site } from '../support/network.js';
 import { ask, serveIn } from '../support/serve.js';
 import { mainEngine, World } from '../support/world.js';
@@ -17,7 +19,7 @@ const world = new World(mainEngine, afterAll);
 let [server, open, closed, service] = [];
 
 /** Tells what it was asked, and greets a WebSocket with the byte that that sends. */
-const WEB_SERVER = `import base64, hashlib, json, http.server
+const WEB_SERVER = `import base64, hashlib, json, http.server, ssl, threading
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get('content-length', 0))).decode()
@@ -30,6 +32,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(b'HTTP/1.1 101 OK\\r\\nupgrade: websocket\\r\\nconnection: upgrade\\r\\nsec-websocket-accept: ' + accept + b'\\r\\n\\r\\n')
         frame = self.rfile.read(7)
         self.wfile.write(b'\\x81\\x04got' + bytes([frame[6] ^ frame[2]]))
+secure, context = http.server.HTTPServer(('127.0.0.1', 8443), Handler), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain('identity.pem')
+secure.socket = context.wrap_socket(secure.socket, server_side=True)
+threading.Thread(target=secure.serve_forever).start()
 http.server.ThreadingHTTPServer(('127.0.0.1', 8000), Handler).serve_forever()`;
 
 const create = (options) => Sandbox.create({ ...server.options, timeoutMs: 3_600_000, ...options });
@@ -44,9 +50,16 @@ beforeAll(async () => {
     args: ['--max-sandboxes=2', '--max-connections=40'],
     config: { image: mainEngine.images.debian, templates },
   });
-  open = await create({ envs: { SECRET: 'value-of-a-variable' }, network: { maskRequestHost: `inner:$\{PORT}` } });
+  open = await create({
+    envs: { SECRET: 'value-of-a-variable' },
+    network: { maskRequestHost: `inner:$\{PORT}`, httpsPorts: [8443] },
+  });
   closed = await create({ template: 'inside', network: { allowPublicTraffic: false } });
+  requirePrograms({ openssl: 'openssl' });
+  const made = '-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -subj /CN=inner'.split(' ');
+  const identity = execFileSync('openssl', ['req', '-x509', ...made], { stdio: 'pipe', encoding: 'utf8' });
   for (const box of [open, closed]) {
+    await box.files.write('identity.pem', identity);
     await box.files.write('server.py', WEB_SERVER);
     await box.commands.run('python3 server.py', { background: true, timeoutMs: 0 });
     await box.commands.run('until (: </dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep 0.2; done');
@@ -168,6 +181,11 @@ describe('ports', () => {
     expect([status, body.includes(closed.trafficAccessToken)]).toEqual([201, false]);
   });
 
+  test('that are named in httpsPorts are reached over TLS', async () => {
+    const { status, body } = await ask(server, '/', { method: 'POST', headers: at(open, 8443), body: 'sent' });
+    expect([status, JSON.parse(body)]).toMatchObject([201, ['/', 'sent', { host: 'inner:8443' }]]);
+  });
+
   test('carry WebSockets', async () => {
     const socketTo = (box) => new WebSocket(`${server.url}/socket`, { headers: at(box, 8000) });
     const socket = socketTo(open);
@@ -196,6 +214,10 @@ describe('the network', () => {
     });
     expect([await fetches(closed, service.url), service.seen.at(-1).headers['x-token']]).toEqual(['hello', 'unseen']);
     expect(await closed.commands.list()).toHaveLength(1);
+    const { network } = await closed.getInfo();
+    expect([network, JSON.stringify(network).includes('unseen')]).toMatchObject([{ allowOut: [service.host] }, false]);
+    await closed.updateNetwork({ denyOut: [service.host] });
+    expect(await fetches(closed, service.url)).toContain('refused by network.deny');
     const ownPort = `host.docker.internal:${new URL(server.url).port}`;
     await expect(closed.updateNetwork({ allowOut: [ownPort] })).rejects.toThrow(
       /403: The template's network does not include/,
@@ -238,6 +260,7 @@ describe('limits and malformed requests', () => {
       ['/v2/sandboxes?nextToken=%', 400],
     ])
       expect([path, await statusOf('GET', path, withKey())]).toEqual([path, status]);
+    expect(await statusOf('POST', `/sandboxes/${open.sandboxId}/fork`, withKey(), '{"count":101}')).toBe(400);
     expect(await statusOf('GET', '/', { ...withKey(), long: 'x'.repeat(20_000) })).toBe(431);
     expect(await text(connect(new URL(server.url).port, '127.0.0.1').end('not HTTP\r\n\r\n'))).toMatch(
       /^HTTP\/1.1 400/,
@@ -289,7 +312,8 @@ describe('limits and malformed requests', () => {
 
   test('requests that are sent ahead on a connection are answered in turn, and too many close it', async () => {
     const ahead = (count) => {
-      const head = (more) => `POST / HTTP/1.1\r\nhost: ${open.getHost(8000)}\r\ncontent-length: 0\r\n${more}\r\n`;
+      const to = `host: ${closed.getHost(8000)}\r\ne2b-traffic-access-token: ${closed.trafficAccessToken}`;
+      const head = (more) => `POST / HTTP/1.1\r\n${to}\r\ncontent-length: 0\r\n${more}\r\n`;
       const socket = connect(new URL(server.url).port, '127.0.0.1');
       socket.write(head('').repeat(count) + head('connection: close\r\n'));
       return text(socket).catch(() => '');

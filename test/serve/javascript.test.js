@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { javascriptSdk } from '../../fixtures/e2b.js';
-import { serveIn } from '../support/serve.js';
+import { ask, serveIn } from '../support/serve.js';
 import { failureOf, mainEngine, World } from '../support/world.js';
 
 const e2b = javascriptSdk();
@@ -268,6 +268,26 @@ describe('sandboxes', () => {
     await expect.poll(() => [world.stored('notes').length, world.containers().length]).toEqual([1, 1]);
   });
 
+  test('may have no network, lose their processes at a timeout or a resume, and go when their retention ends', async () => {
+    const lifecycle = { onTimeout: { action: 'pause', keepMemory: false } };
+    const offline = await create({ allowInternetAccess: false, lifecycle });
+    const routes = (where) => output('sed 1d /proc/net/route', {}, where);
+    expect([await routes(offline), await routes(box)]).toEqual(['', expect.stringMatching(/./)]);
+    await offline.files.write('/etc/installed', 'kept');
+    for (const [stop, onResume] of [[() => offline.setTimeout(1000)], [() => offline.pause(), 'reboot']]) {
+      await offline.commands.run('sleep 776', { background: true, timeoutMs: 0 });
+      await stop();
+      await expect.poll(async () => (await offline.getInfo()).state).toBe('paused');
+      await offline.connect({ onResume });
+      expect([await offline.files.read('/etc/installed'), await offline.commands.list()]).toEqual(['kept', []]);
+    }
+    await offline.pause();
+    // Only Python's SDK has a call for it.
+    const retention = { method: 'PUT', headers: { 'x-api-key': server.apiKey }, body: '{"pausedRetentionSeconds":1}' };
+    expect((await ask(server, `/sandboxes/${offline.sandboxId}/paused-retention`, retention)).status).toBe(204);
+    await expect.poll(() => [world.stored('notes').length, world.containers().length]).toEqual([1, 1]);
+  });
+
   test("of one idempotency key are one while that lives, and the next does not have the first one's tokens", async () => {
     const once = () => create({ apiHeaders: { 'idempotency-key': 'nightly' } });
     const [first, retried] = await Promise.all([once(), once()]);
@@ -312,6 +332,13 @@ test('what is absent says so', async () => {
   await expect(create({ timeoutMs: 1e9 })).rejects.toThrow(/timeout: must be at most 86400 seconds/);
   await expect(create({ volumeMounts: { '/data': 'etc' } })).rejects.toThrow(/does not offer volumes/);
   await expect(create({ mcp: {} })).rejects.toThrow(/does not offer E2B's MCP gateway/);
+  await expect(create({ iam: { tokens: { a: { audience: 'b', tokenType: 'c' } } } })).rejects.toThrow(
+    /does not offer workload/,
+  );
+  await expect(create({ network: { egressProxy: { address: 'proxy.test:1080' } } })).rejects.toThrow(
+    /does not offer an egress proxy/,
+  );
+  await expect(e2b.Secret.create('name', 'value', options)).rejects.toThrow(/does not offer stored secrets/);
   await expect(e2b.Volume.create('data', options)).rejects.toThrow(/does not offer volumes/);
   await expect(e2b.Template.build(e2b.Template().fromImage('debian'), 'mine', options)).rejects.toThrow(
     /does not offer building/,
