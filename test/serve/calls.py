@@ -39,6 +39,14 @@ async def output(box, command, **options):
     return (await done(box.commands.run(command, **options))).stdout.strip()
 
 
+async def stream_input(module, pid, chunks):
+    if not IS_ASYNC:
+        return module.stream_input(pid, chunks)
+    async with module.stream_input(pid) as handle:
+        for chunk in chunks:
+            await handle.send(chunk)
+
+
 async def commands(box):
     assert await output(box, "echo $GREETING $OWN $PWD", envs={"OWN": "own"}, cwd="/tmp") == "héllo own /tmp"
     assert await output(box, "echo $0", shell=["/bin/sh", "-c"], user="root") == "/bin/sh"
@@ -56,7 +64,7 @@ async def commands(box):
     assert (first.pid, ["-l", "-c", "cat"]) in [(it.pid, it.args) for it in await done(box.commands.list())]
     again = await done(box.commands.connect(first.pid))
     await done(box.commands.send_stdin(first.pid, "one "))
-    await done(box.commands.stream_input(first.pid, ["two ", b"3" * 300_000]))
+    await stream_input(box.commands, first.pid, ["two ", b"3" * 300_000])
     await done(again.close_stdin())
     assert (await done(again.wait())).stdout == "one two " + "3" * 300_000
     sleeper = await done(box.commands.run("sleep 600", background=True))
@@ -70,7 +78,8 @@ async def terminals(box):
     await done(first.disconnect())
     terminal = await done(box.pty.connect(first.pid, **at_start))
     await done(box.pty.resize(terminal.pid, e2b.PtySize(rows=40, cols=100)))
-    await done(box.pty.send_stdin(terminal.pid, b"stty size; exit\n"))
+    await stream_input(box.pty, terminal.pid, [b"stty ", b"size; "])
+    await done(box.pty.send_stdin(terminal.pid, b"exit\n"))
     await done(terminal.wait(**at_wait))
     assert b"40 100" in screen, screen
     other = await done(box.pty.create(e2b.PtySize(rows=30, cols=90), **at_start))
@@ -146,7 +155,7 @@ async def lifecycle(box):
 
     await done(box.set_paused_retention(600))
     await done(box.pause())
-    assert (await done(box.get_info())).expires_at is not None
+    assert (await done(box.get_info())).paused_expires_at is not None
     assert [await done(box.kill()), await done(box.kill()), await listed()] == [True, False, []]
     with raises(e2b.SandboxNotFoundException):
         await done(Sandbox.connect(box.sandbox_id))
