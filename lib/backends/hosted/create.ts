@@ -1,5 +1,5 @@
 import type { Container, CreateRequest } from '../../contract/backend.js';
-import { SandboxError } from '../../contract/errors.js';
+import { codeOf, SandboxError } from '../../contract/errors.js';
 import type { Store } from '../../contract/store.js';
 import { keyOf, LABEL, lifetimeOf } from '../../policy/identity.js';
 import type { Call } from './messages.js';
@@ -54,7 +54,9 @@ export async function create(
   if (folder && !earlier) await writeDeed(folder, deed);
   const order = orderOf(request, folder ? deed : undefined);
   const made = await call('create', [order, request.spec.pullTimeoutMs], signal).catch(async (error) => {
-    if (folder && !earlier && !signal.aborted) await writeDeed(folder, undefined);
+    // A service that did not answer may have made the storage.
+    const isRefused = !signal.aborted && codeOf(error) !== 'ENGINE_UNAVAILABLE';
+    if (folder && !earlier && isRefused) await writeDeed(folder, undefined);
     throw error;
   });
   if (made === 'conflict') return made;

@@ -1,5 +1,6 @@
 import type { Container, Labels } from '../../contract/backend.js';
-import { messageOf, SandboxError } from '../../contract/errors.js';
+import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
+import { LABEL } from '../../policy/identity.js';
 import { eachAtOnce } from '../../util/read-ahead.js';
 import { redact } from '../../util/redact.js';
 import type { HostedSettings } from './options.js';
@@ -10,6 +11,7 @@ import { inTime } from './sdk.js';
 
 const AT_ONCE = 8;
 const MOST_LETTERS = 2000;
+const UNDO_MS = 60_000;
 
 /** One call's surroundings. */
 export interface Scene {
@@ -41,6 +43,14 @@ async function list({ provider, recent, signal }: Scene, labels: Labels): Promis
   return [...found.values()];
 }
 
+/** A create that has run out of time had none left to clear up in, and its sandbox would run on at the user's cost. */
+function undo({ service, provider, signal }: Scene, { name, labels }: Order): Promise<void> {
+  return inTime(service, UNDO_MS, signal, async (either) => {
+    const left = await provider.find(name, either);
+    if (left && left.labels[LABEL.creation] === labels[LABEL.creation]) await provider.remove(left.id, either);
+  });
+}
+
 async function create(scene: Scene, order: Order, timeoutMs: number): Promise<Created | 'conflict'> {
   const { service, provider, recent, folder, signal } = scene;
   await recent.add(folder, order);
@@ -50,6 +60,7 @@ async function create(scene: Scene, order: Order, timeoutMs: number): Promise<Cr
     await recent.add(folder, order).catch(() => {});
     return made;
   } catch (error) {
+    if (!signal.aborted && codeOf(error) === 'ENGINE_UNAVAILABLE') await undo(scene, order).catch(() => {});
     throw explain(error, [...Object.values(order.env), ...provider.secrets]);
   }
 }

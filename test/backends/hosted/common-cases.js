@@ -94,6 +94,19 @@ export function testCommonCases(standIn, service) {
     expect([await world.sandboxes(), await world.storages(), await world.supervisor().list()]).toEqual([[], [], []]);
   });
 
+  test('a create that runs out of time leaves no sandbox, and no storage that nothing names', async () => {
+    const world = await begin();
+    // With the image built, the time runs out after the sandbox is made.
+    await world.box().exec('true');
+    await world.box().destroy();
+    await standIn.ask('plan', { call: service.create, kind: 'stalled', times: 1 });
+    const box = world.box({ pullTimeoutMs: 5000 });
+    expect(await failureOf(box.exec('true'))).toMatchObject({ code: 'ENGINE_UNAVAILABLE', message: /not done in/ });
+    expect(await world.sandboxes()).toEqual([]);
+    await box.destroy();
+    expect(await world.storages()).toEqual([]);
+  });
+
   test('a service that is down or busy is an error, and never an empty list', async () => {
     const world = await begin();
     await standIn.ask('plan', { call: service.list, kind: 'down', times: 1000 });
