@@ -29,8 +29,8 @@ function paramsOf({ sdk, settings }: Api, order: Order, volumes: CreateParams['v
     ...(order.network !== true && { networkBlockAll: true }),
     autoStopInterval: removeOnExit ? OWNED_STOP_MINUTES : stopMinutes,
     ...(removeOnExit && storage && { autoArchiveInterval: OWNED_ARCHIVE_MINUTES }),
-    // Daytona must never delete a sandbox that may have the only copy of some files.
-    autoDeleteInterval: storage ? -1 : 0,
+    // Daytona must never delete a sandbox that may have the only copy of some files, as a persistent one with no storage has.
+    autoDeleteInterval: removeOnExit && !storage ? 0 : -1,
   };
 }
 
