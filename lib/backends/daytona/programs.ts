@@ -16,11 +16,10 @@ export const LAYER = ['USER root', ...COMMON_LAYER, `RUN : >${UNFILLED}`, 'ENTRY
 export const PREAMBLE = `unset TERM TMOUT HISTFILE\n. ${RUN_DIRECTORY}/environment || exit\n`;
 
 const functions = (hasStore: boolean): string =>
-  [FIND_AGENT, `_sk_unfilled=${UNFILLED} _sk_store=${hasStore ? STORE : ''}`, CARRY_FILES].join('\n');
+  [FIND_AGENT, LINKING, `_sk_unfilled=${UNFILLED} _sk_store=${hasStore ? STORE : ''}`, CARRY_FILES].join('\n');
 
 export const mainOf = (order: Order): string =>
   [
-    LINKING,
     functions(order.storage !== undefined),
     `_sk_prepare() {\n${preparation(order)}\n}`,
     `_sk_keep() {\n${keeperOf(order)}\n}`,

@@ -32,7 +32,7 @@ export const COMMON_LAYER = [
 
 export const READ_WORKDIR = `{ read -r _SANDKEEPER_WORKDIR <${WORKDIR_NOTE}; } 2>/dev/null; export _SANDKEEPER_WORKDIR`;
 
-/** The start of a main process. */
+/** Defines the functions that link the kept folders. */
 export const LINKING = [READ_WORKDIR, `_sk_unkept=${quote(UNKEPT)}`, LINK_FOLDERS].join('\n');
 
 /** `apart` are the service's own paths, which no snapshot may take for installs. */

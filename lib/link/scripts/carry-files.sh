@@ -29,7 +29,7 @@ _sk_fill() (
 
 _sk_save() {
   [ "$_sk_store" ] && [ ! -e "$_sk_unfilled" ] || return 0
-  _sk_look && mkdir -p /workspace /root || return
+  _sk_look && mkdir -p /workspace /root && _sk_gather_workdir || return
   _sk_next=$_sk_store/$((_sk_last + 1))
   tar -cf "$_sk_next.tar" -C / workspace/. root/. && tar -tf "$_sk_next.tar" >/dev/null || return
   echo saved >"$_sk_run/done" && cp "$_sk_run/done" "$_sk_next.done" || return

@@ -1,6 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { daytona } from '../../../dist/backends/daytona/index.js';
-import { failureOf } from '../../support/world.js';
+import { deriveImage } from '../../../fixtures/images/images.js';
+import { failureOf, mainEngine } from '../../support/world.js';
 import { testCommonCases } from './common-cases.js';
 import { describeConformance } from './conformance.js';
 import { HostedWorld } from './hosted-world.js';
@@ -47,6 +48,57 @@ test("an archive that was cut short is ignored, and one that can't be read is ne
   await standIn.ask('putFiles', storage, { '2.done': null });
   expect((await box.exec('cat file')).stdout).toBe('kept\n');
 });
+
+test.for(['bash', 'debian'])('odd files come back as they were, with the tar of the image %s', async (image) => {
+  const box = (await begin()).box({ image: mainEngine.images[image] }, { shutdownMs: 120_000 });
+  const made = await box.exec(String.raw`long=$(printf %0200d 0) && mkdir -p "$long/$long" .hidden empty ..dots &&
+    echo text | tee -- "$long/$long/$long" $'new\nline' $'\xff' '-C *' owned ~/.note && ln owned hard && mkfifo fifo &&
+    chown 1234:5678 owned && chmod 4750 owned && chmod 500 .hidden &&
+    ln -s /etc/passwd absolute && ln -s ../nowhere dangling && ln -s "$long/$long" far`);
+  expect(made).toMatchObject({ exitCode: 0 });
+  const look = `find . ~/.note -exec stat -c '%N %F %a %u:%g %h' {} + | sort; find . -type f -exec cksum {} + | sort`;
+  const before = await box.exec(look);
+  expect(before.stdout).toContain('4750 1234:5678 2');
+  await box.stop();
+  expect((await box.exec(look)).stdout).toBe(before.stdout);
+});
+
+test("a folder that is made in the place of the WORKDIR's link is kept", async () => {
+  const image = deriveImage(mainEngine, mainEngine.images.bash, ['WORKDIR /srv/app', 'RUN touch given']);
+  const box = (await begin()).box({ image }, { shutdownMs: 120_000 });
+  await box.exec('rm -rf /srv/app && mkdir /srv/app && touch /srv/app/cloned');
+  await box.stop();
+  expect((await box.exec('ls /srv/app')).stdout).toBe('cloned\n');
+});
+
+test.for(['disk', 'memory'])(
+  'a persistent sandbox with a %s workspace wakes with all its files after Daytona has stopped it',
+  async (workspace) => {
+    const world = await begin();
+    const box = world.box({ workspace });
+    await box.exec('echo kept | tee file >/etc/installed');
+    await box.release();
+    await expect.poll(() => standIn.ask('passMinutes', 60).then(world.running.bind(world))).toEqual([]);
+    await expect.poll(() => world.sandboxes()).toMatchObject([{ state: 'stopped' }]);
+    expect((await box.exec('cat file /etc/installed')).stdout).toBe('kept\nkept\n');
+  },
+);
+
+test("a killed host's sandbox saves its files before Daytona stops it, and a sweep deletes it", async () => {
+  const world = await begin();
+  const body = `const box = supervisor.sandbox('key');
+    await box.exec('echo kept >file; setsid sleep 600 &');
+    say('ready');
+    await box.exec('sleep 600');`;
+  const host = world.program(body, { sandbox: { lifetime: 'session' } });
+  await host.hears('ready');
+  expect(await world.storages()).toEqual([]);
+  host.child.kill('SIGKILL');
+  await expect.poll(() => world.storages(), { timeout: 120_000 }).toHaveLength(1);
+  expect((await world.supervisor().reap()).errors).toEqual([]);
+  await expect.poll(() => world.sandboxes()).toEqual([]);
+  expect((await world.box({ lifetime: 'session' }).exec('cat file')).stdout).toBe('kept\n');
+}, 240_000);
 
 testCommonCases(standIn, {
   ...{ name: 'daytona', backend: daytona, keyVariable: 'DAYTONA_API_KEY', urlVariable: 'DAYTONA_API_URL' },
