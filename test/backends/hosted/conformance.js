@@ -3,7 +3,7 @@ import { conformanceTests } from '../../../dist/conformance/index.js';
 import { shareOf } from '../../support/suites.js';
 import { mainEngine } from '../../support/world.js';
 
-/** Most of the code is common to the services, so in CI each takes a share of the cases. */
+/** Most of the code is common to the services, so in CI each takes half of the cases. */
 export function describeConformance(standIn, makeBackend, share) {
   const subject = { backend: () => makeBackend({ reconnectMs: 5000 }), sandbox: { image: mainEngine.images.bash } };
 
@@ -13,7 +13,7 @@ export function describeConformance(standIn, makeBackend, share) {
       return () => standIn.ask('storm', false);
     });
 
-    for (const { name, run } of shareOf(conformanceTests(subject), share, 4))
+    for (const { name, run } of shareOf(conformanceTests(subject), share, 2))
       test(name, () => expect(run()).resolves.toBeUndefined(), 400_000);
 
     test('each of those faults came, and the suite has left nothing at the service', async () => {

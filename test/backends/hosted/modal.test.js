@@ -7,7 +7,7 @@ import { useStandIn } from './stand-in.js';
 
 const standIn = useStandIn('modal');
 
-describeConformance(standIn, modal, 2);
+describeConformance(standIn, modal, 1);
 
 test('the limits reach Modal, and the longest key fits its tags', async () => {
   const world = await HostedWorld.begin(standIn, modal);
