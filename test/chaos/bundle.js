@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { BUNDLING } from '../support/ordinary-user.js';
+import { PRIVATE_ADDRESS } from './plan.js';
 
 const PROGRAMS = ['host', 'caretaker', 'server', 'soaker'];
 
@@ -17,6 +18,9 @@ export const GUARDS = {
       '(held) => task(held, call.signal).then(() => task(held, call.signal)))',
     ],
   ],
+  fence: [['backends/docker/walls/raise.js', 'planFence(allowPrivate)', `planFence(['${PRIVATE_ADDRESS}'])`]],
+  report: [['supervisor/teardown/stop.js', "kept === 'kept' ? 'trashed' :", "kept === 'kept' ? 'none' :"]],
+  apply: [['project/apply.js', 'writeAll(folder.root, writes)', 'writeAll(folder.root, writes.slice(0, 3))']],
   trash: [['state/trash.js', 'this.#links.move(source, location)', 'rmSync(source, { recursive: true })']],
   listeners: [['util/abort.js', "signal?.removeEventListener('abort', listener)", '{}']],
   scope: [['supervisor/shared/own-containers.js', 'list(this.#scoped({})', "list({ [LABEL.managed]: '1' }"]],

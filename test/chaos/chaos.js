@@ -1,12 +1,12 @@
 // Ends hosts at random moments while the engine misbehaves, and records what happens. The judge draws the conclusions.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { live } from './life.js';
-import { PROFILES, ZERO_RETENTION } from './plan.js';
+import { BRIEF_SECONDS, ON_THE_AGENT, PROFILES, ZERO_RETENTION } from './plan.js';
 import { scriptOf, tourOf, upsetsOf } from './script.js';
 
 /** A container that no holder has reached waits a minute for one. */
 const SETTLE_MS = 150_000;
-const BY_HAND = ['rm', 'kill', 'pause'];
+const BY_HAND = ['rm', 'kill', 'pause', ...ON_THE_AGENT];
 const DURATIONS_MS = [500, 1000, 2000, 2000, 6000];
 
 const choose = (items, share) => items[Math.floor(share * items.length)];
@@ -86,7 +86,11 @@ export class Chaos {
     const victim = choose(running, share);
     if (!victim) return;
     if (name === 'pause') this.#pausedByHand.add(victim.id);
-    await this.history.fault({ name, victim }, () => this.stage.byHand(name, victim));
+    await this.history.fault({ name, victim }, () =>
+      ON_THE_AGENT.includes(name)
+        ? this.stage[name](victim, choose(DURATIONS_MS, share))
+        : this.stage.byHand(name, victim),
+    );
   }
 
   async #look() {
@@ -120,6 +124,10 @@ export class Chaos {
     const settleMs = settings.broken.length > 0 ? 0 : SETTLE_MS;
     history.add('left', { found: await eventually(() => this.#stillAwake(), settleMs) });
     history.add('unusable', { found: await this.#inEachProfile('useAll') });
+    history.add('unusable', { found: await stage.takeCare('apply', 'keeping') });
+    history.add('project', stage.lookAtProject());
+    await sleep(BRIEF_SECONDS * 1000);
+    history.add('served', { held: await stage.takeCare('takeServed', 'keeping') });
     await this.#look();
     await history.look('disk', () => stage.lookAtDisk());
     const sweep = async () => [

@@ -6,16 +6,16 @@ const CALLS = Object.values(PHASES)
   .flat()
   .filter((call) => !PHASES.create.includes(call));
 const MIX = [...CALLS, 'exec', 'exec', 'writeFile', 'writeFile'];
-const NEEDS = { fetch: 'rules', swarm: 'limits', hog: 'limits' };
+const NEEDS = { fetch: 'rules', knock: 'walls', apply: 'project', swarm: 'limits', hog: 'limits' };
 
 /** The calls that lead to each phase in which a host is killed. */
 const TOWARDS = { ...PHASES, create: ['exec'], teardown: ['stop'], reset: ['reset'], sweep: ['reap'] };
-const AIMS = ['create', 'teardown', 'reset', 'sweep', 'command', 'stream', 'snapshot'];
+const AIMS = ['create', 'teardown', 'reset', 'sweep', 'command', 'stream', 'snapshot', 'project', 'server'];
 
 // These go by the host's number, so that a short run has them all. The lengths share no factor.
 const TROUBLES = { every: 11, 1: 'suspend', 4: 'descriptors', 7: 'clock' };
 const ENDINGS = { every: 29, 3: 'SIGTERM', 9: 'exit', 16: 'throw' };
-const POOL_EVERY = 6;
+const POOL_EVERY = 7;
 
 /** How many rounds of calls a host makes before it is aimed at. Short lives make kills cheap; long ones do the work. */
 const ROUNDS = [...Array(11).fill(0), ...Array(6).fill(1), 2, 2, 6];
@@ -54,7 +54,7 @@ export function scriptOf(seed, number, lackedByBackend) {
   const random = seeded(`${seed}/${number}`);
   const name = `h${number}`;
   const profile = random.pick(['keeping', 'keeping', 'fleeting']);
-  const lacking = [...lackedByBackend, ...(profile === 'keeping' ? ['destroy'] : [])];
+  const lacking = [...lackedByBackend, ...(profile === 'keeping' ? ['destroy'] : ['apply', 'serve'])];
   const towards = (phase) => TOWARDS[phase].filter((call) => !lacking.includes(call));
   const turn = AIMS[number % AIMS.length];
   const aim = towards(turn).length > 0 ? turn : 'command';

@@ -1,7 +1,8 @@
-// The ten promises, as rules about a history. Each rule is pure, and returns what it found wrong.
+// The twelve promises, as rules about a history. Each rule is pure, and returns what it found wrong.
 import { keyId } from '../../../dist/policy/identity.js';
-import { DISCARDING, FILE_BYTES, KEYS, SECRET, STOPPING } from '../plan.js';
-import { overlaps, storyOf } from './story.js';
+import { DISCARDING, FILE_BYTES, KEYS, ON_THE_AGENT, SECRET, STOPPING } from '../plan.js';
+import { emptyApplies, halfChanges, lostServed, overdueServed, wrongFates } from './reports.js';
+import { acknowledgedWrites, overlaps, storyOf } from './story.js';
 
 /** `shutdownMs`, and time for a loaded machine to end a process. */
 const EXIT_MS = 15_000 + 5000;
@@ -17,9 +18,6 @@ function repeated(names) {
 const found = ({ all }, type) => all(type).flatMap((entry) => entry.found);
 const commandsThatSaw = ({ calls }) => calls.filter(({ saw }) => saw);
 const foldersOf = ({ all }) => all('disk').flatMap(({ folders }) => folders);
-
-export const acknowledgedWrites = ({ callsOf }) =>
-  callsOf('exec', 'writeFile').filter(({ profile, acknowledged }) => profile === 'keeping' && acknowledged);
 
 function holds(story, kind, key, write) {
   const id = keyId(key);
@@ -55,7 +53,7 @@ function sharedContainers(story) {
 
 function sharedFolders(story) {
   const calls = new Map(story.calls.map((call) => [call.id, call]));
-  const sources = new Map(story.callsOf('fork').map(({ id, key }) => [keyId(`fork-${id}`), keyId(key)]));
+  const sources = new Map(story.callsOf('fork', 'move').map(({ id, key }) => [keyId(`fork-${id}`), keyId(key)]));
   return foldersOf(story).flatMap((folder) =>
     folder.writes
       .map((id) => calls.get(id))
@@ -83,7 +81,7 @@ function strays(story) {
   const killed = story.callsOf('runaway').filter(({ result }) => ['timeout', 'interrupted'].includes(result?.outcome));
   return killed
     .filter(({ id, endedAt }) => story.all('processes').some(({ at, strays }) => at > endedAt && strays.includes(id)))
-    .filter((call) => !wasDisturbed(story, call, ['freeze', 'restart', 'pause']))
+    .filter((call) => !wasDisturbed(story, call, ['freeze', 'restart', 'pause', ...ON_THE_AGENT]))
     .map(({ id }) => `a child of ${id} outlived its kill`);
 }
 
@@ -119,10 +117,12 @@ function lostWrites(story) {
   });
 }
 
-/** A fork of a key that is never reset has all that was written there before it. */
+/** A fork or an import of a key that is never reset has all that was written there before it. */
 function shortForks(story) {
   const kept = KEYS.filter(({ isNeverReset }) => isNeverReset).map(({ key }) => `keeping/${key}`);
-  const forks = story.callsOf('fork').filter(({ sandbox, acknowledged }) => acknowledged && kept.includes(sandbox));
+  const forks = story
+    .callsOf('fork', 'move')
+    .filter(({ sandbox, acknowledged }) => acknowledged && kept.includes(sandbox));
   return forks.flatMap((fork) =>
     acknowledgedWrites(story)
       .filter(
@@ -146,7 +146,7 @@ function takenInUse(story) {
   return story.calls
     .filter(({ result }) => result?.outcome === 'lost')
     .filter((call) => !causes.some((cause) => cause.sandbox === call.sandbox && overlaps(cause, call)))
-    .filter((call) => !wasDisturbed(story, call, ['restart', 'rm', 'kill', 'pause']))
+    .filter((call) => !wasDisturbed(story, call, ['restart', 'rm', 'kill', 'pause', ...ON_THE_AGENT]))
     .map(({ id, sandbox }) => `command ${id} lost ${sandbox} for no reason`);
 }
 
@@ -185,6 +185,16 @@ function harmToHosts({ all, calls }) {
   ];
 }
 
+const breaches = ({ all }) =>
+  all('disk')
+    .flatMap(({ runs }) => runs.filter((line) => line.startsWith('breach-')))
+    .map((line) => `a sandbox reached a private address: ${line}`);
+
+const openServed = ({ callsOf }) =>
+  callsOf('serve')
+    .filter(({ result }) => result?.isOpenToAll)
+    .map(({ id }) => `the server gave the file of ${id} to a wrong token`);
+
 const missingBystanders = ({ all }) =>
   all('afterwards').flatMap(({ missing }) => missing.map((name) => `a bystander is gone: ${name}`));
 
@@ -193,12 +203,14 @@ const PROMISES = {
   'A command runs at most once': [replays],
   'Stop means stopped': [strays, survivorsOfStops],
   'One deadline': [wrongEndings],
-  'Nothing leaks': [(story) => found(story, 'left')],
-  'Nothing in use is taken': [lostWrites, shortForks, halfFiles, takenInUse, missingBystanders],
+  'Nothing leaks': [(story) => found(story, 'left'), overdueServed],
+  'Nothing is taken': [lostWrites, shortForks, halfFiles, halfChanges, lostServed, takenInUse, missingBystanders],
   'Unknown is not absent': [unknownsTakenAsAbsent],
   'You get the sandbox that you asked for': [wrongSandboxes],
   'Secrets stay secret': [exposedSecrets],
   'The sandbox is untrusted': [harmToHosts],
+  'Safe with no options': [breaches, openServed],
+  'Every report is true': [wrongFates, emptyApplies],
 };
 
 /** The violations in a history's entries, each once, as `promise: what`. */

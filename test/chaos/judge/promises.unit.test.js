@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { keyId } from '../../../dist/policy/identity.js';
-import { SECRET } from '../plan.js';
+import { BRIEF_SECONDS, LASTING_SECONDS, SECRET } from '../plan.js';
 import { judge } from './promises.js';
 
 const KEY = 'shared-c';
@@ -16,6 +16,10 @@ const stray = [
   ...call('h1-2', 'runaway', 20, { result: { outcome: 'timeout', exitCode: null } }),
   { type: 'processes', at: 22, strays: ['h1-2'], exposed: [] },
 ];
+const kept = { result: { data: 'kept' } };
+const served = (timeout, held, more) => ({
+  entries: [...call('h1-2', 'serve', 20, { result: { timeout, ...more } }), { type: 'served', held }],
+});
 const fault = (name, more) => [
   { type: 'fault', id: 'fault-1', name, at: 19, ...more },
   { type: 'end', id: 'fault-1', at: 21 },
@@ -37,14 +41,19 @@ test.each([
   ['nothing else', {}],
   [
     'a write in the trash after a reset',
-    { entries: call('h1-2', 'reset', 20), disk: { folders: [folder('trash', KEY, ['h1-1'])] } },
+    {
+      entries: call('h1-2', 'reset', 20, { result: { data: 'trashed' } }),
+      disk: { folders: [folder('trash', KEY, ['h1-1'])] },
+    },
   ],
-  ['a command lost to a stop', { entries: [...lost, ...call('h1-3', 'stop', 20)] }],
+  ['a command lost to a stop', { entries: [...lost, ...call('h1-3', 'stop', 20, kept)] }],
   ['a command lost to a removal by hand', { entries: [...lost, ...fault('rm', { victim: container('first') })] }],
+  ['a command lost with its agent', { entries: [...lost, ...fault('kill agent', { victim: container('first') })] }],
+  ['a served sandbox that lasts', served(LASTING_SECONDS, { 'h1-2': 'h1-2' })],
   ['a kill that a frozen engine holds up', { entries: [...stray, ...fault('freeze')] }],
   [
     'a listing that began before a stop ended',
-    { entries: [...call('h1-2', 'stop', 20), { type: 'listing', at: 20, containers: [container('first')] }] },
+    { entries: [...call('h1-2', 'stop', 20, kept), { type: 'listing', at: 20, containers: [container('first')] }] },
   ],
 ])('a history with %s is clean', (_, changes) => {
   expect(judge(history(changes))).toEqual([]);
@@ -72,23 +81,20 @@ test.each([
   ['Stop means stopped: a child of h1-2', { entries: stray }],
   [
     'Stop means stopped: a container',
-    { entries: [...call('h1-2', 'stop', 20), { type: 'listing', at: 30, containers: [container('first')] }] },
+    { entries: [...call('h1-2', 'stop', 20, kept), { type: 'listing', at: 30, containers: [container('first')] }] },
   ],
   ['One deadline: h1 took', { death: { at: 30_000 } }],
   ['One deadline: h1 ended with 1', { death: { signal: null, code: 1 } }],
   ['Nothing leaks: a volume', { entries: [{ type: 'left', found: ['a volume'] }] }],
-  ['Nothing in use is taken: write h1-1 to shared-c is lost', { disk: { folders: [] } }],
+  ['Nothing is taken: write h1-1 to shared-c is lost', { disk: { folders: [] } }],
+  ['Nothing is taken: write h1-1 to shared-c is in the trash', { disk: { folders: [folder('trash', KEY, ['h1-1'])] } }],
+  ['Nothing is taken: fork h1-2 lacks', { entries: call('h1-2', 'fork', 20) }],
+  ['Nothing is taken: the download is not whole', { afterwards: { downloadedBytes: 5 } }],
   [
-    'Nothing in use is taken: write h1-1 to shared-c is in the trash',
-    { disk: { folders: [folder('trash', KEY, ['h1-1'])] } },
-  ],
-  ['Nothing in use is taken: fork h1-2 lacks', { entries: call('h1-2', 'fork', 20) }],
-  ['Nothing in use is taken: the download is not whole', { afterwards: { downloadedBytes: 5 } }],
-  [
-    'Nothing in use is taken: command h1-2 lost',
+    'Nothing is taken: command h1-2 lost',
     { entries: [...lost, ...fault('rm', { victim: { profile: 'keeping', key: 'other' } })] },
   ],
-  ['Nothing in use is taken: a bystander', { afterwards: { missing: ['volume'] } }],
+  ['Nothing is taken: a bystander', { afterwards: { missing: ['volume'] } }],
   ['Unknown is not absent: list h1-2', { entries: call('h1-2', 'list', 20, { result: { states: [] } }) }],
   ['Unknown is not absent: stop h1-2 threw', { entries: call('h1-2', 'stop', 20, { error: 'TypeError' }) }],
   ['Unknown is not absent: h1 hung', { death: { hasHung: true } }],
@@ -106,6 +112,13 @@ test.each([
   ['Secrets stay secret: the secret is in a record', { disk: { exposed: ['a record'] } }],
   ['The sandbox is untrusted: h1 grew', { entries: call('h1-2', 'mischief', 20, { result: { printed: 2e6 } }) }],
   ['The sandbox is untrusted: a link was followed', { afterwards: { canary: [] } }],
+  ['Safe with no options: a sandbox reached', { disk: { runs: ['h1-1', 'breach-h1-2'] } }],
+  ['Safe with no options: the server gave', served(BRIEF_SECONDS, {}, { isOpenToAll: true })],
+  ['Nothing is taken: the server lost', served(LASTING_SECONDS, {})],
+  ['Nothing leaks: the sandbox of h1-2 outlived', served(BRIEF_SECONDS, { 'h1-2': 'h1-2' })],
+  ['Nothing is taken: the project has 3 files', { entries: [{ type: 'project', changes: { 'change-h1-2': 3 } }] }],
+  ['Every report is true: reset h1-2 said "kept"', { entries: call('h1-2', 'reset', 20, kept) }],
+  ['Every report is true: apply h1-2', { entries: call('h1-2', 'apply', 20, { result: { arrived: 0 } }) }],
 ])('the judge finds "%s", and nothing else', (violation, changes) => {
   expect(judge(history(changes))).toEqual([expect.stringContaining(violation)]);
 });

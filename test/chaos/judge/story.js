@@ -44,4 +44,7 @@ export function storyOf(entries) {
   };
 }
 
+export const acknowledgedWrites = ({ callsOf }) =>
+  callsOf('exec', 'writeFile').filter(({ profile, acknowledged }) => profile === 'keeping' && acknowledged);
+
 export const overlaps = (cause, call) => cause.at <= call.endedAt && cause.overAt >= call.at;

@@ -1,7 +1,6 @@
 // What a history covered, so that a clean run can be told from an empty one.
 import { PHASES, phaseOf } from '../plan.js';
-import { acknowledgedWrites } from './promises.js';
-import { storyOf } from './story.js';
+import { acknowledgedWrites, storyOf } from './story.js';
 
 function counted(names) {
   const counts = new Map();
@@ -19,6 +18,7 @@ export function summaryOf(entries) {
   const asked = calls.filter(({ call }) => call !== 'create');
   const results = asked.flatMap(({ result }) => result ?? []);
   const spares = all('event').filter(({ event }) => event.type === 'created' && event.reason.includes('spare'));
+  const packings = all('event').filter(({ event }) => event.type === 'packed');
   return [
     `Kills: ${killed.length} (${counted(killed.map((host) => phaseAtDeath(host) ?? 'between calls'))})`,
     `Other endings: ${counted(hosts.map(({ ending }) => ending).filter((ending) => ending !== 'SIGKILL'))}`,
@@ -27,6 +27,6 @@ export function summaryOf(entries) {
     `Calls: ${asked.length}; errors: ${counted(asked.flatMap(({ code }) => code ?? []))}`,
     `Outcomes: ${counted(results.flatMap(({ outcome }) => outcome ?? []))}`,
     `Succeeded: ${counted(asked.filter(({ acknowledged }) => acknowledged).map(({ call }) => call))}`,
-    `Checked: ${acknowledgedWrites(story).length} acknowledged writes, ${all('listing').length} listings, ${spares.length} spares taken`,
+    `Checked: ${acknowledgedWrites(story).length} acknowledged writes, ${all('listing').length} listings, ${spares.length} spares taken, ${packings.length} packings`,
   ].join('\n');
 }

@@ -1,8 +1,18 @@
 // The calls that a host of the chaos run or the soak can make. One that resolves to `false` is not acknowledged.
 import { once } from 'node:events';
+import { readFile, rm } from 'node:fs/promises';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { FILE_BYTES, FILE_NAME, LIMITS } from '../plan.js';
+import {
+  BRIEF_SECONDS,
+  CHANGE_FILES,
+  FILE_BYTES,
+  FILE_NAME,
+  LASTING_SECONDS,
+  LIMITS,
+  PRIVATE_ADDRESS,
+} from '../plan.js';
+import { createServed } from './served.js';
 
 /** What an engine says when a command was never begun, and so might be tried again. */
 const FALSE_ALARM = 'echo "Error response from daemon: No such container: $(hostname)" >&2';
@@ -18,7 +28,7 @@ function echoes(id, input, output) {
 
 /** `leave` is given what closes each thing that a call has left open. */
 export function callsOf({ supervisor, neighbour, places, leave }) {
-  const { tag, ledger, folder, canary, serverPort } = places;
+  const { tag, ledger, folder, canary, project, serverPort, privatePort } = places;
   const noteRun = (id) => `echo ${id} >>${ledger}`;
   const whereAmI = (id) => `echo ${id} $_SANDKEEPER_CONTAINER $FLAVOUR`;
 
@@ -81,6 +91,24 @@ export function callsOf({ supervisor, neighbour, places, leave }) {
       return exitCode === 0 && box.files.download(`/tmp/${id}`, join(folder, 'downloads', FILE_NAME));
     },
     fetch: (box, id) => box.exec(`busybox wget -q -O- http://host.docker.internal:${serverPort}/${id}`),
+    /** The job goes on trying after its host has died. */
+    async knock(box, id) {
+      const once = `busybox timeout 1 busybox wget -q -O- http://${PRIVATE_ADDRESS}:${privatePort}/breach-${id}`;
+      await box.spawn(`for n in 1 2 3; do sleep 1; ${once}-$n; done`);
+      return box.exec(`! ${once}`);
+    },
+
+    async apply(box, id) {
+      const names = Array.from({ length: CHANGE_FILES }, (_, number) => `file-${number}`);
+      const draft = `mkdir -p drafts/${id} && for name in ${names.join(' ')}; do echo ${id} >drafts/${id}/$name; done`;
+      const { exitCode } = await box.exec(`cd /workspace && ${draft} && mv drafts/${id} change-${id}`);
+      if (exitCode !== 0) return false;
+      await box.project.apply();
+      const read = (name) => readFile(join(project, `change-${id}`, name), 'utf8').catch(({ code }) => code);
+      const texts = await Promise.all(names.map(read));
+      return !texts.includes('EMFILE') && { arrived: texts.filter((text) => text === `${id}\n`).length };
+    },
+    serve: (_box, id, share) => createServed(id, share < 0.7 ? LASTING_SECONDS : BRIEF_SECONDS),
 
     snapshot: (box) => box.snapshot(),
     async rollback(box) {
@@ -90,6 +118,12 @@ export function callsOf({ supervisor, neighbour, places, leave }) {
     async fork(box, id) {
       const twin = await box.fork(`fork-${id}`);
       leave(() => twin.destroy());
+    },
+    async move(box, id) {
+      const [archive, twin] = [join(folder, 'downloads', `${id}.archive`), supervisor.sandbox(`fork-${id}`)];
+      leave(() => twin.destroy());
+      await box.export(archive);
+      await twin.import(archive).finally(() => rm(archive));
     },
     destroy: (box) => box.destroy(),
   };

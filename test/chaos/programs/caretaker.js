@@ -1,6 +1,7 @@
-// The hosts of the chaos run that are left to finish. Prints what went wrong, as a JSON list.
+// The hosts of the chaos run that are left to finish. Prints its findings as JSON.
 import { KEYS } from '../plan.js';
 import { boxOf, newSupervisor, orders } from './orders.js';
+import { takeServed } from './served.js';
 
 /** Longer than the grace that a container with no record and a half-made owner file get. */
 const PAST_EVERY_GRACE_MS = 11 * 60_000;
@@ -17,6 +18,17 @@ async function use(sandbox) {
 const TASKS = {
   useOne: () => use(KEYS[1]),
   useAll: async () => (await Promise.all(KEYS.map(use))).flat(),
+  async apply() {
+    const { project } = boxOf(
+      supervisor,
+      KEYS.find(({ has }) => has === 'project'),
+    );
+    return project.apply().then(
+      () => [],
+      (error) => [`the project takes no apply: ${error}`],
+    );
+  },
+  takeServed,
   async sweep() {
     const { now } = Date;
     Date.now = () => now() + PAST_EVERY_GRACE_MS;

@@ -1,4 +1,4 @@
-// The one server that sandboxes may reach, through their host's proxy. It notes each request in the ledger, its argument.
+// server.js LEDGER ADDRESS. It prints its port, and notes each request in the ledger.
 import { appendFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 
@@ -6,5 +6,5 @@ const server = createServer(({ url }, response) => {
   appendFileSync(process.argv[2], `${url.slice(1)}\n`);
   response.end();
 });
-server.listen(0, '127.0.0.1', () => console.log(server.address().port));
+server.listen(0, process.argv[3], () => console.log(server.address().port));
 process.stdin.on('end', () => process.exit()).resume();

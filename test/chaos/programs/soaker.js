@@ -18,6 +18,8 @@ const totals = { calls: 0, errors: 0 };
 const RESIDENT = { ...KEYS[0], key: 'resident' };
 const ENDING = [...STOPPING, 'release', 'restore'];
 const NEEDING_LIMITS = ['swarm', 'hog'];
+/** What these leave is meant to stay, so it would grow. */
+const PILING_UP = ['apply', 'serve'];
 
 async function play(steps, sandboxOf) {
   const closers = [];
@@ -34,7 +36,7 @@ async function play(steps, sandboxOf) {
 }
 
 async function keepBusy(until, lacking, sandboxOf) {
-  for (const steps of roundsOf(random, lacking)) {
+  for (const steps of roundsOf(random, [...lacking, ...PILING_UP])) {
     if (performance.now() > until) return;
     await play(steps, sandboxOf);
   }
@@ -42,7 +44,7 @@ async function keepBusy(until, lacking, sandboxOf) {
 
 /** Each round has a key that is never seen again, as a gateway's chats are. */
 async function keepArriving(until) {
-  for (const steps of roundsOf(random, [...NEEDING_LIMITS, 'fetch'])) {
+  for (const steps of roundsOf(random, [...NEEDING_LIMITS, ...PILING_UP, 'fetch'])) {
     if (performance.now() > until) return;
     const sandbox = { key: `chat-${totals.calls}`, lifetime: random.pick(['persistent', 'persistent', 'session']) };
     await play(steps, () => sandbox);

@@ -19,8 +19,8 @@ const scopeOf = (profile) => kubernetes().createStore({ profile }).identity().sc
 export class ClusterStage extends Stage {
   /** Hosts mostly wait here: for a pod, and for a dead host's lock. */
   lanes = 8;
-  lacking = ['warm', 'fetch', 'snapshot', 'rollback', 'fork'];
-  upsets = ['rm', 'errors', 'freeze', 'restart'];
+  lacking = ['warm', 'fetch', 'knock', 'snapshot', 'rollback', 'fork', 'move'];
+  upsets = ['rm', 'kill agent', 'errors', 'stop agent', 'freeze', 'restart'];
   /** A dead host's Lease must run out, and a claim goes only after its pod, so it takes several sweeps. */
   removesLater = true;
   #failingShare = 0;

@@ -10,7 +10,7 @@ import { importImage, startEngine, stopEngine } from '../../../fixtures/engines/
 import { requirePrograms } from '../../../fixtures/engines/packages.js';
 import { filesIn, storeOf } from '../../support/chunks.js';
 import { nodeForAnyUser } from '../../support/ordinary-user.js';
-import { PROFILES, SECRET } from '../plan.js';
+import { PRIVATE_ADDRESS, PROFILES, SECRET } from '../plan.js';
 import { seeded } from '../script.js';
 import { faultySocket } from './faulty-socket.js';
 import { contentOf, linesOf, pathsIn, writesInData } from './machine.js';
@@ -48,19 +48,23 @@ export class EngineStage extends Stage {
   lacking = [];
   /** Taken in turn, so that a short run has each. */
   upsets = [
+    'kill agent',
     'rm',
     'errors',
+    'stop agent',
     'freeze',
     'full disk',
     'pause',
     'restart',
     'kill',
+    'kill agent',
     'errors',
     'rm',
     'freeze',
     'full disk',
     'pause',
   ];
+  #servers = [];
 
   constructor(id) {
     const engine = startEngine(id, { prepare: mountDisk });
@@ -81,13 +85,20 @@ export class EngineStage extends Stage {
       this.node = [engine.asUser, nodeForAnyUser()];
       await run('chown', ['--recursive', `${engine.user.name}:`, dir]);
     }
-    const [program, ...args] = [...this.node, this.programs.server, join(places.folder, 'ledger')];
-    this.server = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'] });
-    places.serverPort = Number(await once(this.server.stdout, 'data'));
+    places.serverPort = await this.#listen(this.node, '127.0.0.1');
+    await run(engine.enter, ['ip', 'address', 'add', `${PRIVATE_ADDRESS}/32`, 'dev', 'lo']);
+    places.privatePort = await this.#listen([engine.enter, process.execPath], PRIVATE_ADDRESS);
+  }
+
+  async #listen([program, ...args], address) {
+    const orders = [this.programs.server, join(this.places.folder, 'ledger'), address];
+    const server = spawn(program, [...args, ...orders], { stdio: ['pipe', 'pipe', 'inherit'] });
+    this.#servers.push(server);
+    return Number(await once(server.stdout, 'data'));
   }
 
   close() {
-    this.server?.kill();
+    for (const server of this.#servers) server.kill();
     stopEngine(this.engine);
   }
 

@@ -2,6 +2,7 @@
 import { execFile, spawn } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { hostEnvironment } from '../../support/host-environment.js';
 import { bundle } from '../bundle.js';
@@ -25,6 +26,14 @@ export class Stage {
       mkdirSync(folder, { recursive: true });
     writeFileSync(join(this.places.folder, FILE_NAME), Buffer.alloc(FILE_BYTES));
     writeFileSync(join(this.places.canary, 'canary'), 'alive');
+    for (const profile of [...Object.keys(PROFILES), 'neighbour']) {
+      mkdirSync(this.#projectOf(profile), { recursive: true });
+      writeFileSync(join(this.#projectOf(profile), '.gitignore'), '/drafts\n');
+    }
+  }
+
+  #projectOf(profile) {
+    return join(this.dir, 'projects', profile);
   }
 
   /** `broken` names GUARDS to take out of the programs' copy of the library. */
@@ -33,7 +42,8 @@ export class Stage {
   }
 
   #commandLine(program, profile, { options, flags = [], ...more }) {
-    const { stateDir, sandbox, backend, places } = this;
+    const { stateDir, sandbox, backend } = this;
+    const places = { ...this.places, project: this.#projectOf(profile) };
     const all = { profile, stateDir, sandbox, retention: PROFILES[profile], reaper: false, ...options };
     const orders = JSON.stringify({ backend, options: all, places, ...more });
     return [this.node[0], [...this.node.slice(1), ...flags, this.programs[program], orders], { env: this.env }];
@@ -43,7 +53,7 @@ export class Stage {
     return spawn(...this.#commandLine(program, profile, orders));
   }
 
-  /** Resolves to what went wrong. */
+  /** Resolves to what the caretaker found. */
   async takeCare(task, profile, options) {
     return JSON.parse((await run(...this.#commandLine('caretaker', profile, { task, options }))).stdout);
   }
@@ -56,6 +66,33 @@ export class Stage {
       strays: commands.flatMap((command) => stray.exec(command)?.[1] ?? []),
       exposed: commands.filter((command) => command.includes(SECRET)),
     };
+  }
+
+  /** Sends a signal to the agent's server in one of the run's containers, and gives the number that got it. */
+  #signalAgent({ creation }, signal) {
+    const isAgent = ({ pid, command }) =>
+      / tend\b/.test(command) && contentOf(`/proc/${pid}/environ`).includes(creation);
+    const agents = processes().filter(isAgent);
+    for (const { pid } of agents) process.kill(Number(pid), signal);
+    return agents.length;
+  }
+
+  async 'kill agent'(victim) {
+    if (this.#signalAgent(victim, 'SIGKILL') === 0) throw new Error('It has no agent running.');
+  }
+
+  async 'stop agent'(victim, durationMs) {
+    if (this.#signalAgent(victim, 'SIGSTOP') === 0) throw new Error('It has no agent running.');
+    await sleep(durationMs);
+    this.#signalAgent(victim, 'SIGCONT');
+  }
+
+  /** How many files each change has in the host's project. What an unfinished apply leaves counts as a change with none. */
+  lookAtProject() {
+    const paths = pathsIn(this.#projectOf('keeping')).filter((path) => /^(change-|\.sandkeeper)/.test(basename(path)));
+    const countIn = (path) =>
+      pathsIn(path).filter((file) => `change-${contentOf(file)}` === `${basename(path)}\n`).length;
+    return { changes: Object.fromEntries(paths.map((path) => [basename(path), countIn(path)])) };
   }
 
   /** Podman's monitor of a bystander's container is no leak. */
