@@ -29,10 +29,10 @@ func main() {
 	// More would cost threads, which count towards the sandbox's pid limit.
 	runtime.GOMAXPROCS(1)
 	arguments := append(os.Args[1:], "", "", "")
-	var err error
-	if accounts.IsStandIn(os.Args[0]) {
+	err := setup.ForgoPrivileges()
+	if err == nil && accounts.IsStandIn(os.Args[0]) {
 		err = accounts.StandIn(os.Args)
-	} else {
+	} else if err == nil {
 		err = play(arguments[0], arguments[1], arguments[2])
 	}
 	if err != nil {

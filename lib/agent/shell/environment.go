@@ -63,7 +63,7 @@ var containerVariables = sync.OnceValue(func() variables {
 		all["NO_PROXY"] += "," + name
 		all["no_proxy"] += "," + name
 	}
-	for _, name := range []string{"_SANDKEEPER_KEEPER", "_SANDKEEPER_LOCAL", "_SANDKEEPER_EGRESS", "_SANDKEEPER_PRIVATE", "_SANDKEEPER_MOUNTED", "_SANDKEEPER_GUEST", "_", "PWD", "OLDPWD"} {
+	for _, name := range []string{"_SANDKEEPER_KEEPER", "_SANDKEEPER_NO_NEW_PRIVILEGES", "_SANDKEEPER_LOCAL", "_SANDKEEPER_EGRESS", "_SANDKEEPER_PRIVATE", "_SANDKEEPER_MOUNTED", "_SANDKEEPER_GUEST", "_", "PWD", "OLDPWD"} {
 		delete(all, name)
 	}
 	if all["HOME"] == "" || all["HOME"] == "/" {

@@ -16,6 +16,7 @@ export interface EngineFacts {
   enforces: Readonly<Record<Limit, boolean>>;
   limitsSwap: boolean;
   hasSelinux: boolean;
+  hasAppArmor: boolean;
   isRootless: boolean;
   isDesktop: boolean;
   hasContainerdStore: boolean;
@@ -55,7 +56,7 @@ interface PodmanInfo {
     cgroupVersion?: string;
     ociRuntime?: { name?: string };
     serviceIsRemote?: boolean;
-    security?: { capabilities?: string; rootless?: boolean; selinuxEnabled?: boolean };
+    security?: { capabilities?: string; rootless?: boolean; selinuxEnabled?: boolean; apparmorEnabled?: boolean };
   };
   store?: { graphRoot?: string; runRoot?: string; graphDriverName?: string; graphStatus?: Record<string, string> };
   version?: { Version?: string };
@@ -80,6 +81,7 @@ function fromDocker(info: DockerInfo): EngineFacts {
     },
     limitsSwap: info.SwapLimit === true,
     hasSelinux: uses('name=selinux'),
+    hasAppArmor: uses('name=apparmor'),
     isRootless,
     isDesktop: info.OperatingSystem?.startsWith('Docker Desktop') === true,
     hasContainerdStore: info.DriverStatus?.some(([, value]) => value?.startsWith('io.containerd.snapshotter')) ?? false,
@@ -109,6 +111,7 @@ function fromPodman({ host, store, version }: PodmanInfo): EngineFacts {
     },
     limitsSwap: controls('memory'),
     hasSelinux: host?.security?.selinuxEnabled === true,
+    hasAppArmor: host?.security?.apparmorEnabled === true,
     isRootless,
     isDesktop: false,
     hasContainerdStore: false,

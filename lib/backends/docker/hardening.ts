@@ -29,10 +29,19 @@ function capabilityArgs(launch: Launch): string[] {
     .map((name) => `--cap-drop=${name}`);
 }
 
+/**
+ * Given the engine's flag, crun stacks AppArmor's profile on its own, and then no process may signal another
+ * (containers/container-libs#805). So there the agent sets it, for itself and all that it starts.
+ */
+function noNewPrivileges({ settings, facts }: Pick<Launch, 'settings' | 'facts'>): string {
+  const stacksProfiles = facts.hasAppArmor && /\bcrun$/.test(settings.extraArgs.runtime ?? facts.runtime);
+  return stacksProfiles ? '--env=_SANDKEEPER_NO_NEW_PRIVILEGES=1' : '--security-opt=no-new-privileges';
+}
+
 /** For every container of ours, helpers too. */
 export function confinementArgs({ settings, facts }: Pick<Launch, 'settings' | 'facts'>): string[] {
   return [
-    ...(settings.snapCompat ? [] : ['--security-opt=no-new-privileges']),
+    ...(settings.snapCompat ? [] : [noNewPrivileges({ settings, facts })]),
     // Podman would pass on the host's proxies, and give an image with an init mounts of its own.
     ...(facts.isPodman ? ['--http-proxy=false', '--systemd=false'] : []),
     // containers.conf can pass on the whole environment. A remote client has no such flag.

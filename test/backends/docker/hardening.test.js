@@ -176,6 +176,20 @@ describe.each(engines)('on $name', (engine) => {
     expect(await world.supervisor().list()).toMatchObject([{ unenforced }]);
   });
 
+  test('with crun under AppArmor, it is the agent that sets no-new-privileges', async () => {
+    const world = new World(engine);
+    const binary = binaryReporting(
+      world,
+      's/"name=seccomp/"name=apparmor",&/; s/("apparmorEnabled": ?)false/\\1true/; s/("(DefaultRuntime|name)": ?")runc/\\1crun/',
+    );
+    const box = world.box({}, { backend: world.backend({ binary }) });
+    expect(await privileges(box)).toMatchObject({ noNewPrivileges: true });
+    expect(String(storedConfig(world).HostConfig.SecurityOpt)).not.toContain('no-new-privileges');
+    await box.exec('kill -9 $PPID');
+    expect(await printed(box, 'grep NoNewPrivs /proc/self/status', { user: 'nobody' })).toMatch(/1$/);
+    expect(await privileges(box)).toMatchObject({ noNewPrivileges: true });
+  });
+
   test("Snap's refusal is an error with a hint, never a retry with less hardening", async () => {
     const world = new World(engine);
     const binary = world.faultyBinary(`[ "$1" = run ] && echo run >>"$dir/runs"
