@@ -36,7 +36,8 @@ func (family *Family) End(grace time.Duration) bool {
 		}
 	}
 	deadline := time.Now().Add(killingTime)
-	for kills := 0; len(family.living) > 0; {
+	// A look misses the child of a process that forks and ends during it, so it takes two to find nobody.
+	for kills := 0; len(family.living) > 0 || family.gather(); {
 		// However late it has become, nobody counts as a survivor who has not been killed twice.
 		if time.Now().After(deadline) && kills >= 2 {
 			return false

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	"sandkeeper/agent/sys"
 )
@@ -101,6 +103,34 @@ func List() (processes []Process) {
 }
 
 // Carries says whether the process was started with this text in its environment.
+//
+// During an execve that reads as empty or cut short. So a no takes two equal readings, and if they are empty, a process
+// that is at rest or has been running for too long to be in one.
 func Carries(pid int, text string) bool {
-	return strings.Contains(sys.Text(Path(pid, "environ"), mostEnvironmentBytes), text)
+	const longestExec, ticksOfExec = time.Second, 3
+	readEnvironment := func() string { return sys.Text(Path(pid, "environ"), mostEnvironmentBytes) }
+	first, _ := Find(pid)
+	latest := readEnvironment()
+	until(time.Now().Add(longestExec), func() bool {
+		if strings.Contains(latest, text) {
+			return true
+		}
+		earlier := latest
+		now, isAlive := Find(pid)
+		latest = readEnvironment()
+		mayBeInExec := isAlive && (now.State == 'R' || now.State == 'D') && now.Ticks < first.Ticks+ticksOfExec
+		return latest == earlier && (latest != "" || !mayBeInExec || !showsEnvironment(now))
+	})
+	return strings.Contains(latest, text)
+}
+
+func showsEnvironment(process Process) (mayRead bool) {
+	const kernelThread = 0x200000
+	sys.Briefly(func() {
+		fd, err := syscall.Open(Path(process.Pid, "environ"), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		if mayRead = err == nil; mayRead {
+			syscall.Close(fd)
+		}
+	})
+	return mayRead && process.Flags&kernelThread == 0
 }
