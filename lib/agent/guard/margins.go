@@ -18,6 +18,8 @@ type margin struct {
 	room int64
 	// With a quota, written is what the server and the commands that have ended had written. Otherwise it is -1.
 	written int64
+	// needsWalk: the end of every command takes a look.
+	needsWalk bool
 	// admitted counts the bytes of file calls since.
 	admitted atomic.Int64
 }
@@ -36,7 +38,7 @@ func (w *watcher) diskRoom() int64 {
 }
 
 func (w *watcher) publishMargins() {
-	latest := &margin{settings: w.settings, free: map[string]int64{}, room: w.diskRoom(), written: -1}
+	latest := &margin{settings: w.settings, free: map[string]int64{}, room: w.diskRoom(), written: -1, needsWalk: w.needsWalk()}
 	for _, each := range w.disks {
 		latest.free[each.path] = each.free
 	}
@@ -61,7 +63,7 @@ func (last *margin) isUsedUp() (isUsedUp bool) {
 
 // Settle is for the end of a command, which may have passed a limit since the last look.
 func Settle() {
-	if last := margins.Load(); last != nil && last.isUsedUp() {
+	if last := margins.Load(); last != nil && (last.needsWalk || last.isUsedUp()) {
 		_ = withThread(context.Background(), func() { state.look(true) })
 	}
 }

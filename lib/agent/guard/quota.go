@@ -39,6 +39,14 @@ func (q *quota) room() int64 {
 	return max(q.ceiling-max(q.used, 0)-max(q.moved, q.written), noticeableFall)
 }
 
+// needsWalk says that free space alone would have to show what a command did, and others on the disk can hide that.
+// It is so for a deletion that brings the sandbox back under its limit, and for any write where the kernel counts none.
+func (w *watcher) needsWalk() bool {
+	const quicklyWritten = 1 << 30
+	q := w.quota
+	return q != nil && q.walkTook < quietPause && (q.ceiling > q.limit || !w.earlier.knowsDisks && q.room() < quicklyWritten)
+}
+
 func (q *quota) walk(folders *ownFolders) {
 	began := time.Now()
 	q.used, q.moved, q.written = measureFiles(folders, began).all, 0, 0
@@ -68,11 +76,12 @@ func (w *watcher) checkQuota(now func() *survey, mayRead, isThorough bool) (hasK
 	}
 	q.moved += moved
 	room := q.ceiling - q.used
+	isBlind := isThorough && w.needsWalk()
 	if q.moved <= room && !mayRead {
 		return false, false
 	}
 	fresh := now().writtenSince(w.earlier)
-	if max(q.moved, q.written+fresh) <= room {
+	if max(q.moved, q.written+fresh) <= room && !isBlind {
 		return false, false
 	}
 	if !q.hasRun && !isThorough && !w.hasRunUntil(now()) {
