@@ -23,7 +23,7 @@ export interface EgressOptions {
   httpProxyUrl?: string;
   caCertPath: string;
   /** Variable names, and the stand-ins that the proxy swaps for real keys. */
-  tokens: Readonly<Record<string, string>>;
+  tokens?: Readonly<Record<string, string>>;
   /** Default true: the proxy is the sandbox's only way out, and it refuses to run if a setting would undo that. */
   enforce?: boolean;
   /** What `host.docker.internal` maps to. Default: the engine's gateway to the host. */

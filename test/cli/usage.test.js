@@ -30,7 +30,7 @@ describe('a mistake is one message on stderr', () => {
   test.each([
     [['lss'], 2, 'Did you mean ls?'],
     [['ls', '--jsn'], 2, 'Did you mean --json?'],
-    [['ls', '--backend', 'lxc'], 2, 'docker, podman, kubernetes, local'],
+    [['ls', '--backend', 'lxc'], 2, 'docker, podman, kubernetes, daytona, modal, local'],
     [['ls', '--namespace', 'agents'], 1, 'Add --backend kubernetes'],
     [['ls', '--profile', ''], 1, 'profile must be a non-empty string'],
     [['ls', '--binary', '/no/such/docker'], 1, 'The engine is not installed'],

@@ -8,7 +8,7 @@ import { beforeAll, expect, test } from 'vitest';
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const CONFIG = 'biome.imports.jsonc';
 const ENTRY_POINTS = ['cli', 'serve', 'hermes', 'conformance', 'adapters'];
-const LAYERS = ['supervisor', 'backends', 'link', 'state', 'host', 'options', 'policy', 'contract', 'util'];
+const LAYERS = ['supervisor', 'project', 'backends', 'link', 'state', 'host', 'options', 'policy', 'contract', 'util'];
 const NOT_IMPORTED = ['agent', 'build'];
 
 const foldersIn = (path) =>
@@ -56,6 +56,7 @@ const ALLOWED = [
   ...LAYERS.flatMap((layer, index) =>
     above(index)
       .filter((higher) => higher !== 'cli' || layer !== 'supervisor')
+      .filter((higher) => higher !== 'project' || layer !== 'backends')
       .filter((higher) => higher !== 'serve' || layer === 'util')
       .map((higher) => edge(higher, layer)),
   ),

@@ -136,13 +136,13 @@ describe('the manual', () => {
   test.each(['processes', 'ports', 'files', 'network', 'snapshots', 'production'])(
     'has an example of %s that prints what it says',
     async (page) => {
-      const [world, [example]] = [new World(engines[0]), samplesIn(`docs/${page}.md`)];
+      const world = new World(engines[0]);
+      const example = samplesIn(`docs/${page}.md`).find((sample) => promisedBy(sample).length > 0);
       const { cwd, env } = placeSample(world, example.replace('python:3-slim', 'debian:stable-slim'), {
         image: world.engine.images.debian,
       });
       const printed = await run(cwd, process.execPath, ['sample.js'], env);
       expect(printed.trim().split('\n').filter(Boolean)).toEqual(promisedBy(example));
-      expect(promisedBy(example)).not.toEqual([]);
     },
   );
 

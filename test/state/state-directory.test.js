@@ -60,8 +60,8 @@ describe.each([mainEngine])('on $name', (engine) => {
       if (text !== null) writeFileSync(join(world.stateDir, path), text);
     }
     const key = 'telegram:-100123/7';
-    // The default of the version that wrote the labels.
-    const supervisor = world.supervisor({ sandbox: { pids: 256 } });
+    // The defaults of the version that wrote the labels.
+    const supervisor = world.supervisor({ sandbox: { pids: 256, memoryMb: 0, network: true } });
     const [row, ...others] = await supervisor.list();
     expect([row, others]).toMatchObject([{ key, state: 'absent' }, []]);
     expect(row.lastUsedAt).toBeCloseTo(1_700_000_000_000, -6);

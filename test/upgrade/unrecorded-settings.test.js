@@ -65,7 +65,7 @@ describe('a key of 0.2.0', () => {
     expect(await run([], 'cat /etc/tool; ls /sys/class/net')).toMatchObject({
       code: 0,
       stdout: 'installed\nlo\n',
-      stderr: /--network/,
+      stderr: /--public-network/,
     });
   });
 

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { hostEnvironment } from '../../support/host-environment.js';
 import { bundle } from '../bundle.js';
-import { FILE_BYTES, FILE_NAME, PROFILES, SECRET } from '../plan.js';
+import { FILE_BYTES, FILE_NAME, now, PROFILES, SECRET } from '../plan.js';
 import { contentOf, hasVariable, pathsIn, processes, writesIn } from './machine.js';
 
 export const run = promisify(execFile);
@@ -58,11 +58,13 @@ export class Stage {
     return JSON.parse((await run(...this.#commandLine('caretaker', profile, { task, options }))).stdout);
   }
 
-  /** The calls whose runaway child is alive, and the command lines that hold the secret. */
+  /** The calls whose runaway child is alive, and the command lines that hold the secret, from `at` on. */
   lookAtProcesses() {
+    const at = now();
     const commands = processes().map(({ command }) => command);
     const stray = new RegExp(` stray:${this.places.tag}:(\\S+)`);
     return {
+      at,
       strays: commands.flatMap((command) => stray.exec(command)?.[1] ?? []),
       exposed: commands.filter((command) => command.includes(SECRET)),
     };

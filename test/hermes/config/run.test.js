@@ -25,8 +25,9 @@ async function start(world, files, env) {
 }
 
 /** A port of our own that accepts connections, as the proxy's would. */
-async function listeningPort() {
-  const server = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+async function listeningPort(onData = () => {}) {
+  const serve = (socket) => socket.on('error', () => {}).once('data', (bytes) => socket.destroy() && onData(bytes));
+  const server = createServer(serve).listen(0, '127.0.0.1');
   await once(server, 'listening');
   onTestFinished(() => server.close());
   return server.address().port;
@@ -113,16 +114,16 @@ describe.each(engines)('on $name', (engine) => {
     });
   });
 
-  test("the sandbox gets iron-proxy's address, certificate and stand-ins, and no real key", async () => {
-    const port = await listeningPort();
+  test('the sandbox goes through iron-proxy, and gets its certificate and stand-ins and no real key', async () => {
+    const asked = [];
+    const port = await listeningPort((bytes) => asked.push(String(bytes).split('\r')[0]));
     const files = { 'config.yaml': proxyConfig(port, true), ...proxyFiles(`127.0.0.1:${port}`) };
     const { box } = await start(new World(engine), { ...files, '.env': 'OPENAI_API_KEY=dummy-real-key' });
-    const { stdout } = await box.exec(
-      'echo $HTTPS_PROXY $HTTP_PROXY $OPENAI_API_KEY $GOOGLE_API_KEY $HERMES_EGRESS_PROXY; cat $SSL_CERT_FILE',
-    );
-    // Older versions of Podman have a name of their own for the host.
-    const host = /^http:\/\/host\.(docker|containers)\.internal/.exec(stdout)?.[0];
-    expect(stdout).toBe(`${host}:${port} ${host}:${port + 1} stand-in-one stand-in-two 1\n${files['proxy/ca.crt']}`);
+    const { stdout } = await box.exec('echo $OPENAI_API_KEY $GOOGLE_API_KEY $HERMES_EGRESS_PROXY; cat $SSL_CERT_FILE');
+    expect(stdout).toBe(`stand-in-one stand-in-two 1\n${files['proxy/ca.crt']}`);
+    const tunnel = `printf 'CONNECT 203.0.113.7:443 HTTP/1.1\\r\\n\\r\\n' >&3; read -r <&3`;
+    await box.exec(`exec 3<>/dev/tcp/127.0.0.1/\${HTTPS_PROXY##*:}; ${tunnel}`);
+    expect(asked).toEqual(['CONNECT 203.0.113.7:443 HTTP/1.1']);
     expect((await box.exec('export -p; cat /proc/mounts')).stdout).not.toMatch(/dummy-real-key|ca\.key/);
   });
 

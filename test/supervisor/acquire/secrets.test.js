@@ -70,7 +70,7 @@ describe.each(engines)('on $name', (engine) => {
     const box = supervisor.sandbox('key');
     expect((await printed(box, 'env', call)).match(/planted-\w+/g)).toEqual(
       expect.arrayContaining(
-        ['plain', 'second', 'aliased', 'forwarded', 'passed', 'token', 'password', 'call'].map(
+        ['plain', 'second', 'aliased', 'forwarded', 'passed', 'token', 'call'].map(
           (name) => `planted-${name}`,
         ),
       ),

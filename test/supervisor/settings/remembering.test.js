@@ -1,5 +1,5 @@
 import { readFileSync, rmSync } from 'node:fs';
-import { createServer } from 'node:net';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { printed, storedConfig, warningsOf, writeFiles } from '../../support/inside.js';
@@ -57,18 +57,19 @@ describe("a host's options", () => {
   test("supply egress tokens and the proxy's password to a container that was made without them", async () => {
     const world = new World(mainEngine);
     const caCertPath = join(writeFiles(scratchFolder(), { 'ca.crt': 'certificate' }), 'ca.crt');
-    const proxyUrl = `http://user:first-secret@127.0.0.1:${await listen(createServer())}`;
+    const proxy = createServer(({ headers }, response) => response.end(headers['proxy-authorization'] ?? 'nobody'));
+    const proxyUrl = `http://user:first-secret@127.0.0.1:${await listen(proxy)}`;
+    const ask = 'echo "$(wget -qO- http://203.0.113.7/) [$API_KEY]"';
     const host = world.box({ egress: { proxyUrl, caCertPath, tokens: { API_KEY: 'second-secret' } } });
     await host.prewarm();
     await host.stop();
     const operator = silentHost(world, {}, { startFrom: 'record' });
-    expect(await printed(operator, 'echo "$HTTPS_PROXY [$API_KEY]"')).toMatch(
-      /^http:\/\/host.docker.internal:\d+ \[\]$/,
-    );
+    expect(await printed(operator, ask)).toBe('nobody []');
     expect(warningsOf(world)).toEqual([expect.stringContaining('without API_KEY')]);
 
     const before = ids(world);
-    expect(await printed(host, 'echo $HTTPS_PROXY $API_KEY')).toMatch(/user:first-secret@.* second-secret$/);
+    await operator.release();
+    expect(await printed(host, ask)).toBe(`Basic ${btoa('user:first-secret')} [second-secret]`);
     expect([ids(world), JSON.stringify(recordIn(world)).includes('-secret')]).toEqual([before, false]);
   });
 });

@@ -92,7 +92,7 @@ describe.each([
 
   test('a rename is done, or finds the name taken, or the container gone', async () => {
     const label = `--label=sandkeeper.profile=${world.profile}`;
-    const other = { id: world.cli('create', label, engine.images.bash, 'true') };
+    const other = await backend.find(world.cli('create', label, engine.images.bash, 'true'), NEVER);
     expect(await backend.spares.rename(other, container.name, NEVER)).toBe('conflict');
     expect(await backend.spares.rename(other, world.profile, NEVER)).toBe('renamed');
     expect(world.containers().map(({ name }) => name)).toContain(world.profile);
