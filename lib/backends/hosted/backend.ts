@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
-import type { Backend, Diagnosis, ExecStream } from '../../contract/backend.js';
+import type { Anatomy, Backend, Container, Diagnosis, ExecStream } from '../../contract/backend.js';
 import { messageOf, SandboxError } from '../../contract/errors.js';
 import type { Spec } from '../../contract/spec.js';
 import type { Store } from '../../contract/store.js';
@@ -73,6 +73,17 @@ function exec(call: Call, stream: number, name: string, script: string): ExecStr
   });
 }
 
+async function anatomyOf(call: Call, container: Container, signal: AbortSignal): Promise<Anatomy> {
+  const kind = workspaceOf(container);
+  const [createdAt, pinned] = await Promise.all([
+    call('createdAt', [container.id], signal),
+    kind === 'disk' ? call('pinnedWorkdir', [container.name], signal) : undefined,
+  ]);
+  const folders = [...FOLDERS, ...(pinned ? [{ target: pinned }] : [])].map(({ target }) => ({ kind, target }));
+  // A snapshot skips the mounts within a pinned folder, though the key's storage has their files.
+  return { imageId: container.labels[LABEL.image] ?? '', createdAt, folders, leftOut: [], hidesFiles: Boolean(pinned) };
+}
+
 async function diagnose(call: Call, name: string, signal: AbortSignal): Promise<Diagnosis[]> {
   try {
     await call('list', [{ [LABEL.scope]: 'none' }], signal);
@@ -114,14 +125,7 @@ export function hostedBackend(hosting: Hosting): Backend {
     remove: (containers, force, signal) => call('remove', [containers, force], signal),
     removeSync: (selectors, timeoutMs) =>
       selectors.length === 0 || thread.callSync(caller, 'removeMatching', [selectors], timeoutMs),
-    snapshots: {
-      anatomyOf: async (container, signal) => ({
-        imageId: container.labels[LABEL.image] ?? '',
-        createdAt: await call('createdAt', [container.id], signal),
-        folders: FOLDERS.map(({ target }) => ({ kind: workspaceOf(container), target })),
-        leftOut: [],
-      }),
-    },
+    snapshots: { anatomyOf: (container, signal) => anatomyOf(call, container, signal) },
     diagnose: (signal) => diagnose(call, name, signal),
   };
 }

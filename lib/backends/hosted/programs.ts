@@ -5,7 +5,7 @@ import { awaitAgentProgram, TRUST_PROGRAM } from '../../link/reach/programs.js';
 import { LINK_FOLDERS } from '../../link/scripts.generated.js';
 import { NO_HOME } from '../../policy/accounts.js';
 import { dataFolders } from '../../policy/layout.js';
-import { SYSTEM_FOLDER } from '../../policy/workdir.js';
+import { SYSTEM_FOLDER, workdirFolder } from '../../policy/workdir.js';
 import { quote } from '../../util/quote.js';
 import type { Access, Order } from './provider.js';
 
@@ -13,7 +13,9 @@ import type { Access, Order } from './provider.js';
 export const KEPT_DIRECTORY = '/var/lib/sandkeeper';
 /** Where the key's storage is mounted. */
 export const STORE = '/mnt/sandkeeper';
-export const FOLDERS = dataFolders([]);
+/** The image's WORKDIR is a link into this. In the home, it would be deleted with that. */
+const WORKDIRS = '/var/lib/sandkeeper-workdirs';
+export const FOLDERS = [...dataFolders([]), { folder: 'workdirs', target: WORKDIRS }];
 
 const AGENT = `${KEPT_DIRECTORY}/${AGENT_FILE}`;
 const ARCHITECTURES: Readonly<Record<string, string>> = { x86_64: 'x64', aarch64: 'arm64' };
@@ -27,13 +29,20 @@ const UNKEPT = [NO_HOME, SYSTEM_FOLDER, /^\/((workspace|root)(\/.*)?|mnt)$/]
 /** Laid over the user's image. Only a build can tell its WORKDIR. */
 export const COMMON_LAYER = [
   'ENV HOME=/root',
-  `RUN mkdir -p /workspace /root ${KEPT_DIRECTORY} && pwd -P >${WORKDIR_NOTE}`,
+  `RUN mkdir -p /workspace /root ${WORKDIRS} ${KEPT_DIRECTORY} && pwd -P >${WORKDIR_NOTE}`,
 ];
 
 export const READ_WORKDIR = `{ read -r _SANDKEEPER_WORKDIR <${WORKDIR_NOTE}; } 2>/dev/null; export _SANDKEEPER_WORKDIR`;
 
 /** Defines the functions that link the kept folders. */
-export const LINKING = [READ_WORKDIR, `_sk_unkept=${quote(UNKEPT)}`, LINK_FOLDERS].join('\n');
+export const LINKING = [READ_WORKDIR, `_sk_workdirs=${WORKDIRS} _sk_unkept=${quote(UNKEPT)}`, LINK_FOLDERS].join('\n');
+
+/** The image's WORKDIR, if a mount has kept it from becoming a link. */
+export async function pinnedWorkdir(access: Access, signal: AbortSignal): Promise<string | undefined> {
+  const look = '_sk_place_workdir && _sk_is_pinned "$_SANDKEEPER_WORKDIR" && printf %s "$_SANDKEEPER_WORKDIR"';
+  const said = await access.run(`PATH=/usr/bin:/bin:$PATH\n${LINKING}\n${look}`, signal);
+  return said.startsWith('/') ? workdirFolder(said, FOLDERS)?.target : undefined;
+}
 
 /** `apart` are the service's own paths, which no snapshot may take for installs. */
 export const variablesOf = ({ env }: Order, main: string, ...apart: string[]): Record<string, string> => ({

@@ -4,6 +4,7 @@ import { LABEL } from '../../policy/identity.js';
 import { eachAtOnce } from '../../util/read-ahead.js';
 import { redact } from '../../util/redact.js';
 import type { HostedSettings } from './options.js';
+import { pinnedWorkdir } from './programs.js';
 import type { Created, Order, Provider, Storage } from './provider.js';
 import { hasLabels, type Recent } from './recent.js';
 import { type Printed, Relay } from './relay.js';
@@ -94,6 +95,10 @@ export const CALLS = {
   find: ({ provider, signal }: Scene, name: string) => provider.find(name, signal),
   resume: ({ provider, signal }: Scene, id: string) => provider.resume(id, signal),
   createdAt: ({ provider, signal }: Scene, id: string) => provider.createdAt(id, signal),
+  async pinnedWorkdir({ provider, signal }: Scene, name: string): Promise<string | undefined> {
+    const access = await provider.access(name, signal);
+    return access && pinnedWorkdir(access, signal).finally(() => access.release());
+  },
   erase: ({ provider, signal }: Scene, storage: Storage) => provider.erase(storage, signal),
   async open({ provider, settings }: Scene, stream: number, name: string, script: string): Promise<void> {
     relays.set(stream, new Relay((signal) => provider.access(name, signal), script, settings.reconnectMs));

@@ -1,21 +1,12 @@
 import type { Container } from '../../contract/backend.js';
 import { SandboxError } from '../../contract/errors.js';
 import { LABEL } from '../../policy/identity.js';
-import { RUN_DIRECTORY } from '../../policy/layout.js';
-import {
-  COMMON_LAYER,
-  FOLDERS,
-  keeperOf,
-  LINKING,
-  preparation,
-  RUN_MAIN,
-  STORE,
-  variablesOf,
-} from '../hosted/programs.js';
+import { COMMON_LAYER, RUN_MAIN, STORE, variablesOf } from '../hosted/programs.js';
 import type { Created, Order, Storage } from '../hosted/provider.js';
 import { type Api, isNamed, unlessNotFound } from './api.js';
 import { accessTo } from './exec.js';
-import { find, remove } from './sandboxes.js';
+import { BORN, mainOf } from './programs.js';
+import { discard, find } from './sandboxes.js';
 import type { CreateParams, Volume } from './sdk.js';
 import { pack } from './tags.js';
 
@@ -26,24 +17,7 @@ const OWNED_IDLE_MS = 300_000;
 const AUTO_MEMORY_MB = 4096;
 /** Modal bills for a reservation whether it is used or not, so these are its smallest. */
 const RESERVED = { cpus: 0.125, memoryMb: 128 };
-const BORN = `${RUN_DIRECTORY}/born`;
 const LAYER = [...COMMON_LAYER, 'ENTRYPOINT []'];
-
-/** Modal mounts a volume neither on /root nor on a folder that has files. */
-const LINKS = [
-  `[ -d ${STORE} ]`,
-  ...FOLDERS.map(({ folder, target }) => `_sk_link ${STORE}/${folder} ${target}`),
-  '_sk_link_workdir',
-];
-
-const mainOf = (order: Order): string =>
-  [
-    `(PATH=/usr/bin:/bin:$PATH && mkdir -p ${RUN_DIRECTORY} && date +%s >${BORN})`,
-    LINKING,
-    ...(order.storage ? LINKS.map((step) => `${step} || exit`) : []),
-    preparation(order),
-    keeperOf(order),
-  ].join('\n');
 
 function paramsOf({ settings }: Api, order: Order, volume: Volume | undefined): CreateParams {
   const { name, labels, cpus, removeOnExit } = order;
@@ -104,7 +78,7 @@ export async function create(api: Api, order: Order, signal: AbortSignal): Promi
     return container ? { container, volumeId: volume?.volumeId } : 'conflict';
   } catch (error) {
     const undo = async (left: Container | undefined): Promise<void> => {
-      if (left) await remove(api, left.id, signal);
+      if (left) await discard(api, left.id, signal);
       if (storage && !earlier) await api.deleteVolume(storage.name, signal);
     };
     await ours()

@@ -3,7 +3,8 @@ import { Api } from './api.js';
 import { create, createdAt } from './create.js';
 import { accessTo } from './exec.js';
 import type { ModalSettings } from './options.js';
-import { find, get, idsOf, remove } from './sandboxes.js';
+import { remove } from './remove.js';
+import { find, get, idsOf } from './sandboxes.js';
 
 serve('Modal', (settings: ModalSettings) => {
   const api = new Api(settings);

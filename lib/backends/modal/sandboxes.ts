@@ -29,8 +29,8 @@ export async function find(api: Api, name: string, signal: AbortSignal): Promise
   return sandbox && get(api, sandbox.sandboxId, signal);
 }
 
-/** Its volume has the last of its writes only once it has finished. */
-export async function remove(api: Api, id: string, signal: AbortSignal): Promise<void> {
+/** Whatever it holds. Its volume has the last of its writes only once it has finished. */
+export async function discard(api: Api, id: string, signal: AbortSignal): Promise<void> {
   const sandbox = await api.client.sandboxes.fromId(id);
   await api.call(signal, () => sandbox.terminate({ wait: true }).catch(unlessNotFound));
 }

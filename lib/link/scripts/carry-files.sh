@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2030,SC2031
 # The life of a sandbox whose files are on its own disk while it runs, and in an archive between sandboxes.
-# Given: _sk_run, _sk_kept, _sk_unfilled, and _sk_store if there is a volume.
+# Given: _sk_run, _sk_kept, _sk_unfilled, link-folders.sh, and _sk_store if there is a volume.
 # That is a bucket: no file can be renamed, and one that was cut short looks whole. So N.tar counts only beside N.done.
 
 # Sets _sk_last to the number of the newest archive, or 0.
@@ -27,11 +27,22 @@ _sk_fill() (
   _sk_link_workdir && rm "$_sk_unfilled"
 )
 
+# Only for a sandbox that has been filled, and in which nothing runs.
+_sk_gather_workdir() {
+  _sk_place_workdir && _sk_is_unlinked "$_SANDKEEPER_WORKDIR" || return 0
+  if _sk_is_pinned "$_SANDKEEPER_WORKDIR"; then
+    _sk_gather "$_sk_folder" "$_SANDKEEPER_WORKDIR"
+  else
+    mkdir -p "${_sk_folder%/*}" && rm -rf "$_sk_folder" && mv "$_SANDKEEPER_WORKDIR" "$_sk_folder" || return
+    ln -s "$_sk_folder" "$_SANDKEEPER_WORKDIR"
+  fi
+}
+
 _sk_save() {
   [ "$_sk_store" ] && [ ! -e "$_sk_unfilled" ] || return 0
-  _sk_look && mkdir -p /workspace /root && _sk_gather_workdir || return
+  _sk_look && mkdir -p /workspace /root "$_sk_workdirs" && _sk_gather_workdir || return
   _sk_next=$_sk_store/$((_sk_last + 1))
-  tar -cf "$_sk_next.tar" -C / workspace/. root/. && tar -tf "$_sk_next.tar" >/dev/null || return
+  tar -cf "$_sk_next.tar" -C / workspace/. root/. "${_sk_workdirs#/}/." && tar -tf "$_sk_next.tar" >/dev/null || return
   echo saved >"$_sk_run/done" && cp "$_sk_run/done" "$_sk_next.done" || return
   for _sk_name in $_sk_names; do
     [ "$_sk_store/$_sk_name" = "$_sk_next.tar" ] || rm -f "$_sk_store/$_sk_name"

@@ -39,10 +39,31 @@ export function testCommonCases(standIn, service) {
     );
   });
 
+  test("folders that are made anew are kept, and the WORKDIR's files outlast the home", async () => {
+    const image = deriveImage(mainEngine, mainEngine.images.bash, ['WORKDIR /srv/app', 'RUN touch given']);
+    const world = await begin();
+    const options = { shutdownMs: 120_000, snapshotDir: `${world.dir}/snapshots` };
+    const box = world.box({ image, lifetime: 'turn' }, options);
+    const renew = (folder) => `rm -rf ${folder} && mkdir ${folder} && touch ${folder}/new`;
+    const look = 'echo /srv/app/* /root/* /workspace/*';
+    await box.exec(`touch old ~/old; ${renew('/root')}; ${renew('/workspace')}`);
+    expect(await outputOf(box, `touch next; ${look}`)).toBe(
+      '/srv/app/given /root/new /workspace/new /workspace/next\n',
+    );
+    await box.endTurn();
+    expect(await world.sandboxes()).toEqual([]);
+    const { id } = await box.snapshot();
+    await box.exec(renew('/srv/app'));
+    await box.stop();
+    expect(await outputOf(box, look)).toBe('/srv/app/new /root/new /workspace/new /workspace/next\n');
+    await box.rollback(id);
+    expect(await outputOf(box, look)).toBe('/srv/app/given /root/new /workspace/new /workspace/next\n');
+  });
+
   test("a killed host's session sandbox ends by itself, and its files are kept", async () => {
     const world = await begin();
     const body = `const box = supervisor.sandbox('key');
-      await box.exec('echo kept >file; setsid sleep 600 &');
+      await box.exec('echo kept >file; rm -rf /root; mkdir /root; echo anew >~/file; setsid sleep 600 &');
       say('ready');
       await box.exec('sleep 600');`;
     const host = world.program(body, { sandbox: { lifetime: 'session' } });
@@ -57,7 +78,7 @@ export function testCommonCases(standIn, service) {
     };
     await expect.poll(runningLater).toEqual([]);
     const box = world.box({ lifetime: 'session' });
-    expect(await outputOf(box, 'cat file')).toBe('kept\n');
+    expect(await outputOf(box, 'cat file ~/file')).toBe('kept\nanew\n');
     expect(await world.sandboxes()).toHaveLength(1);
   });
 

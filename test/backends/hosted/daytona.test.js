@@ -63,12 +63,18 @@ test.for(['bash', 'debian'])('odd files come back as they were, with the tar of 
   expect((await box.exec(look)).stdout).toBe(before.stdout);
 });
 
-test("a folder that is made in the place of the WORKDIR's link is kept", async () => {
-  const image = deriveImage(mainEngine, mainEngine.images.bash, ['WORKDIR /srv/app', 'RUN touch given']);
-  const box = (await begin()).box({ image }, { shutdownMs: 120_000 });
-  await box.exec('rm -rf /srv/app && mkdir /srv/app && touch /srv/app/cloned');
+test.for(['/srv/app', '/srv/app/modules'])('a WORKDIR is kept though %s is a VOLUME', async (volume) => {
+  const lines = ['WORKDIR /srv/app', 'RUN mkdir modules && touch given gone modules/gone', `VOLUME ${volume}`];
+  const world = await begin();
+  const image = deriveImage(mainEngine, mainEngine.images.bash, lines);
+  const box = world.box({ image, cwd: 'image' }, { shutdownMs: 120_000, snapshotDir: `${world.dir}/snapshots` });
+  await box.exec('rm gone modules/gone && touch made modules/made');
   await box.stop();
-  expect((await box.exec('ls /srv/app')).stdout).toBe('cloned\n');
+  expect((await box.exec('echo * */*')).stdout).toBe('given made modules modules/made\n');
+  const { id } = await box.snapshot();
+  await box.exec('mv made later');
+  await box.rollback(id);
+  expect((await box.exec('echo *')).stdout).toBe('given made modules\n');
 });
 
 test.for(['disk', 'memory'])(
