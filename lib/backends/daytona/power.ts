@@ -43,10 +43,12 @@ export function createOrFind(api: Api, params: CreateParams, signal: AbortSignal
 }
 
 /** Whatever it holds. */
-export async function discard(api: Api, id: string, signal: AbortSignal): Promise<void> {
-  for (let round = 1; ; round++) {
+export async function discard(api: Api, nameOrId: string, signal: AbortSignal): Promise<void> {
+  for (let round = 1, id = nameOrId; ; round++) {
     const sandbox = await api.get(id, signal);
     if (!sandbox || sandbox.state === 'destroyed') return;
+    // Deleting changes its name.
+    id = sandbox.id;
     if (!isDeleted(sandbox)) await api.nudge(signal, () => sandbox.delete());
     await pause(pollDelay(round), signal);
   }

@@ -70,9 +70,7 @@ describe.each(engines)('on $name', (engine) => {
     const box = supervisor.sandbox('key');
     expect((await printed(box, 'env', call)).match(/planted-\w+/g)).toEqual(
       expect.arrayContaining(
-        ['plain', 'second', 'aliased', 'forwarded', 'passed', 'token', 'call'].map(
-          (name) => `planted-${name}`,
-        ),
+        ['plain', 'second', 'aliased', 'forwarded', 'passed', 'token', 'call'].map((name) => `planted-${name}`),
       ),
     );
     await box.spawn('sleep 600', call);
