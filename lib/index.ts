@@ -28,7 +28,6 @@ export type {
   ReapReport,
   Refusal,
   RestoreReport,
-  RollbackReport,
   SandboxInfo,
   SandboxInspection,
   TrashEntry,
@@ -52,7 +51,7 @@ export type {
   DataLocation,
   Entry as StoreEntry,
   KeyRecord,
-  Replaced,
+  ReplacedStorage,
   Scrub,
   SnapshotMark,
   SpareBinding,
@@ -63,7 +62,7 @@ export type {
   StoreSnapshots,
   StoreSpares,
   TrashItem,
-  Trashing,
+  TrashRequest,
   Unlock,
 } from './contract/store.js';
 export { describeReport } from './policy/describe.js';

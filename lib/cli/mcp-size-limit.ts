@@ -1,7 +1,8 @@
 import { Transform } from 'node:stream';
+import { parseJson } from '../util/json.js';
 
 /** The SDK's own limit, past which its transport closes. */
-export const LARGEST_MESSAGE = 10 * 1024 * 1024;
+const LARGEST_MESSAGE = 10 * 1024 * 1024;
 
 const LONGEST_OUTLINE = 4096;
 const [NEWLINE, QUOTE, BACKSLASH] = [0x0a, 0x22, 0x5c];
@@ -31,11 +32,7 @@ class Outline {
   }
 
   parse(): Envelope {
-    try {
-      return JSON.parse(Buffer.from(this.#kept).toString()) ?? {};
-    } catch {
-      return {};
-    }
+    return parseJson(Buffer.from(this.#kept).toString()) ?? {};
   }
 }
 

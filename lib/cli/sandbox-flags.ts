@@ -89,11 +89,11 @@ const FLAGS: Readonly<Record<Setting, Flag>> = {
   onChange: ['--on-change <choice>', 'for a container with other settings: replace, when-idle or refuse'],
 };
 
-export function addSandboxOptions(command: Command): Command {
+export function addSandboxOptions(command: Command, owner: 'key' | 'template' = 'key'): Command {
+  command.optionsGroup(owner === 'key' ? 'Settings, which the key remembers:' : 'Settings of the default template:');
+  if (owner === 'key') command.option('--forget', 'start from the defaults, and not from what the key remembers');
   command
-    .optionsGroup('Settings, which the key remembers:')
     .option('--config <file>', 'sandbox options in JSON or YAML; flags win over it')
-    .option('--forget', 'start from the defaults, and not from what the key remembers')
     .option('--public-network', 'reach the public internet and nothing else (the default)')
     .option('--network', 'reach everything: the host, the LAN and other sandboxes too')
     .option('--no-network', 'leave the sandbox only its own loopback');

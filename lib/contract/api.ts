@@ -17,7 +17,6 @@ import type {
   LifecycleReport,
   ReapReport,
   RestoreReport,
-  RollbackReport,
   SandboxInfo,
   SandboxInspection,
   TrashEntry,
@@ -148,7 +147,7 @@ export interface Sandbox {
   snapshots(): Promise<Snapshot[]>;
   deleteSnapshot(idOrName: string): Promise<void>;
   /** `stop()`, then the snapshot's contents. The data that it replaces goes to the trash. */
-  rollback(idOrName: string): Promise<RollbackReport>;
+  rollback(idOrName: string): Promise<LifecycleReport>;
   /** An independent copy under another key: of a snapshot, or of the sandbox as it is now. With `keepAs`, the copy also has that as a snapshot of its own, of that name. */
   fork(key: string, options?: { from?: string; keepAs?: string }): Promise<Sandbox>;
   /** Writes its files, installs, shell state and non-secret settings as one archive. A stream is ended. */

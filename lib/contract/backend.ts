@@ -99,13 +99,13 @@ export interface Capabilities {
 }
 
 /** The limits that can change while a container runs. 0 is no limit. */
-export type Limits = Pick<Spec, 'cpus' | 'memoryMb' | 'pids'>;
+export type ResizableLimits = Pick<Spec, 'cpus' | 'memoryMb' | 'pids'>;
 
 /** `unsupported`: the container has the limits that it was created with, and always will. `later` says why not now. */
-export type Resizing = 'applied' | 'unsupported' | { later: string };
+export type ResizeOutcome = 'applied' | 'unsupported' | { later: string };
 
 /** Whether the one option in `guess` has the value that the container's fingerprint was made of. Never throws. */
-export type Fits = (guess: SandboxOptions) => boolean;
+export type FingerprintCheck = (guess: SandboxOptions) => boolean;
 
 /** One line of `sandkeeper doctor`. */
 export interface Diagnosis {
@@ -168,14 +168,14 @@ export interface OwnFolder {
 }
 
 /** What a running container is made of. */
-export interface Anatomy {
+export interface ContainerAnatomy {
   /** Names the very image, whatever its tag means by now. */
   imageId: string;
   /** By the clock of its files, in milliseconds since the epoch. What has not changed since is taken to be the image's. */
   createdAt: number;
   folders: OwnFolder[];
   /** The folders that it can write and that are no part of it. */
-  leftOut: string[];
+  mounted: string[];
   /** The key's storage may hold files that it does not see, such as those under a mount. Packing then leaves them there. */
   hidesFiles?: boolean;
 }
@@ -184,7 +184,7 @@ export interface Anatomy {
 export interface BackendSnapshots {
   /** Throws UNSUPPORTED if the backend's settings rule snapshots out. No I/O. */
   check?(): void;
-  anatomyOf(container: Container, signal: AbortSignal): Promise<Anatomy>;
+  anatomyOf(container: Container, signal: AbortSignal): Promise<ContainerAnatomy>;
   /** The id of the image with this id or name, which `create` takes in place of a name; undefined if there is none. */
   imageOf?(image: string, signal: AbortSignal): Promise<string | undefined>;
 }
@@ -243,7 +243,7 @@ export interface Backend {
    * Gives a running container these limits, and kills nothing to do so. It costs no call if the container has them.
    * Pass the container as `list` or `find` gave it. A limit that is left out stays as it is.
    */
-  resize?(container: Container, limits: Partial<Limits>, signal: AbortSignal): Promise<Resizing>;
+  resize?(container: Container, limits: Partial<ResizableLimits>, signal: AbortSignal): Promise<ResizeOutcome>;
   /** What `memoryMb: 'auto'` comes to for this container, for `resize`. 0 if the engine can't enforce it. */
   autoMemoryMb?(container: Container, signal: AbortSignal): Promise<number>;
   /**
@@ -251,7 +251,7 @@ export interface Backend {
    * record does not say. `env` and `labels` hold only the user's. Each is checked against the container's fingerprint.
    * Where the engine leaves several readings open, `fits` tells the right one.
    */
-  describe?(container: Container, signal: AbortSignal, fits: Fits): Promise<SandboxOptions>;
+  describe?(container: Container, signal: AbortSignal, fits: FingerprintCheck): Promise<SandboxOptions>;
   /**
    * Removes containers, by id, with their anonymous volumes, and resolves once they are gone; one that was gone already
    * is a success. Without `force`, one that is running is left. Returns the reason for each id that is still there.

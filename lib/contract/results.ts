@@ -43,13 +43,8 @@ export interface LifecycleReport {
   jobsKilled: number;
   container: 'removed' | 'kept' | 'absent';
   data: 'kept' | 'trashed' | 'none';
-  /** Of `reset()` and `destroy()`: where the sandbox has writable mounts, whose files stay. Absent if it has none. */
+  /** Of `reset()`, `destroy()` and `rollback()`: where the sandbox has writable mounts, whose files stay. Absent if it has none. */
   mounted?: string[];
-}
-
-export interface RollbackReport extends LifecycleReport {
-  /** Where the sandbox has writable mounts, which stay as they are. Absent if it has none. */
-  leftOut?: string[];
 }
 
 /** `data` is `trashed` if what the key had has moved to the trash, to make room. */

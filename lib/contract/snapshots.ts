@@ -6,7 +6,7 @@ export interface Snapshot {
   /** What it added to the disk when it was taken. */
   bytes: number;
   /** Where the sandbox had writable mounts, of which it holds nothing. Absent if it had none. */
-  leftOut?: string[];
+  mounted?: string[];
 }
 
 /** What `export()` wrote, or `import()` read. */
@@ -16,5 +16,5 @@ export interface ArchiveReport {
   /** The name of the image that it needs. */
   image: string;
   /** Where the exported sandbox had writable mounts, of which it holds nothing. Absent if it had none. */
-  leftOut?: string[];
+  mounted?: string[];
 }

@@ -61,7 +61,7 @@ export interface DataContents {
 }
 
 /** Why data goes to the trash. */
-export interface Trashing extends Pick<DataContents, 'bare'> {
+export interface TrashRequest extends Pick<DataContents, 'bare'> {
   reason: Exclude<TrashEntry['reason'], 'unknown'>;
 }
 
@@ -76,7 +76,7 @@ export interface TrashItem extends DataContents, Pick<KeyRecord, 'remembered' | 
   ageMs: number | undefined;
   image: string | undefined;
   /** Without one, it is deleted only by a `trashMs` that was said. */
-  reason?: Trashing['reason'];
+  reason?: TrashRequest['reason'];
   mark?: SnapshotMark | undefined;
 }
 
@@ -131,14 +131,14 @@ export interface SnapshotMark {
 }
 
 /** What becomes of the storage that `renew` replaces: it is deleted, or goes to the trash with another mark or none. */
-export type Replaced = 'delete' | { mark: SnapshotMark | undefined };
+export type ReplacedStorage = 'delete' | { mark: SnapshotMark | undefined };
 
 /** Ties a key's storage to its snapshots. Storage with a mark is not `empty`. Both are called under the key's lock. */
 export interface StoreSnapshots {
   /** The key has storage. */
   mark(id: string, mark: SnapshotMark | undefined, signal: AbortSignal): Promise<void>;
   /** Gives the key new, empty storage with this mark. If this process dies meanwhile, the key has the old or the new. */
-  renew(id: string, mark: SnapshotMark, replaced: Replaced, signal: AbortSignal): Promise<void>;
+  renew(id: string, mark: SnapshotMark, replaced: ReplacedStorage, signal: AbortSignal): Promise<void>;
 }
 
 /** For `supervisor.notes`. An id has a key's form, and no key has it. `write` and `delete` are called under its lock. */
@@ -180,7 +180,7 @@ export interface Store {
   /** The key's storage, made if there is none. This and the next three are called under the key's lock. */
   prepareData(id: string, signal: AbortSignal): Promise<DataLocation>;
   /** False if there was no data. */
-  trashData(id: string, signal: AbortSignal, trashing: Trashing): Promise<boolean>;
+  trashData(id: string, signal: AbortSignal, trashing: TrashRequest): Promise<boolean>;
   /** Deletes the key's storage only if it is empty, and says whether it is gone. */
   deleteEmptyData(id: string, signal: AbortSignal): Promise<boolean>;
   /** Called only when the key has no storage. */

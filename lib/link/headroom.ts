@@ -1,4 +1,4 @@
-import type { Limits } from '../contract/backend.js';
+import type { ResizableLimits } from '../contract/backend.js';
 import { formatBytes, MEBIBYTE } from '../util/sizes.js';
 import { lookFromOutside, type Sight } from './looks.js';
 import type { Exec } from './reach/through-exec.js';
@@ -9,7 +9,7 @@ const SPARE_PIDS = 8;
 
 /** The limits that can be set now, and why any other can't. */
 export interface Headroom {
-  safe: Partial<Limits>;
+  safe: Partial<ResizableLimits>;
   later: string | undefined;
 }
 
@@ -26,8 +26,8 @@ function obstacle(name: string, limit: number, usage: Sight['usage'] | undefined
 
 /** The kernel kills to meet a memory limit, and at a pid limit that is already used up no command could start. */
 export async function headroomFor(
-  wanted: Partial<Limits>,
-  present: Partial<Limits>,
+  wanted: Partial<ResizableLimits>,
+  present: Partial<ResizableLimits>,
   exec: Exec,
   signal: AbortSignal,
 ): Promise<Headroom> {

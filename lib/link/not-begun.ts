@@ -1,8 +1,8 @@
 import { SandboxError } from '../contract/errors.js';
+import { backoff } from '../util/backoff.js';
 import { pause } from '../util/timing.js';
 
-const FIRST_RETRY_MS = 20;
-const LONGEST_RETRY_MS = 500;
+const retryDelay = backoff(20, 500);
 
 /** The container did not answer, and no command was begun. Its `cause` is set if the engine did not answer either. */
 export class Unreachable extends Error {
@@ -32,13 +32,13 @@ export async function onceThereIsRoom<T>(
   attempt: () => Promise<T>,
 ): Promise<T> {
   const deadline = performance.now() + timeoutMs;
-  for (let delayMs = FIRST_RETRY_MS; ; delayMs = Math.min(delayMs * 2, LONGEST_RETRY_MS)) {
+  for (let tries = 1; ; tries++) {
     try {
       return await attempt();
     } catch (error) {
       const leftMs = deadline - performance.now();
       if (!(error instanceof OutOfPids) || leftMs <= 0) throw error;
-      await pause(Math.min(delayMs, leftMs), signal);
+      await pause(Math.min(retryDelay(tries), leftMs), signal);
     }
   }
 }

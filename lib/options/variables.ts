@@ -1,7 +1,7 @@
 import { expected, expectedQuietly, invalid, mapOf, type Parser } from './schema.js';
 
 /** Linux refuses to start a program with a variable of 128 KiB or more, or, by default, with 2 MiB of them. */
-export const MAX_VARIABLE_BYTES = 120 * 1024;
+const MAX_VARIABLE_BYTES = 120 * 1024;
 export const MAX_ENVIRONMENT_BYTES = 1024 * 1024;
 
 const A_NAME = 'a variable name (letters, digits and _; not starting with a digit, _sk_ or _SANDKEEPER_)';

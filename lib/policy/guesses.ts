@@ -1,5 +1,5 @@
 // For Backend.describe: an engine shows most settings as they were given, and leaves a few readings of the others open.
-import type { Container, Fits } from '../contract/backend.js';
+import type { Container, FingerprintCheck } from '../contract/backend.js';
 import type { SandboxOptions } from '../contract/spec.js';
 import { LABEL, lifetimeOf, unenforcedOf, workspaceOf } from './identity.js';
 
@@ -37,7 +37,7 @@ const ROUND_COUNTS = [
   ...new Set([...multiples(16, 256), ...multiples(10, 500).slice(1), ...multiples(256, 1024), ...multiples(500, 1024)]),
 ];
 
-function firstFitting(name: string, readings: Iterable<unknown>, fits: Fits): SandboxOptions {
+function firstFitting(name: string, readings: Iterable<unknown>, fits: FingerprintCheck): SandboxOptions {
   let tries = 0;
   for (const value of readings) {
     if (value !== undefined && fits({ [name]: value })) return { [name]: value };
@@ -47,7 +47,7 @@ function firstFitting(name: string, readings: Iterable<unknown>, fits: Fits): Sa
 }
 
 /** The first reading that fits, for each setting that was in use. */
-export function settle(container: Container, guesses: Guesses, fits: Fits): SandboxOptions {
+export function settle(container: Container, guesses: Guesses, fits: FingerprintCheck): SandboxOptions {
   const unseen = unenforcedOf(container).map((name) => [name, name === 'cpus' ? ROUND_CPUS : ROUND_COUNTS]);
   const all: Readonly<Record<string, Iterable<unknown> | undefined>> = {
     lifetime: [lifetimeOf(container)],

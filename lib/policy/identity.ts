@@ -114,3 +114,6 @@ export function isImpostor(container: Container): boolean {
 
 export const inEachFormat = (labels: Labels): Labels[] =>
   KNOWN_FORMATS.map((format) => ({ ...labels, [LABEL.format]: format }));
+
+export const hasLabels = (all: Readonly<Record<string, unknown>>, wanted: Labels): boolean =>
+  Object.entries(wanted).every(([name, value]) => all[name] === value);

@@ -1,4 +1,4 @@
-import type { Container, Limits } from '../contract/backend.js';
+import type { Container, ResizableLimits } from '../contract/backend.js';
 import type { Spec } from '../contract/spec.js';
 import { LABEL, unenforcedOf } from './identity.js';
 
@@ -6,9 +6,13 @@ export const RESIZABLE = ['cpus', 'memoryMb', 'pids'] as const;
 
 export type LimitName = (typeof RESIZABLE)[number];
 
-export const namesIn = (limits: Partial<Limits>): LimitName[] => RESIZABLE.filter((name) => limits[name] !== undefined);
+export const namesIn = (limits: Partial<ResizableLimits>): LimitName[] =>
+  RESIZABLE.filter((name) => limits[name] !== undefined);
 
-export function pickLimits(limits: Partial<Limits>, keep: (name: LimitName) => boolean = () => true): Partial<Limits> {
+export function pickLimits(
+  limits: Partial<ResizableLimits>,
+  keep: (name: LimitName) => boolean = () => true,
+): Partial<ResizableLimits> {
   return Object.fromEntries(
     namesIn(limits)
       .filter(keep)
@@ -17,7 +21,7 @@ export function pickLimits(limits: Partial<Limits>, keep: (name: LimitName) => b
 }
 
 /** Less those that the container reports as unenforced: a new one would be no different for another value of them. */
-export function enforcedOn(container: Container, limits: Partial<Limits>): Partial<Limits> {
+export function enforcedOn(container: Container, limits: Partial<ResizableLimits>): Partial<ResizableLimits> {
   return pickLimits(limits, (name) => !unenforcedOf(container).includes(name));
 }
 

@@ -1,5 +1,5 @@
 import type { Remembered } from '../contract/settings.js';
-import type { Entry, KeyRecord, SnapshotMark, TrashItem, Trashing } from '../contract/store.js';
+import type { Entry, KeyRecord, SnapshotMark, TrashItem, TrashRequest } from '../contract/store.js';
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -21,7 +21,7 @@ type Fields = Readonly<Record<string, unknown>>;
 /** What the trash's note on some data says of the key that it came from. */
 export type Origin = Partial<Pick<TrashItem, 'key' | 'image' | 'remembered' | 'retention' | 'reason'>>;
 
-const REASONS: readonly Trashing['reason'][] = ['reset', 'rollback', 'restore', 'retention'];
+const REASONS: readonly TrashRequest['reason'][] = ['reset', 'rollback', 'restore', 'retention'];
 
 const readMemory = ({ remembered, retention }: Fields): Pick<KeyRecord, 'remembered' | 'retention'> => ({
   ...(isRemembered(remembered) && { remembered }),

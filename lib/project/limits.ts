@@ -5,7 +5,7 @@ import { parentOf } from './paths.js';
 
 /** Of a project, and of what one look at the sandbox may name. */
 export const MAX_FILES = 250_000;
-export const MAX_PROJECT_BYTES = 4096 * MEBIBYTE;
+const MAX_PROJECT_BYTES = 4096 * MEBIBYTE;
 /** Of the old and new contents of all changed files, which are held in memory. */
 export const MAX_CHANGED_BYTES = 256 * MEBIBYTE;
 export const MAX_PATCH_BYTES = 64 * MEBIBYTE;

@@ -11,7 +11,7 @@ import type {
   StoreSnapshots,
   StoreSpares,
   TrashItem,
-  Trashing,
+  TrashRequest,
   Unlock,
 } from '../contract/store.js';
 import { throwIfShortage } from '../host/shortage.js';
@@ -183,7 +183,7 @@ export class FileStore implements Store {
     return this.#use(async ({ data }) => data.prepare(id, await this.#draft(signal)));
   }
 
-  trashData(id: string, _signal: AbortSignal, { reason }: Trashing): Promise<boolean> {
+  trashData(id: string, _signal: AbortSignal, { reason }: TrashRequest): Promise<boolean> {
     return this.#use(async () => this.#trashDataSync(id, reason) !== undefined);
   }
 
@@ -291,7 +291,7 @@ export class FileStore implements Store {
     return { id, ...readRecord(document, ageOf(document.usedAt)), revision: String(document.revision), holders, data };
   }
 
-  #trashDataSync(id: string, reason: Trashing['reason'], isDoomed = false): string | undefined {
+  #trashDataSync(id: string, reason: TrashRequest['reason'], isDoomed = false): string | undefined {
     const { data, trash } = this.#parts;
     const record = this.#recordSync(id);
     return record === 'newer' ? undefined : trash.add(data.sourceOf(id), id, { ...originOf(record), reason }, isDoomed);

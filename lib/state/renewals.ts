@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Replaced, SnapshotMark } from '../contract/store.js';
+import type { ReplacedStorage, SnapshotMark } from '../contract/store.js';
 import { isRecord } from '../options/schema.js';
 import { readMark } from '../policy/record.js';
 import { RENEWAL } from './contents.js';
@@ -28,7 +28,7 @@ export class Renewals {
     this.#parts = parts;
   }
 
-  async begin(id: string, mark: SnapshotMark, replaced: Replaced, signal: AbortSignal): Promise<void> {
+  async begin(id: string, mark: SnapshotMark, replaced: ReplacedStorage, signal: AbortSignal): Promise<void> {
     const { data, draft } = this.#parts;
     const { source } = await data.prepareAt(await draft(signal), await draft(signal));
     try {

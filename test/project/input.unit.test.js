@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -7,7 +7,7 @@ import { toBytes } from '../../dist/link/files/entry.js';
 import { MODE } from '../../dist/link/project.js';
 import { sandboxOptions } from '../../dist/options/sandbox.js';
 import { diff } from '../../dist/project/diff.js';
-import { writeAll } from '../../dist/project/host/journal.js';
+import { undoInterrupted, writeAll } from '../../dist/project/host/journal.js';
 import { readDevcontainer } from '../../dist/project/image/devcontainer.js';
 import { Remote, Scratch, Source } from '../../dist/project/index.js';
 import { isSafePath, isUnsafeLink, objectionTo } from '../../dist/project/paths.js';
@@ -194,4 +194,17 @@ test('an apply that fails halfway puts back what it had changed', async () => {
   await expect(writeAll(root, writes)).rejects.toMatchObject({ code: 'CONFLICT', files: ['b'] });
   expect(readdirSync(root, { recursive: true }).sort()).toEqual(['a', 'b', 'old', 'old/gone']);
   expect(readFileSync(join(root, 'a'), 'utf8')).toBe('one');
+});
+
+test('an apply under way is neither undone nor joined by one of another profile', async () => {
+  const names = Array.from({ length: 50 }, (_, index) => `file-${index}`);
+  const root = folderWith(Object.fromEntries(names.map((name) => [name, 'old'])));
+  const writes = names.map((path) => ({ path, before: file('old'), after: file('new') }));
+  const applying = writeAll(root, writes);
+  while (!existsSync(join(root, '.sandkeeper-apply/0.old'))) await new Promise(setImmediate);
+  const refusal = { code: 'CONFLICT', message: expect.stringMatching(/Another apply/) };
+  await expect(undoInterrupted(root)).rejects.toMatchObject(refusal);
+  await expect(writeAll(root, writes)).rejects.toMatchObject(refusal);
+  await applying;
+  expect(readdirSync(root).map((name) => readFileSync(join(root, name), 'utf8'))).toEqual(names.map(() => 'new'));
 });

@@ -8,6 +8,7 @@ import { installed } from '../support/installed.js';
 import { PACKAGE_ROOT } from '../support/world.js';
 
 const SECURITY_MODULE = process.env.SANDKEEPER_TEST_SECURITY_MODULE ?? 'apparmor';
+const ARCHITECTURE = process.env.SANDKEEPER_TEST_ARCHITECTURE ?? 'amd64';
 const IMAGE = 'localhost/sandkeeper-bash:1';
 const ENGINES = [
   { title: 'Docker', name: 'docker', user: 'root', profile: /^docker-default \(enforce\)/ },
@@ -21,14 +22,12 @@ const taskLine = (engine, task) => `node tasks.js ${engine.name} ${IMAGE} ${task
 const perform = async (engine, task) => JSON.parse(await guest.run(asUser(engine, taskLine(engine, task))));
 
 beforeAll(async () => {
-  await guest.start(SECURITY_MODULE);
-  for (const path of ['test/vm/tasks.js', 'test/package/main-job.js'])
+  await guest.start({ architecture: ARCHITECTURE, securityModule: SECURITY_MODULE });
+  for (const path of ['test/vm/tasks.js', 'test/package/main-job.js', 'fixtures/images/busybox.sh'])
     cpSync(join(PACKAGE_ROOT, path), join(guest.share, path.split('/').at(-1)));
   execFileSync('tar', ['-C', installed.folder, '-cf', join(guest.share, 'app.tar'), '.']);
-  execFileSync(join(PACKAGE_ROOT, 'fixtures/images/busybox.sh'), ['bash', join(guest.share, 'image.tar')]);
-  await guest.run(
-    'mkdir /opt/app; tar -C /opt/app -xf /share/app.tar; cp /share/{*.js,image.tar} /opt/app; chmod 777 /opt/app',
-  );
+  await guest.run('mkdir /opt/app; tar -C /opt/app -xf /share/app.tar; cp /share/*.js /opt/app; chmod 777 /opt/app');
+  await guest.run('bash /share/busybox.sh bash /opt/app/image.tar');
   for (const engine of ENGINES)
     await guest.run(asUser(engine, `${engine.name} import --change 'ENV PATH=/usr/bin:/bin' image.tar ${IMAGE}`));
 });

@@ -1,5 +1,6 @@
 import { workspaceOf } from '../../policy/identity.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
+import { SharedCalls } from '../../util/shared-calls.js';
 import { pause } from '../../util/timing.js';
 import { inTime, pollDelay } from '../hosted/sdk.js';
 import { type Api, isDeleted } from './api.js';
@@ -11,7 +12,7 @@ const REMOVAL_MS = 600_000;
 const MOST_UNSOUND_ANSWERS = 5;
 const NEVER_RAN = ['pending_build', 'build_failed'];
 
-const removals = new Map<string, Promise<void>>();
+const removals = new SharedCalls<void, string>();
 
 export const isBeingRemoved = (id: string): boolean => removals.has(id);
 
@@ -51,7 +52,6 @@ async function removeNow(api: Api, id: string): Promise<void> {
 
 /** Large files take longer to save than a caller may wait, so the work goes on without it. Its retry joins that. */
 export function remove(api: Api, id: string, signal: AbortSignal): Promise<void> {
-  const removal = removals.get(id) ?? removeNow(api, id).finally(() => removals.delete(id));
-  removals.set(id, removal);
+  const removal = removals.join(NEVER, () => removeNow(api, id), id);
   return unlessAborted(removal, signal);
 }

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import type { Limits } from '../../contract/backend.js';
+import type { ResizableLimits } from '../../contract/backend.js';
 import { limitsIn } from './shown-limits.js';
 
 const ROOT = '/sys/fs/cgroup';
@@ -11,7 +11,7 @@ const read = (path: string): Promise<string | undefined> =>
   );
 
 /** The limits that the kernel has for a cgroup, of either version. One that this process can't see is left out. */
-export async function limitsOfCgroup(path: string): Promise<Partial<Limits>> {
+export async function limitsOfCgroup(path: string): Promise<Partial<ResizableLimits>> {
   const either = async (inVersion2: string, inVersion1: string): Promise<string | undefined> =>
     (await read(`${ROOT}${path}/${inVersion2}`)) ?? read(`${ROOT}/${inVersion1.split('.')[0]}${path}/${inVersion1}`);
   const [cpu, period, memory, pids] = await Promise.all([

@@ -1,4 +1,4 @@
-import type { Container, Labels, Limits } from '../../contract/backend.js';
+import type { Container, Labels, ResizableLimits } from '../../contract/backend.js';
 import { isRecord } from '../../options/schema.js';
 import { parseJson } from '../../util/json.js';
 import type { Client } from './client.js';
@@ -26,7 +26,7 @@ interface Inspected {
 }
 
 export interface Resources {
-  limits: Limits;
+  limits: ResizableLimits;
   runtime: string;
   /** Podman only, while the container runs. */
   cgroup: string | undefined;

@@ -1,4 +1,4 @@
-import type { Container, Limits, Resizing } from '../../contract/backend.js';
+import type { Container, ResizableLimits, ResizeOutcome } from '../../contract/backend.js';
 import { headroomFor } from '../../link/headroom.js';
 import { settingsInUse } from '../../policy/guesses.js';
 import { enforcedOn, type LimitName, namesIn, pickLimits } from '../../policy/limits.js';
@@ -24,15 +24,23 @@ const forgetsUpdates = ({ isPodman, version }: EngineFacts): boolean => isPodman
 const canUpdatePids = ({ isPodman, version }: EngineFacts): boolean => !isPodman || !/^4\.[0-4]\./.test(version);
 
 /** The engine keeps three decimals of `cpus`, and no limit is as good as one of all its processors. */
-function differing(wanted: Partial<Limits>, present: Partial<Limits>, cpuCount = Infinity): Partial<Limits> {
-  const cpusOf = ({ cpus }: Partial<Limits>): string => Math.min(cpus || Infinity, cpuCount).toFixed(3);
+function differing(
+  wanted: Partial<ResizableLimits>,
+  present: Partial<ResizableLimits>,
+  cpuCount = Infinity,
+): Partial<ResizableLimits> {
+  const cpusOf = ({ cpus }: Partial<ResizableLimits>): string => Math.min(cpus || Infinity, cpuCount).toFixed(3);
   return pickLimits(wanted, (name) =>
     name === 'cpus' && present.cpus !== undefined ? cpusOf(wanted) !== cpusOf(present) : wanted[name] !== present[name],
   );
 }
 
 /** Leaves out a limit that can't be told. */
-async function presentLimits({ route }: Engine, shown: Resources, signal: AbortSignal): Promise<Partial<Limits>> {
+async function presentLimits(
+  { route }: Engine,
+  shown: Resources,
+  signal: AbortSignal,
+): Promise<Partial<ResizableLimits>> {
   if (shown.cgroup === undefined) return shown.limits;
   const inKernel = await limitsOfCgroup(shown.cgroup);
   if (namesIn(inKernel).length === namesIn(shown.limits).length) return inKernel;
@@ -43,7 +51,11 @@ async function presentLimits({ route }: Engine, shown: Resources, signal: AbortS
 }
 
 /** Both engines read 0 as "leave it", so a limit is lifted by giving all that there is. */
-function updateArgs({ cpus, memoryMb, pids }: Partial<Limits>, facts: EngineFacts, extraArgs: ExtraArgs): string[] {
+function updateArgs(
+  { cpus, memoryMb, pids }: Partial<ResizableLimits>,
+  facts: EngineFacts,
+  extraArgs: ExtraArgs,
+): string[] {
   const memory = memoryMb ? `${memoryMb}m` : ALL_MEMORY;
   const ownSwap = memoryMb ? valuesOf(extraArgs, '--memory-swap').at(-1) : undefined;
   return [
@@ -59,9 +71,9 @@ function updateArgs({ cpus, memoryMb, pids }: Partial<Limits>, facts: EngineFact
 export async function resize(
   engine: Engine,
   container: EngineContainer,
-  limits: Partial<Limits>,
+  limits: Partial<ResizableLimits>,
   signal: AbortSignal,
-): Promise<Resizing> {
+): Promise<ResizeOutcome> {
   const { client, route, settings } = engine;
   const { extraArgs } = settings;
   const isOurs = (name: LimitName): boolean => !extraArgs.flags.some((flag) => FLAGS[name].includes(flag.name));
@@ -101,7 +113,7 @@ export async function resize(
 function isFixed(
   container: Container,
   { runtime }: Resources,
-  changes: Partial<Limits>,
+  changes: Partial<ResizableLimits>,
   facts: EngineFacts,
   extraArgs: ExtraArgs,
 ): boolean {

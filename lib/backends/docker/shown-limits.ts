@@ -1,4 +1,4 @@
-import type { Limits } from '../../contract/backend.js';
+import type { ResizableLimits } from '../../contract/backend.js';
 import { MEBIBYTE } from '../../util/sizes.js';
 
 /** The kernel's own number for no limit on memory. Neither engine's `update` has another way to lift one. */
@@ -11,7 +11,7 @@ export interface ShownLimits {
   PidsLimit?: number | null;
 }
 
-export function limitsIn({ NanoCpus = 0, Memory = 0, PidsLimit }: ShownLimits): Limits {
+export function limitsIn({ NanoCpus = 0, Memory = 0, PidsLimit }: ShownLimits): ResizableLimits {
   return {
     cpus: Math.round(NanoCpus / 1e6) / 1000,
     memoryMb: Memory > 0 && Number.isSafeInteger(Memory) ? Memory / MEBIBYTE : 0,

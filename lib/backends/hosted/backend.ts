@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
-import type { Anatomy, Backend, Container, Diagnosis, ExecStream } from '../../contract/backend.js';
+import type { Backend, Container, ContainerAnatomy, Diagnosis, ExecStream } from '../../contract/backend.js';
 import { messageOf, SandboxError } from '../../contract/errors.js';
 import type { Spec } from '../../contract/spec.js';
 import type { Store } from '../../contract/store.js';
@@ -9,7 +9,7 @@ import { invalid } from '../../options/schema.js';
 import { failure } from '../../policy/diagnosis.js';
 import { LABEL, workspaceOf } from '../../policy/identity.js';
 import { onAbort } from '../../util/abort.js';
-import { create } from './create.js';
+import { create, type IsAlive } from './create.js';
 import type { Call, Caller } from './messages.js';
 import type { HostedSettings } from './options.js';
 import { FOLDERS } from './programs.js';
@@ -73,7 +73,7 @@ function exec(call: Call, stream: number, name: string, script: string): ExecStr
   });
 }
 
-async function anatomyOf(call: Call, container: Container, signal: AbortSignal): Promise<Anatomy> {
+async function anatomyOf(call: Call, container: Container, signal: AbortSignal): Promise<ContainerAnatomy> {
   const kind = workspaceOf(container);
   const [createdAt, pinned] = await Promise.all([
     call('createdAt', [container.id], signal),
@@ -81,7 +81,7 @@ async function anatomyOf(call: Call, container: Container, signal: AbortSignal):
   ]);
   const folders = [...FOLDERS, ...(pinned ? [{ target: pinned }] : [])].map(({ target }) => ({ kind, target }));
   // A snapshot skips the mounts within a pinned folder, though the key's storage has their files.
-  return { imageId: container.labels[LABEL.image] ?? '', createdAt, folders, leftOut: [], hidesFiles: Boolean(pinned) };
+  return { imageId: container.labels[LABEL.image] ?? '', createdAt, folders, mounted: [], hidesFiles: Boolean(pinned) };
 }
 
 async function diagnose(call: Call, name: string, signal: AbortSignal): Promise<Diagnosis[]> {
@@ -101,7 +101,10 @@ export function hostedBackend(hosting: Hosting): Backend {
   const { name, thread, settings } = hosting;
   const caller: Caller = { settings, folder: undefined };
   const call: Call = (...args) => thread.call(caller, ...args);
-  let store: Store | undefined;
+  // Supervisors of several profiles may share a backend, and each store knows only its own owners.
+  const stores = new Map<string, Store>();
+  const isAlive: IsAlive = async (owner, signal) =>
+    (await Promise.all([...stores.values()].map((store) => store.ownerState(owner, signal)))).includes('alive');
   return {
     name,
     capabilities: {
@@ -114,12 +117,13 @@ export function hostedBackend(hosting: Hosting): Backend {
       // A folder of its own, so that no other backend's sweep can take a key's data for empty, or forget its storage.
       const stateDir = join(context.stateDir, 'hosted', name);
       caller.folder = join(stateDir, 'recent');
-      store = new HostedStore({ ...context, stateDir }, (storage, signal) => call('erase', [storage], signal));
+      const store = new HostedStore({ ...context, stateDir }, (storage, signal) => call('erase', [storage], signal));
+      stores.set(join(stateDir, context.profile), store);
       return store;
     },
     list: (labels, signal) => call('list', [labels], signal),
     find: (wanted, signal) => call('find', [wanted], signal),
-    create: (request, signal) => create(call, store, request, signal),
+    create: (request, signal) => create(call, isAlive, request, signal),
     exec: async (container, script) => exec(call, thread.newId(), container, script),
     resume: ({ id }, signal) => call('resume', [id], signal),
     remove: (containers, force, signal) => call('remove', [containers, force], signal),

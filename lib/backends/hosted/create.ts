@@ -1,10 +1,11 @@
 import type { Container, CreateRequest } from '../../contract/backend.js';
 import { codeOf, SandboxError } from '../../contract/errors.js';
-import type { Store } from '../../contract/store.js';
 import { keyOf, LABEL, lifetimeOf } from '../../policy/identity.js';
 import type { Call } from './messages.js';
 import type { Order, Storage } from './provider.js';
 import { newDeed, readDeed, writeDeed } from './store.js';
+
+export type IsAlive = (owner: string, signal: AbortSignal) => Promise<boolean>;
 
 function orderOf(request: CreateRequest, storage: Storage | undefined): Order {
   const { name, env, keeper, isProxied, removeOnExit, spec } = request;
@@ -19,7 +20,7 @@ function orderOf(request: CreateRequest, storage: Storage | undefined): Order {
 }
 
 /** Two sandboxes would not see each other's files, and the last to end would undo the other's work. */
-async function makeWay(call: Call, store: Store | undefined, request: CreateRequest, signal: AbortSignal) {
+async function makeWay(call: Call, isAlive: IsAlive, request: CreateRequest, signal: AbortSignal) {
   const { [LABEL.id]: id = '', [LABEL.data]: token = '', [LABEL.owner]: self } = request.labels;
   const others = await call('list', [{ [LABEL.id]: id, [LABEL.data]: token }], signal);
   if (others.some(({ name }) => name === request.name)) return 'conflict';
@@ -28,7 +29,7 @@ async function makeWay(call: Call, store: Store | undefined, request: CreateRequ
     const isOwned = lifetimeOf(other) !== 'persistent';
     const isOurInstalls = other.labels[LABEL.scope] === request.labels[LABEL.scope];
     const isLeft = async (): Promise<boolean> =>
-      other.state === 'stopped' || owner === self || (await store?.ownerState(owner, signal)) !== 'alive';
+      other.state === 'stopped' || owner === self || !(await isAlive(owner, signal));
     if (isOwned && isOurInstalls && (await isLeft())) continue;
     throw new SandboxError(
       'SPEC_CONFLICT',
@@ -42,13 +43,13 @@ async function makeWay(call: Call, store: Store | undefined, request: CreateRequ
 
 export async function create(
   call: Call,
-  store: Store | undefined,
+  isAlive: IsAlive,
   request: CreateRequest,
   signal: AbortSignal,
 ): Promise<Container | 'conflict'> {
   const folder = request.data?.source;
   const earlier = folder === undefined ? undefined : await readDeed(folder);
-  if (earlier && (await makeWay(call, store, request, signal))) return 'conflict';
+  if (earlier && (await makeWay(call, isAlive, request, signal))) return 'conflict';
   const deed = earlier ?? newDeed(request.labels[LABEL.scope] ?? '');
   // Written first, so that no storage is ever made that nothing names.
   if (folder && !earlier) await writeDeed(folder, deed);

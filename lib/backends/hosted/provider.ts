@@ -57,7 +57,7 @@ export interface Provider {
   resume(id: string, signal: AbortSignal): Promise<boolean>;
   /** Resolves once the key's files are in its storage, and the sandbox is gone. */
   remove(id: string, signal: AbortSignal): Promise<void>;
-  /** As in `Anatomy`. */
+  /** As in `ContainerAnatomy`. */
   createdAt(id: string, signal: AbortSignal): Promise<number>;
   /** Undefined if no such sandbox runs. */
   access(name: string, signal: AbortSignal): Promise<Access | undefined>;

@@ -2,14 +2,11 @@ import { mkdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Container, Labels } from '../../contract/backend.js';
 import { isRecord } from '../../options/schema.js';
-import { digest, LABEL } from '../../policy/identity.js';
+import { digest, hasLabels, LABEL } from '../../policy/identity.js';
 import { namesIn, randomId, readDocument, removeFile, unlessMissing, writeDocument } from '../../state/files.js';
 
 /** Far longer than a listing lags. */
 const RECENT_MS = 300_000;
-
-export const hasLabels = (all: Readonly<Record<string, unknown>>, wanted: Labels): boolean =>
-  Object.entries(wanted).every(([name, value]) => all[name] === value);
 
 const pathOf = (folder: string, labels: Labels): string => join(folder, digest(24, labels[LABEL.creation]));
 

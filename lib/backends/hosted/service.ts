@@ -1,12 +1,12 @@
 import type { Container, Labels } from '../../contract/backend.js';
 import { codeOf, messageOf, SandboxError } from '../../contract/errors.js';
-import { LABEL } from '../../policy/identity.js';
+import { hasLabels, LABEL } from '../../policy/identity.js';
 import { eachAtOnce } from '../../util/read-ahead.js';
 import { redact } from '../../util/redact.js';
 import type { HostedSettings } from './options.js';
 import { pinnedWorkdir } from './programs.js';
 import type { Created, Order, Provider, Storage } from './provider.js';
-import { hasLabels, type Recent } from './recent.js';
+import type { Recent } from './recent.js';
 import { type Printed, Relay } from './relay.js';
 import { inTime } from './sdk.js';
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { SandboxError } from '../../contract/errors.js';
-import type { StoreContext, TrashItem, Trashing } from '../../contract/store.js';
+import type { StoreContext, TrashItem, TrashRequest } from '../../contract/store.js';
 import { FileStore } from '../../state/file-store.js';
 import { randomId, readDocument, removeFile, writeDocument } from '../../state/files.js';
 import type { Storage } from './provider.js';
@@ -46,7 +46,7 @@ export class HostedStore extends FileStore {
     });
   }
 
-  override async trashData(id: string, signal: AbortSignal, trashing: Trashing): Promise<boolean> {
+  override async trashData(id: string, signal: AbortSignal, trashing: TrashRequest): Promise<boolean> {
     const { data } = await this.read(id, signal, 'quick');
     const noteBareness = async (folder: string): Promise<void> => {
       const deed = await readDeed(folder);

@@ -1,4 +1,4 @@
-import type { Container, Fits } from '../../contract/backend.js';
+import type { Container, FingerprintCheck } from '../../contract/backend.js';
 import type { SandboxOptions } from '../../contract/spec.js';
 import { type Guesses, settle } from '../../policy/guesses.js';
 import type { Cluster } from './cluster.js';
@@ -17,7 +17,7 @@ export async function describe(
   { api }: Cluster,
   container: Container,
   signal: AbortSignal,
-  fits: Fits,
+  fits: FingerprintCheck,
 ): Promise<SandboxOptions> {
   const pod = await api.get('pods', container.name, signal);
   if (pod?.metadata.uid !== container.id) return {};

@@ -118,10 +118,6 @@ export function selectorOf(labels: Labels): string {
     .join(',');
 }
 
-export function hasLabels(labels: Labels, wanted: Labels): boolean {
-  return Object.entries(wanted).every(([name, value]) => labels[name] === value);
-}
-
 /** When the API server last changed the object, by its own clock, rounded down to a second. */
 export function writtenAt({ metadata }: Stored): number | undefined {
   const times = (metadata.managedFields ?? []).flatMap(({ time }) => (time ? [Date.parse(time)] : []));

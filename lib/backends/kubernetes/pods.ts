@@ -1,13 +1,12 @@
 import type { Container, Labels } from '../../contract/backend.js';
 import { isRecord } from '../../options/schema.js';
-import { LABEL } from '../../policy/identity.js';
+import { hasLabels, LABEL } from '../../policy/identity.js';
 import type { Cluster } from './cluster.js';
 import { ALL_LABELS, CONTAINER } from './manifests.js';
 import {
   type ContainerState,
   type ContainerStatus,
   fittingLabels,
-  hasLabels,
   type Pod,
   type PodContainer,
   selectorOf,

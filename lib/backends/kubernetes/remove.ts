@@ -1,12 +1,12 @@
 import type { Container, Labels } from '../../contract/backend.js';
 import { pauseSync } from '../../host/blocking.js';
-import { LABEL } from '../../policy/identity.js';
+import { hasLabels, LABEL } from '../../policy/identity.js';
 import { withSignals } from '../../util/abort.js';
 import { formatDuration } from '../../util/durations.js';
 import type { Cluster, Creating } from './cluster.js';
 import { isRefusal } from './connection/request.js';
 import { DISPOSABLE, GATE } from './manifests.js';
-import { hasLabels, labelOf, type Pod, selectorOf } from './objects.js';
+import { labelOf, type Pod, selectorOf } from './objects.js';
 import { stateOf, toContainer } from './pods.js';
 
 const REMOVE_MS = 60_000;

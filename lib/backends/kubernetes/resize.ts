@@ -1,4 +1,4 @@
-import type { Container, Limits, Resizing } from '../../contract/backend.js';
+import type { Container, ResizableLimits, ResizeOutcome } from '../../contract/backend.js';
 import { headroomFor } from '../../link/headroom.js';
 import { settingsInUse } from '../../policy/guesses.js';
 import { enforcedOn, namesIn, pickLimits } from '../../policy/limits.js';
@@ -9,7 +9,7 @@ import type { Pod, Resources } from './objects.js';
 import { type ClusterContainer, POD, sandboxOf, statusOf } from './pods.js';
 import { cpusIn, mebibytes, mebibytesIn, millicores } from './quantities.js';
 
-type Sizes = Pick<Limits, 'cpus' | 'memoryMb'>;
+type Sizes = Pick<ResizableLimits, 'cpus' | 'memoryMb'>;
 
 const RESOURCE = { cpus: 'cpu', memoryMb: 'memory' } as const;
 /** Each lasts a few seconds. */
@@ -24,7 +24,7 @@ const askedOf = (pod: Pod): Sizes => sizesIn(sandboxOf(pod)?.resources?.limits);
 /** A cluster that can't resize does not tell the two apart. */
 const givenTo = (pod: Pod): Sizes => sizesIn((statusOf(pod)?.resources ?? sandboxOf(pod)?.resources)?.limits);
 
-const has = (sizes: Partial<Limits>, wanted: Partial<Limits>): boolean =>
+const has = (sizes: Partial<ResizableLimits>, wanted: Partial<ResizableLimits>): boolean =>
   namesIn(wanted).every((name) => sizes[name] === wanted[name]);
 
 /** Whether a resize has set a pod's limit. One that it has otherwise, but was not created with, is its namespace's default. */
@@ -41,7 +41,7 @@ function objectionTo({ status, metadata }: Pod): string | undefined {
   )?.message;
 }
 
-function patchFor(pod: Pod, { cpus, memoryMb }: Partial<Limits>): object {
+function patchFor(pod: Pod, { cpus, memoryMb }: Partial<ResizableLimits>): object {
   const reserved = sizesIn(sandboxOf(pod)?.resources?.requests);
   const amounts = (most: Sizes): Resources['limits'] => ({
     ...(cpus && { cpu: millicores(Math.min(cpus, most.cpus)) }),
@@ -51,7 +51,7 @@ function patchFor(pod: Pod, { cpus, memoryMb }: Partial<Limits>): object {
   return { metadata: { uid: pod.metadata.uid }, spec: { containers: [{ name: CONTAINER, resources }] } };
 }
 
-async function awaitKubelet({ api }: Cluster, patched: Pod, wanted: Partial<Limits>, signal: AbortSignal) {
+async function awaitKubelet({ api }: Cluster, patched: Pod, wanted: Partial<ResizableLimits>, signal: AbortSignal) {
   const isSettled = (pod: Pod): boolean => has(givenTo(pod), wanted) || objectionTo(pod) !== undefined;
   let pod: Pod | undefined = patched;
   for (let watches = 0; pod && !isSettled(pod) && watches < MOST_WATCHES; watches++)
@@ -61,7 +61,11 @@ async function awaitKubelet({ api }: Cluster, patched: Pod, wanted: Partial<Limi
   return `its node has not made the change yet (${objectionTo(pod) ?? 'it gives no reason'}).`;
 }
 
-function sizesFor(container: Container, pod: Pod, { cpus, memoryMb }: Partial<Limits>): Partial<Limits> {
+function sizesFor(
+  container: Container,
+  pod: Pod,
+  { cpus, memoryMb }: Partial<ResizableLimits>,
+): Partial<ResizableLimits> {
   const sizes = { ...(cpus !== undefined && { cpus: cpusIn(millicores(cpus)) }), memoryMb };
   const isOurs = (name: keyof Sizes): boolean =>
     settingsInUse(container).includes(name) || wasResized(pod, RESOURCE[name]);
@@ -71,13 +75,13 @@ function sizesFor(container: Container, pod: Pod, { cpus, memoryMb }: Partial<Li
 export async function resize(
   cluster: Cluster,
   container: ClusterContainer,
-  limits: Partial<Limits>,
+  limits: Partial<ResizableLimits>,
   signal: AbortSignal,
-): Promise<Resizing> {
+): Promise<ResizeOutcome> {
   const { api, client } = cluster;
   const pod = container[POD] ?? (await api.get('pods', container.name, signal));
   if (pod?.metadata.uid !== container.id) return { later: 'its pod has gone.' };
-  const refused = (later: string): Resizing => (wasResized(pod) ? { later } : 'unsupported');
+  const refused = (later: string): ResizeOutcome => (wasResized(pod) ? { later } : 'unsupported');
   // Only a new pod's label could report it as unenforced.
   if (enforcedOn(container, limits).pids) return 'unsupported';
   const wanted = sizesFor(container, pod, limits);

@@ -20,6 +20,9 @@ export function unlessNotFound(error: unknown): undefined {
   if (statusOf(error) !== STATUS.notFound && !isNamed(error, 'NotFoundError')) throw error;
 }
 
+/** Modal was reached, and said no. */
+export class Refusal extends SandboxError {}
+
 function explain(error: unknown, refused: SandboxErrorCode): SandboxError {
   if (error instanceof SandboxError) return error;
   const said = sentence(error instanceof Error && 'details' in error ? error.details : error);
@@ -29,7 +32,7 @@ function explain(error: unknown, refused: SandboxErrorCode): SandboxError {
   if (statusOf(error) === STATUS.exhausted)
     return unavailable(`Modal's rate limit or quota is reached: ${said} Try again later.`);
   if (isPassing(error)) return unavailable(`Modal could not be asked: ${said} Try again later.`);
-  return new SandboxError(refused, `Modal refused: ${said} Mend that, and try again.`);
+  return new Refusal(refused, `Modal refused: ${said} Mend that, and try again.`);
 }
 
 export class Api {

@@ -1,8 +1,9 @@
 import { workspaceOf } from '../../policy/identity.js';
 import { NEVER, unlessAborted } from '../../util/abort.js';
+import { SharedCalls } from '../../util/shared-calls.js';
 import { pause } from '../../util/timing.js';
 import { inTime, pollDelay } from '../hosted/sdk.js';
-import type { Api } from './api.js';
+import { type Api, Refusal } from './api.js';
 import { accessTo } from './exec.js';
 import { endProgram } from './programs.js';
 import { discard, get } from './sandboxes.js';
@@ -10,10 +11,10 @@ import { discard, get } from './sandboxes.js';
 const SAVING_MS = 600_000;
 const MOST_UNSOUND_ANSWERS = 3;
 
-const removals = new Map<string, Promise<void>>();
+const removals = new SharedCalls<void, string>();
 
 async function ask(api: Api, id: string, retries: boolean, signal: AbortSignal): Promise<string> {
-  const access = accessTo(api, await api.client.sandboxes.fromId(id));
+  const access = accessTo(api, await api.call(signal, () => api.client.sandboxes.fromId(id)));
   const said = await access.run(endProgram(retries), signal).finally(access.release);
   return said.replace(/\p{Cc}+/gu, ' ').trim();
 }
@@ -24,26 +25,24 @@ async function save(api: Api, id: string, signal: AbortSignal): Promise<void> {
     const container = await get(api, id, signal);
     if (!container || workspaceOf(container) !== 'disk') return;
     // The question itself is killed if it meets the end of the sandbox's processes.
-    const said: string = await ask(api, id, !isSaving, signal).catch(() => '');
-    if (said.startsWith('unsaved')) {
+    const said: string | undefined = await ask(api, id, !isSaving, signal).catch((error) =>
+      error instanceof Refusal ? '' : undefined,
+    );
+    if (said?.startsWith('unsaved')) {
       throw new Error(
         `a folder that was made in the place of a link could not be saved (${said.slice('unsaved'.length).trim()}), so the sandbox is left running. To give that folder up, terminate ${container.name} in Modal's dashboard`,
       );
     }
     isSaving ||= said === 'saving';
-    // One that can't run a script must not be paid for all day.
-    if (said === 'safe' || (!isSaving && ++unsound >= MOST_UNSOUND_ANSWERS)) return;
+    // One that can't run a script must not be paid for all day. An outage says nothing of the sandbox.
+    if (said === 'safe' || (!isSaving && said !== undefined && ++unsound >= MOST_UNSOUND_ANSWERS)) return;
     await pause(pollDelay(round), signal);
   }
 }
 
 /** Large files take longer to save than a caller may wait, so the work goes on without it. Its retry joins that. */
 export function remove(api: Api, id: string, signal: AbortSignal): Promise<void> {
-  const removal =
-    removals.get(id) ??
-    inTime('Modal', SAVING_MS, NEVER, (either) => save(api, id, either))
-      .then(() => discard(api, id, NEVER))
-      .finally(() => removals.delete(id));
-  removals.set(id, removal);
-  return unlessAborted(removal, signal);
+  const start = (): Promise<void> =>
+    inTime('Modal', SAVING_MS, NEVER, (either) => save(api, id, either)).then(() => discard(api, id, NEVER));
+  return unlessAborted(removals.join(NEVER, start, id), signal);
 }

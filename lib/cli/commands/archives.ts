@@ -12,8 +12,8 @@ interface Flags extends CommonFlags {
   json?: boolean;
 }
 
-function warnOfMounts({ leftOut }: ArchiveReport): void {
-  if (leftOut) printWarning(`The archive does not hold what was mounted on ${leftOut.join(', ')}.`);
+function warnOfMounts({ mounted }: ArchiveReport): void {
+  if (mounted) printWarning(`The archive does not hold what was mounted on ${mounted.join(', ')}.`);
 }
 
 function exportKey(key: string, file: string, flags: Flags): Promise<void> {

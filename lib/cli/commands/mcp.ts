@@ -40,7 +40,7 @@ export function addMcp(program: Command): void {
   addSandboxOptions(command)
     .option(
       '--timeout <duration>',
-      'for a command that names none, or "never" (default: never; a long command goes on as a job)',
+      'for a command that names none, or "never"; the key remembers it (default: never; a long command goes on as a job)',
       parseDuration,
     )
     .action(async () => {

@@ -66,7 +66,7 @@ export function addServe(program: Command): void {
     .command('serve')
     .summary("serve sandboxes to E2B's SDKs")
     .description(
-      `Serve E2B's API until Ctrl-C. The settings are those of the default template. The API key is $${API_KEY_VARIABLE}, or else one that is kept in the state directory.`,
+      `Serve E2B's API until Ctrl-C. The API key is $${API_KEY_VARIABLE}, or else one that is kept in the state directory.`,
     )
     .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
     .option('--port <port>', 'the port, or 0 for a free one (default: 3928)', wholeNumber)
@@ -78,7 +78,7 @@ export function addServe(program: Command): void {
     .option('--max-sandboxes <count>', 'paused ones included (default: 256)', wholeNumber)
     .option('--max-connections <count>', 'default: 4096', wholeNumber)
     .addOption(jsonOption());
-  addSandboxOptions(command).action(async () => {
+  addSandboxOptions(command, 'template').action(async () => {
     process.exitCode = await run(command.optsWithGlobals());
   });
   addRetentionOptions(command, ['sleepMs', 'removeMs']);

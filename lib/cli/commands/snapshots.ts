@@ -52,7 +52,7 @@ function snapshot(key: string, flags: Flags): Promise<void> {
   return inSandbox(key, flags, flags.delete === undefined ? 'container' : 'key', async (box) => {
     if (flags.delete === undefined) {
       const taken = await box.snapshot({ name: flags.name });
-      if (taken.leftOut) printWarning(`The snapshot does not hold what is mounted on ${taken.leftOut.join(', ')}.`);
+      if (taken.mounted) printWarning(`The snapshot does not hold what is mounted on ${taken.mounted.join(', ')}.`);
       return [taken, taken.id];
     }
     await box.deleteSnapshot(flags.delete);
@@ -80,7 +80,7 @@ export function addSnapshots(program: Command): void {
     .action((key: string, id: string, _, command: Command) =>
       inSandbox(key, command.optsWithGlobals(), 'key', async (box) => {
         const report = await box.rollback(id);
-        const but = report.leftOut ? `, but what is mounted on ${report.leftOut.join(', ')} is not rolled back` : '';
+        const but = report.mounted ? `, but what is mounted on ${report.mounted.join(', ')} is not rolled back` : '';
         return [report, `${describeReport(report)} The snapshot's files are in their place${but}.`];
       }),
     );

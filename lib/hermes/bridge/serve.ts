@@ -3,6 +3,7 @@ import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import { messageOf } from '../../contract/errors.js';
 import { onAbort } from '../../util/abort.js';
+import { parseJson } from '../../util/json.js';
 import type { Call, Reply, Request } from './protocol.js';
 import { Tasks } from './tasks.js';
 
@@ -53,10 +54,4 @@ export async function serve(home: string, input: Readable, output: Writable, sto
 }
 
 /** A hermes that is killed may leave half a line. */
-function parse(line: string): Request | undefined {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
-  }
-}
+const parse = (line: string): Request | undefined => parseJson(line) as Request | undefined;

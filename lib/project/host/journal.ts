@@ -1,13 +1,15 @@
 // Changes the host's working tree, all or nothing. Each old file is moved into a folder of the project, and each new one
 // out of it. While that folder has its plan, the next apply undoes what was done.
 import { createHash } from 'node:crypto';
-import { existsSync, type Stats } from 'node:fs';
+import { existsSync, mkdirSync, type Stats } from 'node:fs';
 import { chmod, lchown, lstat, mkdir, readFile, rename, rm, rmdir, symlink, unlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { SandboxError } from '../../contract/errors.js';
+import { codeOf, SandboxError } from '../../contract/errors.js';
 import { fromBytes } from '../../link/files/entry.js';
 import { MODE } from '../../link/project.js';
 import { isRecord } from '../../options/schema.js';
+import { Owners } from '../../state/owners.js';
+import { NEVER } from '../../util/abort.js';
 import { parseJson } from '../../util/json.js';
 import { type Change, isSame, type Version } from '../change.js';
 import { contentBudget } from '../limits.js';
@@ -26,6 +28,26 @@ const hashOf = (version: Version | undefined): string | undefined =>
 
 /** Afresh each time: on a disk that ignores case, a link that was just made may stand where a folder is expected. */
 const readNow = (root: string, path: string): Version | undefined => new Folder(root).read(path, contentBudget());
+
+/** A supervisor's lock keeps out only its own profile and backend, so the journal itself shows that its writer lives. */
+const writerOf = (root: string): Owners => new Owners(join(root, JOURNAL), 'writer');
+
+const busy = (root: string): SandboxError =>
+  new SandboxError('CONFLICT', `Another apply to ${root} is under way. Try again when it has ended.`);
+
+function openJournal(root: string): Owners {
+  try {
+    mkdirSync(join(root, JOURNAL), { mode: 0o700 });
+  } catch (error) {
+    throw codeOf(error) === 'EEXIST' ? busy(root) : error;
+  }
+  const writer = writerOf(root);
+  // A project may be on a disk that has no FIFOs.
+  try {
+    writer.register(NEVER);
+  } catch {}
+  return writer;
+}
 
 export function refuseInterrupted(root: string): void {
   if (existsSync(planIn(root)))
@@ -83,6 +105,12 @@ async function readPlan(root: string): Promise<Step[]> {
 
 /** Puts back what an unfinished apply had changed. A file that the user has written since stays. */
 export async function undoInterrupted(root: string): Promise<void> {
+  const journal = new Folder(root).stats(JOURNAL);
+  if (journal?.isDirectory() && writerOf(root).stateOf('writer') === 'alive') throw busy(root);
+  if (journal) await undo(root);
+}
+
+async function undo(root: string): Promise<void> {
   const owner = await lstat(root);
   const steps = await readPlan(root);
   for (const [index, { path, becomes }] of [...steps.entries()].reverse()) {
@@ -117,8 +145,8 @@ async function take(root: string, index: number, { path, before, after }: Change
 export async function writeAll(root: string, writes: readonly Change[]): Promise<void> {
   if (writes.length === 0) return;
   const [folder, owner] = [new Folder(root), await lstat(root)];
+  const writer = openJournal(root);
   try {
-    await mkdir(join(root, JOURNAL), { mode: 0o700 });
     await writeFile(join(root, JOURNAL, '.gitignore'), '*\n');
     for (const [index, { path, before, after }] of writes.entries())
       if (after) await stage(fileIn(root, index, 'new'), after, before && folder.stats(path), owner);
@@ -128,6 +156,6 @@ export async function writeAll(root: string, writes: readonly Change[]): Promise
     for (const [index, write] of writes.entries()) await take(root, index, write, owner);
     await unlink(planIn(root));
   } finally {
-    await undoInterrupted(root);
+    await undo(root).finally(() => writer.end(true));
   }
 }

@@ -22,9 +22,9 @@ import type { StoredSnapshot } from './notes.js';
 const MAGIC = 'sandkeeper archive ';
 const VERSION = '1\n';
 /** Of what its chunks hold. */
-export const MOST_ARCHIVE_BYTES = 256 * 2 ** 30;
+const MOST_ARCHIVE_BYTES = 256 * 2 ** 30;
 
-export interface Heading extends Pick<StoredSnapshot, 'image' | 'imageId' | 'leftOut'> {
+export interface Heading extends Pick<StoredSnapshot, 'image' | 'imageId' | 'mounted'> {
   settings: object;
   parts: (Part & { bytes: number; chunks: number })[];
 }
@@ -36,8 +36,8 @@ function framed(packed: Buffer): Buffer[] {
 }
 
 export async function* archiveBytes(album: Album, snapshot: StoredSnapshot, settings: object): AsyncGenerator<Buffer> {
-  const { image, imageId, leftOut } = snapshot;
-  const [heading, lists] = [{ image, imageId, leftOut, settings, parts: [] } as Heading, [] as Buffer[]];
+  const { image, imageId, mounted } = snapshot;
+  const [heading, lists] = [{ image, imageId, mounted, settings, parts: [] } as Heading, [] as Buffer[]];
   for (const part of snapshot.parts) {
     const { index: _, ...told } = part;
     const hashes = await album.hashesOf([part]);
@@ -85,13 +85,13 @@ export class ArchiveReader {
     if (!beginning.startsWith(MAGIC)) throw new BadArchive('it is not one that export() wrote');
     if (beginning !== MAGIC + VERSION) throw new BadArchive('it is cut short, or a newer sandkeeper wrote it');
     const told = parseJson(String((await this.#chunk()).bytes));
-    const { image, imageId, leftOut, settings, parts } = isRecord(told) ? told : ({} as Record<string, unknown>);
+    const { image, imageId, mounted, settings, parts } = isRecord(told) ? told : ({} as Record<string, unknown>);
     if (!isText(image) || !isText(imageId) || !isRecord(settings) || !Array.isArray(parts) || parts.length > MOST_PARTS)
       throw damaged();
     const heading = { image, imageId, settings, parts: parts.map(toPart) };
     const sumOf = (name: 'bytes' | 'chunks'): number => heading.parts.reduce((sum, part) => sum + part[name], 0);
     if (sumOf('bytes') > MOST_ARCHIVE_BYTES || sumOf('chunks') > MOST_CHUNKS) throw tooLarge();
-    return { ...heading, ...(Array.isArray(leftOut) && { leftOut: leftOut.slice(0, MOST_PARTS).filter(isPath) }) };
+    return { ...heading, ...(Array.isArray(mounted) && { mounted: mounted.slice(0, MOST_PARTS).filter(isPath) }) };
   }
 
   async parts({ parts }: Heading, put: (hash: Buffer, bytes: Buffer) => Promise<unknown>): Promise<CutPart[]> {

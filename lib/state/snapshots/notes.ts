@@ -39,18 +39,18 @@ export interface Pending {
 /** It only carries a sandbox from one container to the next, which its user is not to notice. */
 export const isUnasked = ({ cause }: Pending): boolean => cause === 'pack' || cause === 'replace';
 
-export const SNAPSHOT_ID = /^[0-9a-f]{12}$/;
+const SNAPSHOT_ID = /^[0-9a-f]{12}$/;
 export const HASH = /^[0-9a-f]{64}$/;
 
 export function toNote(stored: unknown): SnapshotNote | undefined {
   if (!isRecord(stored)) return undefined;
-  const { id, name, createdAt, bytes, number, image, leftOut } = stored;
+  const { id, name, createdAt, bytes, number, image, mounted } = stored;
   const hasTexts = typeof id === 'string' && SNAPSHOT_ID.test(id) && typeof image === 'string';
   const hasNumbers = typeof createdAt === 'number' && typeof bytes === 'number' && typeof number === 'number';
   if (!hasTexts || !hasNumbers) return undefined;
   return {
     ...{ id, name: typeof name === 'string' ? name : null, createdAt, bytes, number, image },
-    ...(Array.isArray(leftOut) && { leftOut: leftOut.map(String) }),
+    ...(Array.isArray(mounted) && { mounted: mounted.map(String) }),
   };
 }
 

@@ -7,7 +7,7 @@ import { mkdir, readFile, rename } from 'node:fs/promises';
 import { join } from 'node:path';
 import { eachHash } from '../../policy/chunks.js';
 import { eachAtOnce } from '../../util/read-ahead.js';
-import { namesIn, randomId, readDocument, removeFile, unlessMissing } from '../files.js';
+import { decodeDocument, namesIn, randomId, removeFile, unlessMissing } from '../files.js';
 import { PINS } from './album.js';
 import { type ChunkFiles, DamagedChunk } from './chunk-files.js';
 import { HASH, snapshotsIn, toPending, toSnapshot } from './notes.js';
@@ -38,10 +38,9 @@ async function findNeeded(albums: string, chunks: ChunkFiles, signal: AbortSigna
     // Pins first, since they go once their note is there.
     for (const path of await pathsIn(album, PINS)) needed.add(await unlessMissing(readFile(path), Buffer.alloc(0)));
     for (const path of await pathsIn(album, '.json')) {
-      const note = await readDocument(path);
+      // An error stops the sweep: a note that can't be read, as another user's can't, may be sound.
+      const note = await unlessMissing(readFile(path, 'utf8').then(decodeDocument), 'missing' as const);
       if (note === 'newer') throw new Error(`A newer sandkeeper has written ${path}, so no chunk there is deleted.`);
-      // Whether it can be read at all: one that is another user's, say, may be sound.
-      if (note === 'damaged') await unlessMissing(readFile(path), undefined);
       for (const snapshot of [toSnapshot(note), ...snapshotsIn(toPending(note))])
         for (const name of snapshot?.parts.flatMap(({ index }) => index) ?? []) indexes.add(name);
     }

@@ -10,7 +10,6 @@ import type {
   ExecResult,
   LifecycleReport,
   RestoreReport,
-  RollbackReport,
   SandboxInspection,
 } from '../../contract/results.js';
 import type { KeySettings } from '../../contract/settings.js';
@@ -188,7 +187,7 @@ export class SandboxHandle implements Sandbox {
     return traceLifecycle(this.#reach, 'deleteSnapshot', () => snapshots.remove(this.#reach, idOrName));
   }
 
-  rollback(idOrName: string): Promise<RollbackReport> {
+  rollback(idOrName: string): Promise<LifecycleReport> {
     return traceLifecycle(this.#reach, 'rollback', () => rollback(this.#reach, idOrName));
   }
 

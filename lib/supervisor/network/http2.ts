@@ -84,7 +84,13 @@ function relay(
     if (isWhole) outer.resume();
     else pass(outer, inner, client);
   };
-  outer.on('response', contained(respond));
+  outer.on('response', (answer, flags) => {
+    try {
+      respond(answer, flags);
+    } catch {
+      outer.close(NGHTTP2_CANCEL);
+    }
+  });
   outer.on('close', () => {
     if (!isAnswered || outer.rstCode !== NGHTTP2_NO_ERROR) inner.destroy(new Error('The server broke off.'));
   });

@@ -1,5 +1,5 @@
 import { readdir } from 'node:fs/promises';
-import type { Anatomy, Container } from '../../contract/backend.js';
+import type { Container, ContainerAnatomy } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
 import { LABEL } from '../../policy/identity.js';
 import { LAYER_WORK } from '../../state/bases.js';
@@ -23,7 +23,7 @@ export interface Packing {
 async function seesAllFiles(
   { hostFolder }: Archive,
   { entry, container }: Packing,
-  anatomy: Anatomy,
+  anatomy: ContainerAnatomy,
 ): Promise<boolean> {
   if (!entry.data || container.labels[LABEL.data] !== entry.data.token || anatomy.hidesFiles) return false;
   const stored = hostFolder ? await readdir(hostFolder, { withFileTypes: true }) : undefined;

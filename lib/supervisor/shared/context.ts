@@ -21,7 +21,7 @@ export interface Context {
   containers: OwnContainers;
   store: Store;
   vaults: Vaults;
-  /** Undefined if the backend has a store of its own, as `stateDir` is. */
+  /** Undefined unless the store keeps its records in the state directory. */
   bases: (() => Bases) | undefined;
   /** Undefined if the backend has a store of its own. */
   stateDir: string | undefined;

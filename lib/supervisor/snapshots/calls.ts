@@ -11,12 +11,12 @@ import { converted, dropOldNote } from '../storage/convert.js';
 const MOST_UNNAMED = 20;
 const MOST_NAMED = 1000;
 
-const shown = ({ id, name, createdAt, bytes, leftOut }: Snapshot): Snapshot => ({
+const shown = ({ id, name, createdAt, bytes, mounted }: Snapshot): Snapshot => ({
   id,
   name,
   createdAt,
   bytes,
-  ...(leftOut && { leftOut }),
+  ...(mounted && { mounted }),
 });
 
 export const archiveOf = ({ context, key }: Reach): Archive => Archive.of(context, key);

@@ -44,7 +44,7 @@ export async function exportKey(reach: Reach, given: unknown): Promise<ArchiveRe
         }
       }
       await write(counted(), to, signal);
-      return { bytes, image: snapshot.image, ...(snapshot.leftOut && { leftOut: snapshot.leftOut }) };
+      return { bytes, image: snapshot.image, ...(snapshot.mounted && { mounted: snapshot.mounted }) };
     }),
   );
 }

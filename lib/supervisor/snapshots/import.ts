@@ -36,7 +36,7 @@ async function readInto(
 ): Promise<ArchiveReport> {
   const reader = new ArchiveReader(addAbortSignal(signal, source));
   const heading = await reader.heading();
-  const { image, imageId, leftOut } = heading;
+  const { image, imageId, mounted } = heading;
   const own = await memoryOf(reach, entry, signal);
   const { remembered, dropped } = settingsIn(heading, own.remembered);
   refuseMountedWorkspace(writableTargets(remembered?.settings.mounts));
@@ -63,7 +63,7 @@ async function readInto(
     const reason = `An archive is not trusted, so these settings of it are left out: ${dropped.join(', ')}. Give them yourself.`;
     reach.context.emit({ type: 'warning', key: reach.key, reason });
   }
-  return { bytes: reader.bytes, image, ...(leftOut && { leftOut }) };
+  return { bytes: reader.bytes, image, ...(mounted && { mounted }) };
 }
 
 export async function importKey(reach: Reach, given: unknown): Promise<ArchiveReport> {

@@ -1,4 +1,4 @@
-import type { RollbackReport } from '../../contract/results.js';
+import type { LifecycleReport } from '../../contract/results.js';
 import type { Entry } from '../../contract/store.js';
 import * as check from '../../options/snapshots.js';
 import type { Part } from '../../policy/chunks.js';
@@ -66,7 +66,7 @@ async function displace(
 }
 
 /** A mistaken id kills nothing, and a snapshot that is damaged leaves the container, its jobs and its data as they were. */
-export async function rollback(reach: Reach, given: unknown): Promise<RollbackReport> {
+export async function rollback(reach: Reach, given: unknown): Promise<LifecycleReport> {
   const { context, key } = reach;
   const { store, emit } = context;
   const [idOrName, archive] = [check.idOrName(given, 'id'), archiveOf(reach)];
@@ -103,10 +103,10 @@ export async function rollback(reach: Reach, given: unknown): Promise<RollbackRe
       await store.write(archive.id, record, context.signal).catch(() => {});
       if (data === 'trashed') emit({ type: 'trashed', key, reason });
       emit({ type: 'restored', key, reason });
-      const leftOut = [
-        ...new Set([...(snapshot.leftOut ?? []), ...writableTargets(memory.remembered?.settings.mounts)]),
+      const mounted = [
+        ...new Set([...(snapshot.mounted ?? []), ...writableTargets(memory.remembered?.settings.mounts)]),
       ];
-      return { ...removed, data, ...(leftOut.length > 0 && { leftOut }) };
+      return { ...removed, data, ...(mounted.length > 0 && { mounted }) };
     });
   });
   return { ...report, commandsKilled: report.commandsKilled + (await killCommands()) };

@@ -1,4 +1,4 @@
-import type { Anatomy, Container } from '../../contract/backend.js';
+import type { Container, ContainerAnatomy } from '../../contract/backend.js';
 import type { Captured, Sink } from '../../link/snapshots.js';
 import type { CutPart, Part } from '../../policy/chunks.js';
 import { workspaceOf } from '../../policy/identity.js';
@@ -27,12 +27,12 @@ export async function anatomyOf(
   { backend }: Context,
   { container, image }: Omit<Source, 'link'>,
   signal: AbortSignal,
-): Promise<Anatomy> {
+): Promise<ContainerAnatomy> {
   if (backend.snapshots) return backend.snapshots.anatomyOf(container, signal);
   const folders = dataFolders([]).map(({ target }) => ({ kind: workspaceOf(container), target }));
   // Of one that has slept, the time of its creation is not known.
   const createdAt = backend.capabilities.resume ? 0 : (container.changedAt ?? 0);
-  return { imageId: image, createdAt, folders, leftOut: [] };
+  return { imageId: image, createdAt, folders, mounted: [] };
 }
 
 /** Counts what chunks add to an album, and tells of its progress. */
@@ -87,8 +87,8 @@ export async function capture(
   passes?: (part: Part) => boolean,
 ): Promise<Capture> {
   const { container, link, image } = source;
-  const { imageId, createdAt, folders, leftOut } = await anatomyOf(archive.context, source, signal);
-  if (!passes) refuseMountedWorkspace(leftOut);
+  const { imageId, createdAt, folders, mounted } = await anatomyOf(archive.context, source, signal);
+  if (!passes) refuseMountedWorkspace(mounted);
   const parts = [...ALWAYS, ...folders].filter((part) => passes?.(part) ?? true);
   const album = await archive.open(signal);
   const earlier = await archive.list();
@@ -106,7 +106,7 @@ export async function capture(
   }
   const snapshot = {
     ...{ ...newNote((earlier.at(-1)?.number ?? 0) + 1), image, imageId },
-    ...{ ...(await recording.finish(cut.parts)), ...(leftOut.length > 0 && { leftOut }) },
+    ...{ ...(await recording.finish(cut.parts)), ...(mounted.length > 0 && { mounted }) },
   };
   return { snapshot, installs, unread };
 }

@@ -68,7 +68,11 @@ export function testCommonCases(standIn, service) {
       await box.exec('sleep 600');`;
     const host = world.program(body, { sandbox: { lifetime: 'session' } });
     await host.hears('ready');
-    const refusal = await failureOf(world.box({ lifetime: 'session' }).exec('true'));
+    // A later supervisor on the same backend knows nothing of that host.
+    const backend = world.backend();
+    const rival = world.box({ lifetime: 'session' }, { backend });
+    world.supervisor({ backend, profile: `${world.profile}-other` });
+    const refusal = await failureOf(rival.exec('true'));
     expect(refusal).toMatchObject({ code: 'SPEC_CONFLICT', message: /can't give them to two containers at once/ });
 
     host.child.kill('SIGKILL');

@@ -31,6 +31,16 @@ test("a sandbox that goes to sleep saves a folder that has taken a link's place"
   expect((await box.exec('cat file')).stdout).toBe('kept\n');
 });
 
+test('a rate limit does not make stop() give such a folder up', async () => {
+  const world = await HostedWorld.begin(standIn, modal);
+  const box = world.box({}, { shutdownMs: 120_000 });
+  await box.exec(RENEW);
+  await standIn.ask('plan', { call: 'taskExecStart', kind: 'limited', times: 6 });
+  await box.stop();
+  expect(await world.sandboxes()).toEqual([]);
+  expect((await box.exec('cat file')).stdout).toBe('kept\n');
+});
+
 test('a sandbox is not ended with the only copy of such a folder', async () => {
   const world = await HostedWorld.begin(standIn, modal);
   // Busybox's shell would run its own cp.

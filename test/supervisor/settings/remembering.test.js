@@ -142,12 +142,12 @@ describe('a mount', () => {
   test('that can be written elsewhere is named by the snapshot, the rollback and the fork', async () => {
     const world = new World(mainEngine);
     const box = world.box({ mounts: [`${scratchFolder()}:/workspace/project`, `${scratchFolder()}:/skills:ro`] });
-    const leftOut = ['/workspace/project'];
+    const mounted = ['/workspace/project'];
     const snapshot = await box.snapshot();
     expect([snapshot, await box.snapshots(), await box.rollback(snapshot.id)]).toMatchObject([
-      { leftOut },
-      [{ leftOut }],
-      { leftOut },
+      { mounted },
+      [{ mounted }],
+      { mounted },
     ]);
     await box.fork('twin', { from: snapshot.id });
     expect(warningsOf(world)).toEqual([expect.stringContaining('no copy of /workspace/project')]);

@@ -83,7 +83,7 @@ test('an archive moves a sandbox to another engine, and none of its secrets or i
   expect(await source.export(file)).toEqual({
     bytes: statSync(file).size,
     image: mainEngine.images.bash,
-    leftOut: ['/mounted'],
+    mounted: ['/mounted'],
   });
   expect([statSync(file).mode & 0o777, filesIn(storeOf(from))]).toEqual([0o600, []]);
 

@@ -1,4 +1,4 @@
-import type { Container, Fits } from '../../../contract/backend.js';
+import type { Container, FingerprintCheck } from '../../../contract/backend.js';
 import type { SandboxOptions } from '../../../contract/spec.js';
 import { isRecord } from '../../../options/schema.js';
 import { CERTIFICATE_TARGET } from '../../../policy/egress.js';
@@ -71,7 +71,7 @@ export async function describe(
   { client, route, settings }: Engine,
   container: Container,
   signal: AbortSignal,
-  fits: Fits,
+  fits: FingerprintCheck,
 ): Promise<SandboxOptions> {
   const shown = await route.describe(container.id, signal);
   if (!isShown(shown)) {

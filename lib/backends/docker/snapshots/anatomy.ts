@@ -1,6 +1,6 @@
 // What a sandbox is made of, as its engine shows it.
 import { posix } from 'node:path';
-import type { Anatomy, Container, OwnFolder } from '../../../contract/backend.js';
+import type { Container, ContainerAnatomy, OwnFolder } from '../../../contract/backend.js';
 import { SandboxError } from '../../../contract/errors.js';
 import { isRecord } from '../../../options/schema.js';
 import { keyId, keyOf, workspaceOf } from '../../../policy/identity.js';
@@ -60,7 +60,7 @@ function foldersOf(inspected: Inspected, container: Container, extraArgs: ExtraA
   ];
 }
 
-function leftOutOf({ Mounts, HostConfig }: Inspected, extraArgs: ExtraArgs, folders: readonly OwnFolder[]): string[] {
+function mountedOf({ Mounts, HostConfig }: Inspected, extraArgs: ExtraArgs, folders: readonly OwnFolder[]): string[] {
   const mounted = (Mounts ?? []).flatMap(({ Type, RW, Destination }) => (Type !== 'tmpfs' && RW && Destination) || []);
   const inMemory = extraArgs.mounts.map(({ target }) => target).filter((target) => target in (HostConfig?.Tmpfs ?? {}));
   return [...mounted, ...inMemory].filter((target) => !folders.some((folder) => folder.target === target)).sort();
@@ -80,7 +80,7 @@ export async function anatomyOf(
   { route, settings: { extraArgs } }: Engine,
   container: Container,
   signal: AbortSignal,
-): Promise<Anatomy> {
+): Promise<ContainerAnatomy> {
   const found = await route.describe(container.id, signal);
   const inspected: Inspected = isRecord(found) ? found : {};
   const { Image: imageId, Created = '', HostConfig } = inspected;
@@ -91,7 +91,7 @@ export async function anatomyOf(
     imageId,
     createdAt: Date.parse(Created) || 0,
     folders,
-    leftOut: leftOutOf(inspected, extraArgs, folders),
+    mounted: mountedOf(inspected, extraArgs, folders),
     hidesFiles: hidesFiles(inspected, folders),
   };
 }

@@ -7,7 +7,7 @@ import type {
   StoreNotes,
   StoreSnapshots,
   TrashItem,
-  Trashing,
+  TrashRequest,
   Unlock,
 } from '../../../contract/store.js';
 import { digest, LABEL } from '../../../policy/identity.js';
@@ -127,7 +127,7 @@ export class ClusterStore implements Store {
     return this.#volumes.prepare(id, { key: record && noteOf(record).key }, signal);
   }
 
-  async trashData(id: string, signal: AbortSignal, trashing: Trashing): Promise<boolean> {
+  async trashData(id: string, signal: AbortSignal, trashing: TrashRequest): Promise<boolean> {
     return this.#volumes.trash(id, readOrigin(await this.#records.fieldsOf(id, signal)), trashing, signal);
   }
 

@@ -3,6 +3,7 @@ import type { Entry, KeyRecord } from '../../../contract/store.js';
 import { isRecord } from '../../../options/schema.js';
 import { LABEL } from '../../../policy/identity.js';
 import { readRecord } from '../../../policy/record.js';
+import { parseJson } from '../../../util/json.js';
 import type { Cluster } from '../cluster.js';
 import { isNewer, type Lease, ownLabels } from '../objects.js';
 import { keyLabel } from './presence.js';
@@ -14,11 +15,8 @@ const FUTURE_SLACK_MS = 60_000;
 const MAX_REMEMBERED = 1024;
 
 export function noteOf({ metadata }: Pick<Lease, 'metadata'>): Record<string, unknown> {
-  try {
-    const note: unknown = JSON.parse(metadata.annotations?.[NOTE] ?? '');
-    if (isRecord(note)) return note;
-  } catch {}
-  return {};
+  const note = parseJson(metadata.annotations?.[NOTE] ?? '');
+  return isRecord(note) ? note : {};
 }
 
 /** Undefined for anything but a time, and for one from the future. */

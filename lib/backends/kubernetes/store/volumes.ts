@@ -1,7 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import type { Labels } from '../../../contract/backend.js';
 import { SandboxError } from '../../../contract/errors.js';
-import type { DataLocation, Entry, Replaced, SnapshotMark, TrashItem, Trashing } from '../../../contract/store.js';
+import type {
+  DataLocation,
+  Entry,
+  ReplacedStorage,
+  SnapshotMark,
+  TrashItem,
+  TrashRequest,
+} from '../../../contract/store.js';
 import { KNOWN_FORMATS } from '../../../policy/format.js';
 import { LABEL } from '../../../policy/identity.js';
 import { type Origin, readMark, readOrigin } from '../../../policy/record.js';
@@ -31,7 +38,7 @@ const locationOf = (volume: Volume): DataLocation => ({
   ...{ token: volume.metadata.uid, source: volume.metadata.name },
   ...markOf(volume),
 });
-const trashLabels = (now: number, reason: Trashing['reason']): Labels => ({
+const trashLabels = (now: number, reason: TrashRequest['reason']): Labels => ({
   [ROLE]: 'trash',
   [TRASHED_AT]: String(now),
   [TRASHED_BY]: reason,
@@ -80,7 +87,13 @@ export class Volumes {
   }
 
   /** The new claim comes first. The old one is the key's until it makes way, so this can be repeated. */
-  async renew(id: string, origin: Origin, mark: SnapshotMark, replaced: Replaced, signal: AbortSignal): Promise<void> {
+  async renew(
+    id: string,
+    origin: Origin,
+    mark: SnapshotMark,
+    replaced: ReplacedStorage,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { api, clock } = this.#cluster;
     const [old, ...unfinished] = await this.list('data', id, signal);
     const discard = ({ metadata }: Volume): Promise<unknown> =>
@@ -151,7 +164,7 @@ export class Volumes {
     return true;
   }
 
-  async trash(id: string, origin: Origin, { reason, bare }: Trashing, signal: AbortSignal): Promise<boolean> {
+  async trash(id: string, origin: Origin, { reason, bare }: TrashRequest, signal: AbortSignal): Promise<boolean> {
     const { api, clock } = this.#cluster;
     const labels = trashLabels(await clock.now(signal), reason);
     const volumes = await api.list(CLAIMS, { labelSelector: this.#dataSelector([id]) }, signal);
