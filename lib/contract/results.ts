@@ -169,3 +169,6 @@ export interface SandboxInspection extends SandboxInfo {
   usage: { memoryBytes: number; cpuMs: number; pids: number } | null;
   processes: ProcessInfo[] | null;
 }
+
+/** Stands for the command of a process of our own. */
+export const OURS = '[sandkeeper]';

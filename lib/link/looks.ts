@@ -1,10 +1,9 @@
 import type { ProcessInfo, SandboxInspection } from '../contract/results.js';
+import { OURS } from '../contract/results.js';
 import { Line, type LineOptions } from './line.js';
 import { Unreachable } from './not-begun.js';
 import { countIn, type Reply, textIn } from './wire/reply.js';
 
-/** Stands for the command of a process of our own. */
-export const OURS = '[sandkeeper]';
 const MAX_COMMAND_LENGTH = 1024;
 const MAX_PROCESSES = 16_384;
 

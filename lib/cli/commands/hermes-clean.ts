@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { type Command, Option } from 'commander';
-import { Client } from '../../backends/docker/client.js';
 import {
   asHermesLabel,
+  clientOf,
   hermesProfileOf,
   judgeContainers,
   observeContainers,
@@ -47,15 +47,14 @@ async function openHome(profile: string | undefined): Promise<HermesHome> {
   return HermesHome.open({ home: homeOfProfile(profile) }, printWarning);
 }
 
-function clientFor({ backend, binary }: Flags, home: HermesHome): Client {
+function binaryFor({ backend, binary }: Flags, home: HermesHome): string | undefined {
   if (backend && backend !== 'docker' && backend !== 'podman')
     throw invalid(`hermes leaves its containers on Docker or Podman. Drop --backend ${backend}.`);
-  const chosen = binary ?? (backend === 'podman' ? backend : home.binary);
-  return new Client(chosen === undefined ? ['docker', 'podman'] : [chosen]);
+  return binary ?? (backend === 'podman' ? backend : home.binary);
 }
 
 async function clean(flags: Flags, { home, profile, stateDir, root }: Target): Promise<CleanReport> {
-  const client = clientFor(flags, home);
+  const client = clientOf(binaryFor(flags, home));
   const applied = flags.yes === true;
   const olderThanMs = flags.olderThan ?? Math.max(2 * home.idleMs, MIN_AGE_MS);
   const dataMs = flags.trashAfter ?? TRASH_AFTER_MS;

@@ -1,4 +1,4 @@
-import type { Client } from '../../backends/docker/client.js';
+import { Client } from '../../backends/docker/client.js';
 import { complaintOf } from '../../backends/docker/complaints.js';
 import { batches, inspect, list } from '../../backends/docker/inspect.js';
 import { remove } from '../../backends/docker/remove.js';
@@ -10,6 +10,9 @@ import { formatDuration } from '../../util/durations.js';
 import { parseJson } from '../../util/json.js';
 
 const BATCH = 50;
+
+export const clientOf = (binary: string | undefined): Client =>
+  new Client(binary === undefined ? ['docker', 'podman'] : [binary]);
 const INSPECT_ATTEMPTS = 5;
 /** For a size, the engine walks the container's whole writable layer. */
 const INSPECT_MS = 300_000;

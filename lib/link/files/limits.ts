@@ -6,8 +6,6 @@ export const MAX_FILE_BYTES = 256 * MIB;
 export const MAX_LISTED = 100_000;
 export const MAX_LISTING_BYTES = 16 * MIB;
 
-export const DEFAULT_MAX_DOWNLOAD_BYTES = 10 * 1024 * MIB;
-
 /** Of one tree, up or down. */
 export const MAX_ENTRIES = 1_000_000;
 export const MAX_DEPTH = 256;

@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import type { DownloadReport, TransferOptions } from '../../contract/files.js';
+import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../contract/files.js';
 import type { Copy } from '../../link/files/copy.js';
 import { Attempt } from '../../link/files/failures.js';
-import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../link/files/limits.js';
 import * as check from '../../options/files.js';
 import { unlessAborted, withSignals } from '../../util/abort.js';
 import { contained } from '../../util/contain.js';

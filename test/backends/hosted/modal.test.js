@@ -35,7 +35,8 @@ test('a rate limit does not make stop() give such a folder up', async () => {
   const world = await HostedWorld.begin(standIn, modal);
   const box = world.box({}, { shutdownMs: 120_000 });
   await box.exec(RENEW);
-  await standIn.ask('plan', { call: 'taskExecStart', kind: 'limited', times: 6 });
+  // One that names no wait, which the SDK does not try again.
+  await standIn.ask('plan', { call: 'taskExecStart', kind: 'spent', times: 6 });
   await box.stop();
   expect(await world.sandboxes()).toEqual([]);
   expect((await box.exec('cat file')).stdout).toBe('kept\n');
