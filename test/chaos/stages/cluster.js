@@ -19,7 +19,7 @@ const scopeOf = (profile) => kubernetes().createStore({ profile }).identity().sc
 export class ClusterStage extends Stage {
   /** Hosts mostly wait here: for a pod, and for a dead host's lock. */
   lanes = 8;
-  lacking = ['warm', 'fetch', 'knock', 'snapshot', 'rollback', 'fork', 'move'];
+  lacking = ['fetch', 'knock'];
   upsets = ['rm', 'kill agent', 'errors', 'stop agent', 'freeze', 'restart'];
   /** A dead host's Lease must run out, and a claim goes only after its pod, so it takes several sweeps. */
   removesLater = true;
@@ -40,6 +40,7 @@ export class ClusterStage extends Stage {
     const kubeconfig = join(this.dir, 'kubeconfig');
     writeFileSync(kubeconfig, JSON.stringify(config));
     this.backend = { name: 'kubernetes', options: { kubeconfig, leaseMs: 6000, reconnectMs: 2000 } };
+    this.snapshotDir = join(this.stateDir, 'snapshots');
     this.sandbox = { image: cluster.images.ash, network: true, pids: 0 };
     // A pod has no folder of the host's, but this cluster never wipes a volume.
     this.places.ledger = '/workspace/ledger';

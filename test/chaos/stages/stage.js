@@ -42,9 +42,9 @@ export class Stage {
   }
 
   #commandLine(program, profile, { options, flags = [], ...more }) {
-    const { stateDir, sandbox, backend } = this;
+    const { stateDir, snapshotDir, sandbox, backend } = this;
     const places = { ...this.places, project: this.#projectOf(profile) };
-    const all = { profile, stateDir, sandbox, retention: PROFILES[profile], reaper: false, ...options };
+    const all = { profile, stateDir, snapshotDir, sandbox, retention: PROFILES[profile], reaper: false, ...options };
     const orders = JSON.stringify({ backend, options: all, places, ...more });
     return [this.node[0], [...this.node.slice(1), ...flags, this.programs[program], orders], { env: this.env }];
   }
