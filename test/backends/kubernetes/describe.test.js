@@ -1,10 +1,14 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { kubernetes } from '../../../dist/index.js';
 import { described } from '../../support/describing.js';
-import { importRelease } from '../../upgrade/release.js';
+import { importRelease, releaseFolder } from '../../upgrade/release.js';
 import { ClusterWorld, cluster } from './cluster-world.js';
 
-test.each(['0.1.0', '0.2.0'])('a pod of %s shows its options, but for those in its Secret', async (version) => {
+const VERSIONS = ['0.1.0', '0.2.0'];
+// Here, since building them may take longer than a test is given.
+VERSIONS.forEach(releaseFolder);
+
+test.each(VERSIONS)('a pod of %s shows its options, but for those in its Secret', async (version) => {
   const world = new ClusterWorld();
   const released = await importRelease(version);
   const shown = {

@@ -33,7 +33,9 @@ test.runIf(cluster.private)('a sandbox exported from Docker has its files, insta
   await world.supervisor({ snapshotDir }).sandbox('key').import(file);
   // The claim says where its files wait, so this replica needs no snapshotDir.
   const box = world.box();
-  expect([await printed(box, STATE), world.reasonsOf('warning')]).toEqual(['1 2 3 33:34 4', []]);
+  expect(await printed(box, STATE)).toBe('1 2 3 33:34 4');
+  // Every pod with the default `pids` has this one.
+  expect(world.reasonsOf('warning')).toEqual([expect.stringContaining("can't enforce pids")]);
   await world.supervisor({ snapshotDir }).sandbox('key').destroy();
   expect(filesIn(snapshotDir)).toEqual([]);
 });
