@@ -2,6 +2,7 @@
 // so that an install brings only the code that runs, and an import reads few files.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
+import { resolve } from 'node:path';
 import { build } from 'esbuild';
 
 const outdir = 'dist/bundle';
@@ -25,6 +26,25 @@ const requireAsImport = {
   },
 };
 
+/**
+ * esbuild makes a file for each set of entry points that share code, and Node takes long to load each.
+ * So all of our own that runs beside `core` imports it, which keeps the core in one piece.
+ */
+const inOnePiece = (core) => ({
+  name: 'in-one-piece',
+  setup(bundler) {
+    const starts = new Set();
+    bundler.onResolve({ filter: /^(\.|dist\/)/ }, ({ path, kind, resolveDir }) => {
+      if (kind === 'entry-point' || kind === 'dynamic-import') starts.add(resolve(resolveDir, path));
+    });
+    bundler.onLoad({ filter: /./, namespace: 'file' }, ({ path }) =>
+      starts.has(path) && path.startsWith(resolve('dist')) && !path.endsWith('-thread.js')
+        ? { contents: `${readFileSync(path, 'utf8')}\nimport ${JSON.stringify(resolve(core))};` }
+        : undefined,
+    );
+  },
+});
+
 /** Returns the files that went in. */
 async function bundle(entryPoints, external) {
   const { metafile } = await build({
@@ -38,7 +58,7 @@ async function bundle(entryPoints, external) {
     format: 'esm',
     platform: 'node',
     mainFields: ['module', 'main'],
-    plugins: [requireAsImport],
+    plugins: [requireAsImport, inOnePiece(library.index)],
     metafile: true,
   });
   return Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs));

@@ -88,7 +88,8 @@ export class Client {
     const result = await withSignals([signal], async (linked, abort) => {
       // Some calls are slow by nature, so an engine that has never answered is judged by the quickest call there is.
       const cancelProbe = after(this.#hasAnswered ? Infinity : PROBE_AFTER_MS, async () => {
-        const { firstAnswerMs } = this;
+        // Podman's client is the engine itself, so on a busy machine it takes seconds only to start.
+        const firstAnswerMs = this.#seemsPodman ? QUERY_MS : this.firstAnswerMs;
         if (!(await this.#answersProbe(firstAnswerMs, signal))) abort(notAnswering(this.file, firstAnswerMs));
       });
       const expired = (): Error => notAnswering(this.file, timeoutMs);

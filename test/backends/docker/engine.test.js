@@ -117,6 +117,13 @@ describe.each(engines)('on $name', (engine) => {
 
   test('an engine that does not answer', async () => {
     const world = new World(engine);
-    expect(await failureAt(world, await silentSocket(world))).toMatch(/is not answering: nothing came in 5s/);
+    const patience = engine.name === 'podman' ? '15s' : '5s';
+    expect(await failureAt(world, await silentSocket(world))).toContain(`not answering: nothing came in ${patience}`);
   });
+});
+
+test('a Podman that a busy machine is slow to start is waited for', async () => {
+  const world = new World(named('podman'));
+  const binary = world.faultyBinary('[ "$1" = --version ] || [ -e $dir/started ] || { sleep 6; touch $dir/started; }');
+  expect(await printed(world.box({}, { backend: world.backend({ binary }) }), 'echo ran')).toBe('ran');
 });
