@@ -40,6 +40,9 @@ export async function snapshots(bench) {
   const { data, container } = await box.inspect();
   const store = join(bench.options().stateDir, 'snapshots');
   const [copy, client, rounds] = [join(bench.dir, 'copy'), bareClient(bench), bench.count(3, 1)];
+  // A rollback gives the sandbox another folder.
+  const source = join(bench.dir, 'source');
+  execFileSync('cp', ['-a', join(data, 'workspace'), source]);
   const timed = (task, tidy) => async () => {
     flush(bench.dir);
     let made;
@@ -49,7 +52,7 @@ export async function snapshots(bench) {
   };
   const afterCopying = (task, tidy) =>
     timed(
-      () => execFileSync('cp', ['-a', join(data, 'workspace'), copy]) && task(),
+      () => execFileSync('cp', ['-a', source, copy]) && task(),
       (made) => tidy(made).then(() => rmSync(copy, { recursive: true })),
     );
 
