@@ -17,7 +17,9 @@ async function litter(bench, count) {
   const make = (n) => () => {
     const key = `litter${n}`;
     const labels = { ...keyLabels(scope, bench.profile, key), [LABEL.lifetime]: 'session', [LABEL.owner]: owner };
-    const flags = Object.entries({ ...labels, [LABEL.creation]: owner, litter: 1 }).map(([name, value]) => `--label=${name}=${value}`);
+    const flags = Object.entries({ ...labels, [LABEL.creation]: owner, litter: 1 }).map(
+      ([name, value]) => `--label=${name}=${value}`,
+    );
     return bench.cli('create', `--name=${containerName(scope, key, owner)}`, ...flags, bench.image, 'true');
   };
   await new PQueue({ concurrency: 4 }).addAll(Array.from({ length: count }, (_, n) => make(n)));

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { chmodSync, chownSync, copyFileSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { chmodSync, chownSync, copyFileSync, mkdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -21,6 +21,13 @@ function installOnly(world, programs) {
   ]);
   mkdirSync(join(world.dir, 'bin'));
   withHostVariables({ PATH: writeFiles(join(world.dir, 'bin'), Object.fromEntries(scripts)) });
+}
+
+/** Until it has answered, a client is known only by its name. */
+function faultyClient(world, code) {
+  const path = join(world.dir, world.engine.name);
+  renameSync(world.faultyBinary(code), path);
+  return path;
 }
 
 const initOf = (world, backend) => printed(world.box({ lifetime: 'session' }, { backend }), 'cat /proc/1/comm');
@@ -85,7 +92,7 @@ describe.each(engines)('on $name', (engine) => {
     chownSync(home, prefix ? 65534 : 0, 0);
     chmodSync(world.dir, 0o755);
     const client = `env -i PATH="$PATH" HOME=${home} XDG_RUNTIME_DIR=${home} ${prefix} ${engine.client} ${flag} unix://${socket}`;
-    const binary = world.faultyBinary(`exec ${client} "$@"`);
+    const binary = faultyClient(world, `exec ${client} "$@"`);
     const error = await failureOf(world.box({}, { backend: world.backend({ binary }) }).exec('true'));
     expect(error.code).toBe('ENGINE_UNAVAILABLE');
     return error.message;
@@ -124,6 +131,6 @@ describe.each(engines)('on $name', (engine) => {
 
 test('a Podman that a busy machine is slow to start is waited for', async () => {
   const world = new World(named('podman'));
-  const binary = world.faultyBinary('[ "$1" = --version ] || [ -e $dir/started ] || { sleep 6; touch $dir/started; }');
+  const binary = faultyClient(world, '[ "$1" = --version ] || [ -e $dir/started ] || { sleep 6; touch $dir/started; }');
   expect(await printed(world.box({}, { backend: world.backend({ binary }) }), 'echo ran')).toBe('ran');
 });
