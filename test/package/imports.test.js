@@ -23,6 +23,8 @@ const edge = (from, to) => [
 const backends = foldersIn('lib/backends').map((name) => `backends/${name}`);
 const above = (index) => [...ENTRY_POINTS, ...LAYERS.slice(0, index)];
 
+const BEHIND_THE_API = ['supervisor', 'project', 'link'];
+
 const FAULTS = {
   'an import from a higher layer': [
     ...LAYERS.flatMap((layer, index) => above(index).map((higher) => edge(layer, higher))),
@@ -33,7 +35,9 @@ const FAULTS = {
     ['state/late.ts', "await import('../link/target.js');"],
     ['state/passed-on.ts', "export * from '../link/target.js';"],
   ],
-  'the command line going past the public API': [edge('cli', 'supervisor')],
+  'the command line going past the public API': [...BEHIND_THE_API, 'backends/docker', 'backends/kubernetes'].map(
+    (inside) => edge('cli', inside),
+  ),
   'the server going past the public API': [...LAYERS.slice(0, -1), 'cli'].map((layer) => edge('serve', layer)),
   'one backend importing another': backends.flatMap((from) =>
     // What the hosted backends share is no backend itself.
@@ -55,7 +59,7 @@ const FAULTS = {
 const ALLOWED = [
   ...LAYERS.flatMap((layer, index) =>
     above(index)
-      .filter((higher) => higher !== 'cli' || layer !== 'supervisor')
+      .filter((higher) => higher !== 'cli' || !BEHIND_THE_API.includes(layer))
       .filter((higher) => higher !== 'project' || layer !== 'backends')
       .filter((higher) => higher !== 'serve' || layer === 'util')
       .map((higher) => edge(higher, layer)),
