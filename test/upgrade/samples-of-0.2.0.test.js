@@ -2,7 +2,8 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { buildSync } from 'esbuild';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { local } from '../../dist/index.js';
 import { linkedProject, promisedBy, samplesIn } from '../support/manual.js';
 import { typeErrorsOfSamples } from '../support/type-errors.js';
 import { mainEngine, World } from '../support/world.js';
@@ -25,6 +26,13 @@ function inWorld(code, { profile, stateDir, engine }) {
     }`;
 }
 
+/** A persistent one outlives its sample, and the world removes only containers. */
+async function stopLocalSandboxes(world) {
+  const directory = join(world.dir, `sandkeeper-local-${process.getuid()}`);
+  const supervisor = world.supervisor({ backend: local({ directory }), sandbox: { image: undefined } });
+  for (const { key } of await supervisor.list()) await supervisor.sandbox(key).stop();
+}
+
 test('they all type-check', () => {
   expect(samples).toHaveLength(26);
   expect(typeErrorsOfSamples(samples)).toEqual([]);
@@ -34,6 +42,7 @@ test.each(samples.filter(({ code }) => !NEEDS_MORE.test(code)))(
   'sample $number of $page runs, and prints what it says',
   async ({ code }) => {
     const [world, cwd] = [new World(mainEngine), linkedProject()];
+    if (code.includes('local(')) onTestFinished(() => stopLocalSandboxes(world));
     buildSync({
       stdin: { contents: inWorld(code, world), loader: 'ts' },
       target: 'node20',
