@@ -26,6 +26,9 @@ const requireAsImport = {
   },
 };
 
+/** A thread must not load the core, and the agent's binaries are shipped once for both bundles. */
+const STANDS_ALONE = /(-thread|\/agent-(x64|arm64))\.js$/;
+
 /**
  * esbuild makes a file for each set of entry points that share code, and Node takes long to load each.
  * So all of our own that runs beside `core` imports it, which keeps the core in one piece.
@@ -38,7 +41,7 @@ const inOnePiece = (core) => ({
       if (kind === 'entry-point' || kind === 'dynamic-import') starts.add(resolve(resolveDir, path));
     });
     bundler.onLoad({ filter: /./, namespace: 'file' }, ({ path }) =>
-      starts.has(path) && path.startsWith(resolve('dist')) && !path.endsWith('-thread.js')
+      starts.has(path) && path.startsWith(resolve('dist')) && !STANDS_ALONE.test(path)
         ? { contents: `${readFileSync(path, 'utf8')}\nimport ${JSON.stringify(resolve(core))};` }
         : undefined,
     );

@@ -89,5 +89,3 @@ export interface Files {
   /** The file is replaced when the stream finishes, and stays as it was if the stream is destroyed. */
   createWriteStream(path: string, options?: UserOption & { mode?: number }): Writable;
 }
-
-export const DEFAULT_MAX_DOWNLOAD_BYTES = 10 * 2 ** 30;

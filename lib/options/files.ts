@@ -13,6 +13,8 @@ import {
   text,
 } from './schema.js';
 
+export const DEFAULT_MAX_DOWNLOAD_BYTES = 10 * 2 ** 30;
+
 const countFrom = (least: number): Parser<number> =>
   numberWhere(
     `a whole number from ${least}, or Infinity`,

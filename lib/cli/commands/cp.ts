@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { DownloadOptions, Files, OutsideLink } from '../../contract/files.js';
-import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../contract/files.js';
+import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../options/files.js';
 import { onAbort, unlessAborted } from '../../util/abort.js';
 import { formatBytes } from '../../util/sizes.js';
 import { type CommonFlags, loadOptions, withSupervisor } from '../options.js';

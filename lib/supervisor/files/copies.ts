@@ -1,6 +1,5 @@
 import { statSync } from 'node:fs';
 import type { DownloadReport, TransferOptions } from '../../contract/files.js';
-import { DEFAULT_MAX_DOWNLOAD_BYTES } from '../../contract/files.js';
 import type { Copy } from '../../link/files/copy.js';
 import { Attempt } from '../../link/files/failures.js';
 import * as check from '../../options/files.js';
@@ -71,7 +70,7 @@ export async function upload(reach: Reach, from: string, path: string, options: 
 
 export async function download(reach: Reach, path: string, to: string, options: unknown): Promise<DownloadReport> {
   const {
-    maxBytes = DEFAULT_MAX_DOWNLOAD_BYTES,
+    maxBytes = check.DEFAULT_MAX_DOWNLOAD_BYTES,
     outsideLinks = false,
     ...given
   } = check.downloadOptions(options, 'options');
