@@ -13,6 +13,14 @@ export async function time(task) {
   return performance.now() - start;
 }
 
+/** `tidy` gets the task's result, and is not timed. */
+export async function timeThenTidy(task, tidy) {
+  let made;
+  const ms = await time(async () => (made = await task()));
+  await tidy(made);
+  return ms;
+}
+
 /** Each contender returns its own milliseconds. They take turns, starting with another one each round. */
 export async function interleave(rounds, contenders, { warmUp = true } = {}) {
   const names = Object.keys(contenders);

@@ -4,7 +4,7 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { bareClient, started } from './contenders.js';
-import { expectSize, flush, interleave, succeed, time } from './measure.js';
+import { expectSize, flush, interleave, succeed, time, timeThenTidy } from './measure.js';
 
 const FILES_IN_A_FOLDER = 100;
 const LINES_IN_A_FILE = 80;
@@ -31,12 +31,9 @@ export async function projects(bench) {
   await makeRepository(project, bench.count(200));
   const [supervisor, client] = [bench.supervisor({ sandbox: { project } }), bareClient(bench)];
   const box = supervisor.sandbox('project');
-  const timed = (task, tidy) => async () => {
+  const timed = (task, tidy) => () => {
     flush(bench.dir);
-    let made;
-    const ms = await time(async () => (made = await task()));
-    await tidy(made);
-    return ms;
+    return timeThenTidy(task, tidy);
   };
   const ready = await interleave(bench.count(3, 1), {
     cli: timed(

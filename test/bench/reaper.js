@@ -4,7 +4,7 @@ import { containerName, keyId, keyLabels, LABEL } from '../../dist/policy/identi
 import { FileStore } from '../../dist/state/file-store.js';
 import { NEVER } from '../../dist/util/abort.js';
 import { bareClient, started } from './contenders.js';
-import { expectSize, interleave, succeed, time } from './measure.js';
+import { expectSize, interleave, succeed, time, timeThenTidy } from './measure.js';
 import { BARE_START } from './speed.js';
 
 /** Leaves the `session` containers of a host that died with its machine. They hold nothing to pack. */
@@ -64,12 +64,7 @@ async function packingRow(bench, count) {
     expectSize(packed.size, count);
     return ms / count;
   }
-  async function cli() {
-    let id;
-    const ms = await time(async () => (id = await started(bare)));
-    await bare.stop(id);
-    return ms;
-  }
+  const cli = () => timeThenTidy(() => started(bare), bare.stop);
   const times = await interleave(bench.count(3, 1), { cli, ours }, { warmUp: false });
   bench.compare(`A sweep that packs ${count} small sandboxes, for each`, BARE_START, times);
   await supervisor.close();

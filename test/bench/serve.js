@@ -4,7 +4,7 @@ import PQueue from 'p-queue';
 import { javascriptSdk } from '../../fixtures/e2b.js';
 import { startServer } from '../support/serve.js';
 import { bareClient, started } from './contenders.js';
-import { expectSize, interleave, MB, time } from './measure.js';
+import { expectSize, interleave, MB, time, timeThenTidy } from './measure.js';
 import { BARE_START } from './speed.js';
 
 async function serving(bench, args, task) {
@@ -24,10 +24,7 @@ export function serve(bench) {
       // A refill would slow whoever came next, and a spare is ready only a moment after it runs.
       while (!(await bench.cli('ps', ...spares))) await sleep(200);
       await sleep(bench.count(1500, 5000));
-      let handle;
-      const ms = await time(async () => (handle = await start()));
-      await stop(handle);
-      return ms;
+      return timeThenTidy(start, stop);
     };
     const starts = await interleave(bench.count(15), {
       cli: first(() => started(bare), bare.stop),

@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { bareClient, started } from './contenders.js';
-import { flush, interleave, median, memoryGauge, succeed, time } from './measure.js';
+import { flush, interleave, median, memoryGauge, succeed, time, timeThenTidy } from './measure.js';
 
 const FILES_IN_A_FOLDER = 100;
 const FILE_BYTES = 25_000;
@@ -43,12 +43,9 @@ export async function snapshots(bench) {
   // A rollback gives the sandbox another folder.
   const source = join(bench.dir, 'source');
   execFileSync('cp', ['-a', join(data, 'workspace'), source]);
-  const timed = (task, tidy) => async () => {
+  const timed = (task, tidy) => () => {
     flush(bench.dir);
-    let made;
-    const ms = await time(async () => (made = await task()));
-    await tidy(made);
-    return ms;
+    return timeThenTidy(task, tidy);
   };
   const afterCopying = (task, tidy) =>
     timed(

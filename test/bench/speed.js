@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { releaseFolder } from '../upgrade/release.js';
 import { bareClient, contenders, sandkeeper, started } from './contenders.js';
-import { interleave, p99, succeed, time } from './measure.js';
+import { interleave, p99, succeed, time, timeThenTidy } from './measure.js';
 
 const FIFTY_MB = 'dd if=/dev/zero bs=1000000 count=50 2>/dev/null';
 export const BARE_START = '`run -d` and one `exec`';
@@ -16,10 +16,7 @@ export async function pool(bench) {
   const first = (contender) => async () => {
     // A refill in the background would slow whoever came next.
     await supervisor.warm();
-    let handle;
-    const ms = await time(async () => (handle = await started(contender)));
-    await contender.stop(handle);
-    return ms;
+    return timeThenTidy(() => started(contender), contender.stop);
   };
   const rounds = bench.count(15);
   const times = await interleave(rounds, { cli: first(bareClient(bench)), ours: first(sandkeeper(supervisor)) });

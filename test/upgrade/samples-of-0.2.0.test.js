@@ -29,8 +29,7 @@ function inWorld(code, { profile, stateDir, engine }) {
 /** A persistent one outlives its sample, and the world removes only containers. */
 async function stopLocalSandboxes(world) {
   const directory = join(world.dir, `sandkeeper-local-${process.getuid()}`);
-  const supervisor = world.supervisor({ backend: local({ directory }), sandbox: { image: undefined } });
-  for (const { key } of await supervisor.list()) await supervisor.sandbox(key).stop();
+  await world.supervisor({ backend: local({ directory }), sandbox: { image: undefined } }).stopAll();
 }
 
 test('they all type-check', () => {

@@ -6,11 +6,10 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { docker, podman } from '../../../dist/index.js';
 import { requirePrograms } from '../../../fixtures/engines/packages.js';
 import { printed, withHostVariables, writeFiles } from '../../support/inside.js';
-import { engines, failureOf, World } from '../../support/world.js';
+import { engineNamed, engines, failureOf, World } from '../../support/world.js';
 
 requirePrograms({ setpriv: 'util-linux' });
 
-const named = (name) => engines.find((engine) => engine.name === name);
 const SYSTEM_PATH = process.env.PATH;
 
 /** Leaves only these programs on PATH, each a client of a private engine. */
@@ -34,20 +33,20 @@ const initOf = (world, backend) => printed(world.box({ lifetime: 'session' }, { 
 
 describe('finding the engine', () => {
   test('Docker comes before Podman; a bare name is looked up on PATH', async () => {
-    const world = new World(named('docker'));
-    installOnly(world, { docker: named('docker'), podman: named('podman') });
+    const world = new World(engineNamed('docker'));
+    installOnly(world, { docker: engineNamed('docker'), podman: engineNamed('podman') });
     expect(await initOf(world, undefined)).toBe('docker-init');
     expect(await initOf(world, docker({ binary: 'podman' }))).toBe('podman-init');
   });
 
   test('Podman is used where there is no Docker', async () => {
-    const world = new World(named('podman'));
-    installOnly(world, { podman: named('podman') });
+    const world = new World(engineNamed('podman'));
+    installOnly(world, { podman: engineNamed('podman') });
     expect(await initOf(world, undefined)).toBe('podman-init');
   });
 
   test('with neither, the error says that none is installed', async () => {
-    const world = new World(named('docker'));
+    const world = new World(engineNamed('docker'));
     installOnly(world, {});
     for (const [backend, missing] of [
       [undefined, 'docker or podman'],
@@ -62,7 +61,7 @@ describe('finding the engine', () => {
   });
 
   test.each(['docker', 'engine'])('a link named %s that is really Podman is treated as Podman', async (name) => {
-    const world = new World(named('podman'));
+    const world = new World(engineNamed('podman'));
     const script = readFileSync(world.engine.binary, 'utf8');
     const [program] = /\S+\/podman(?= --root)/.exec(script);
     symlinkSync(program, join(world.dir, name));
@@ -130,7 +129,7 @@ describe.each(engines)('on $name', (engine) => {
 });
 
 test('a Podman that a busy machine is slow to start is waited for', async () => {
-  const world = new World(named('podman'));
+  const world = new World(engineNamed('podman'));
   const binary = faultyClient(world, '[ "$1" = --version ] || [ -e $dir/started ] || { sleep 6; touch $dir/started; }');
   expect(await printed(world.box({}, { backend: world.backend({ binary }) }), 'echo ran')).toBe('ran');
 });
