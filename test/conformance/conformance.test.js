@@ -30,7 +30,8 @@ const forAnotherUser = allEngines.filter(({ rootless, user }) => rootless && use
 const subjectOf = (engine, route, options) => ({
   name: `${engine.id} by ${route}`,
   backend: () => backendOf(engine, options),
-  sandbox: { image: engine.images.bash },
+  sandbox: { image: engine.images.bash, ...engine.sandbox },
+  isSingleUser: engine.isSingleUser,
 });
 const subjects = [];
 for (const engine of allEngines.filter((engine) => !forAnotherUser.includes(engine))) {

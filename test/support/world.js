@@ -91,7 +91,13 @@ export class World {
   /** The plain part of a supervisor's options. The reaper is off unless a test turns it on. */
   options({ sandbox, ...options } = {}) {
     const { profile, stateDir } = this;
-    return { profile, stateDir, reaper: false, ...options, sandbox: { image: this.engine.images.bash, ...sandbox } };
+    return {
+      profile,
+      stateDir,
+      reaper: false,
+      ...options,
+      sandbox: { image: this.engine.images.bash, ...this.engine.sandbox, ...sandbox },
+    };
   }
 
   supervisor(options) {

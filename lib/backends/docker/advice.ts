@@ -51,6 +51,9 @@ export async function adviceFor(
 ): Promise<string> {
   const { facts, settings } = launch;
   if (UNSEEN_FOLDER.test(complaint)) return folderAdvice(client, launch, signal);
+  const helper = /could not find (pasta|slirp4netns)/.exec(complaint)?.[1];
+  if (helper)
+    return `Rootless Podman needs ${helper} for a network. Install the package ${helper === 'pasta' ? 'passt' : helper}, or use network: false.`;
   if (!facts.isPodman && !settings.snapCompat && /operation not permitted|docker-init/i.test(complaint)) {
     return "If this is Snap's Docker, which rejects an init and no-new-privileges, install Docker's own packages or opt out with docker({ snapCompat: true }).";
   }

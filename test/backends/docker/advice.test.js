@@ -44,6 +44,17 @@ test('a remote DOCKER_HOST that lacks our folders is named as that', async () =>
   expect(await messageFrom(world, binary)).toMatch(/The engine is remote \(127.0.0.1:9\).*workspace: "memory"/);
 });
 
+test.each([
+  ['pasta', 'passt'],
+  ['slirp4netns', 'slirp4netns'],
+])('a rootless Podman that lacks %s is told which package has it', async (program, name) => {
+  const world = new World(mainEngine);
+  const binary = world.faultyBinary(
+    refusingRun(`could not find ${program}, the network namespace cannot be configured`),
+  );
+  expect(await messageFrom(world, binary)).toContain(`Install the package ${name}, or use network: false.`);
+});
+
 describe('under gVisor', () => {
   const boxWith = (world, sandbox) =>
     world.box({ network: false, ...sandbox }, { backend: world.backend({ extraArgs: ['--runtime=runsc'] }) });
