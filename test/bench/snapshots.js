@@ -26,6 +26,8 @@ async function heldStill(box, prepare, rounds) {
     await prepare();
     const { nextOffset: offset } = await ticker.logs();
     await box.snapshot();
+    // The ticker prints a pause only once it runs again.
+    await succeed(box, 'sleep 0.2');
     pauses.push(Math.max(...(await ticker.logs({ offset })).output.split('\n').map(Number)) / 1e3);
   }
   await ticker.kill();

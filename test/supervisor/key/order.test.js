@@ -177,13 +177,16 @@ describe.each([mainEngine])('on $name', (engine) => {
     expect(await stopped).toMatchObject([{ key: 'key', container: 'removed' }]);
   });
 
-  test('other settings never cost a held sandbox its container, even while it is slow to answer', async () => {
-    const world = new World(engine);
-    const supervisor = world.supervisor();
-    await supervisor.sandbox('key').exec('true');
-    const before = world.containers();
-    world.cli('pause', before[0].id);
-    expect((await failureOf(supervisor.sandbox('key', { shmMb: 99 }).exec('true'))).code).toBe('SPEC_CONFLICT');
-    expect(world.containers()).toEqual(before);
-  });
+  test.skipIf(engine.cannotPause)(
+    'other settings never cost a held sandbox its container, even while it is slow to answer',
+    async () => {
+      const world = new World(engine);
+      const supervisor = world.supervisor();
+      await supervisor.sandbox('key').exec('true');
+      const before = world.containers();
+      world.cli('pause', before[0].id);
+      expect((await failureOf(supervisor.sandbox('key', { shmMb: 99 }).exec('true'))).code).toBe('SPEC_CONFLICT');
+      expect(world.containers()).toEqual(before);
+    },
+  );
 });

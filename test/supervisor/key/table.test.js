@@ -75,18 +75,21 @@ describe.each([mainEngine])('on $name', (engine) => {
     ]);
   });
 
-  test("stop() of a session that is held takes a dead owner's container of the key too", async () => {
-    const world = new World(engine);
-    const host = await holdingHost(world, { sandbox: { lifetime: 'session' } });
-    // Paused, it can't end by itself.
-    world.cli('pause', world.containers()[0].id);
-    await killHost(host);
-    const box = world.box({ lifetime: 'session' });
-    await box.exec('true');
-    expect(world.states().sort()).toEqual(['paused', 'running']);
-    await box.stop();
-    expect(world.containers()).toEqual([]);
-  });
+  test.skipIf(engine.cannotPause)(
+    "stop() of a session that is held takes a dead owner's container of the key too",
+    async () => {
+      const world = new World(engine);
+      const host = await holdingHost(world, { sandbox: { lifetime: 'session' } });
+      // Paused, it can't end by itself.
+      world.cli('pause', world.containers()[0].id);
+      await killHost(host);
+      const box = world.box({ lifetime: 'session' });
+      await box.exec('true');
+      expect(world.states().sort()).toEqual(['paused', 'running']);
+      await box.stop();
+      expect(world.containers()).toEqual([]);
+    },
+  );
 
   test("stopAll() stops every key of the profile, other processes' too, and nothing of another profile", async () => {
     const [world, neighbour] = [new World(engine), new World(engine)];
