@@ -103,12 +103,13 @@ func keep(settingsJSON string) error {
 	}
 	// Without the variable an image's entrypoint has come first, and may have changed the user or the environment.
 	// The first host's exec then starts the server, as it does after one has died.
-	if os.Getenv("_SANDKEEPER_KEEPER") != "" {
+	maySpawn := os.Getenv("_SANDKEEPER_KEEPER") != ""
+	if maySpawn {
 		_ = server.Spawn(true)
 	}
 	_ = os.Chdir("/")
 	sys.MakeThreads(2)
-	watch.Keep()
+	watch.Keep(func() { server.Revive(maySpawn) })
 	return nil
 }
 

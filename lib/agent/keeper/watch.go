@@ -94,8 +94,8 @@ func (watch *Watch) awaitHolders() (came bool) {
 	}
 }
 
-// Keep returns once the sandbox is to end.
-func (watch *Watch) Keep() {
+// Keep returns once the sandbox is to end. It calls whenLeftBusy each time that it finds work which nobody holds.
+func (watch *Watch) Keep(whenLeftBusy func()) {
 	// Time is counted in sleeps, which no change of the clock can shorten.
 	for idle := 0; ; {
 		if watch.awaitHolders() {
@@ -106,6 +106,7 @@ func (watch *Watch) Keep() {
 			var isBusy bool
 			if isBusy, isUnsure = watch.work.look(); isBusy {
 				idle = -1
+				whenLeftBusy()
 			}
 		}
 		if watch.grace >= 0 && idle >= watch.grace && !isUnsure {

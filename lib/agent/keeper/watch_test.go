@@ -30,7 +30,7 @@ func join(t *testing.T, graceSeconds int) *Hold {
 }
 
 func TestAKeeperThatNobodyClaimsEndsAndRefusesLatecomers(t *testing.T) {
-	open(t, Settings{Claim: 0}).Keep()
+	open(t, Settings{Claim: 0}).Keep(func() {})
 	if _, err := Join(t.Context(), 0); err != errEnding {
 		t.Errorf("got %v", err)
 	}
@@ -40,7 +40,7 @@ func TestAKeeperStaysUntilItsLastHolderHasLeft(t *testing.T) {
 	watch, ended := open(t, Settings{Claim: -1}), make(chan struct{})
 	first, second := join(t, 0), join(t, 0)
 	go func() {
-		watch.Keep()
+		watch.Keep(func() {})
 		close(ended)
 	}()
 	first.Close()

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { importImage } from '../../../fixtures/images/images.js';
 import { holdingHost, killHost, leaveSandbox } from '../../support/retention.js';
 import { engines, failureOf, World } from '../../support/world.js';
 
@@ -39,6 +40,41 @@ describe.each(engines)('on $name', (engine) => {
     const world = new World(engine);
     await killHost(await holdingHost(world, { retention: { sleepMs: 1000 } }));
     await expect.poll(() => world.states(), { interval: 500 }).toEqual(['exited']);
+  });
+
+  describe('after the agent and the host are both killed', () => {
+    /** The host is stopped first, so that it can't start another agent. */
+    async function killBoth(world, body, options) {
+      const host = world.host(
+        `const box = supervisor.sandbox('key');
+         ${body}
+         await box.exec('echo $PPID >/tmp/agent; echo; sleep 1000', { onStdout: () => say('busy') });`,
+        { retention: { sleepMs: 1000 }, ...options },
+      );
+      await host.hears('busy');
+      host.child.kill('SIGSTOP');
+      world.cli('exec', world.containers()[0].id, 'sh', '-c', 'kill -9 $(cat /tmp/agent)');
+      await killHost(host);
+    }
+
+    test.each([
+      ['no entrypoint', []],
+      ['an entrypoint', ['ENTRYPOINT ["env"]']],
+    ])("the host's commands and processes end, and a sandbox with %s sleeps", async (_, changes) => {
+      const world = new World(engine);
+      const image = importImage(engine, `localhost/sandkeeper-orphans:${changes.length}`, { kind: 'bash', changes });
+      await killBoth(world, `await box.start('sleep 1001');`, { sandbox: { image, entrypoint: 'image' } });
+      await expect.poll(() => world.states(), { interval: 500 }).toEqual(['exited']);
+    });
+
+    test('a job goes on to its end, however much it prints', async () => {
+      const world = new World(engine);
+      const job = 'until [ -e /tmp/go ]; do sleep 0.1; done; head -c 3000000 /dev/zero && echo done >/workspace/end';
+      await killBoth(world, `await box.spawn('${job}');`);
+      world.cli('exec', world.containers()[0].id, 'touch', '/tmp/go');
+      await expect.poll(() => world.states(), { interval: 500 }).toEqual(['exited']);
+      expect((await world.box().exec('cat /workspace/end')).stdout).toBe('done\n');
+    });
   });
 
   test.each(['bash', 'ash', 'dash'])(
