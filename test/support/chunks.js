@@ -40,8 +40,7 @@ function filesOfPart(stream) {
 }
 
 /** The files that a data folder's next container is to be given in `/workspace`; undefined if it gets the folder's own. */
-export function waitingFiles(data) {
-  const mark = jsonAt(join(data, 'album.json'));
+export function waitingFiles(data, mark = jsonAt(join(data, 'album.json'))) {
   const store = mark?.dir ?? data.replace(/\/profiles\/.*/, '/snapshots');
   const pending = mark && jsonAt(join(store, 'albums', mark.album, 'pending.json'));
   const part = pending?.snapshot.parts.find(({ kind, target }) => kind === 'disk' && target === '/workspace');

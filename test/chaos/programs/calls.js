@@ -29,7 +29,7 @@ function echoes(id, input, output) {
 /** `leave` is given what closes each thing that a call has left open. */
 export function callsOf({ supervisor, neighbour, places, leave }) {
   const { tag, ledger, folder, canary, project, serverPort, privatePort } = places;
-  const noteRun = (id) => `echo ${id} >>${ledger}`;
+  const noteRun = (id) => `read -r run </proc/sys/kernel/random/uuid && echo ${id} $run >>${ledger}`;
   const whereAmI = (id) => `echo ${id} $_SANDKEEPER_CONTAINER $FLAVOUR`;
 
   async function start(box, command) {

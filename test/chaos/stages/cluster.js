@@ -8,7 +8,7 @@ import { cluster } from '../../backends/kubernetes/current-cluster.js';
 import { Front } from '../../backends/kubernetes/front.js';
 import { PROFILES, SECRET } from '../plan.js';
 import { seeded } from '../script.js';
-import { contentOf, linesOf, pathsIn, writesIn } from './machine.js';
+import { pathsIn, runsIn, writesInData } from './machine.js';
 import { run, Stage } from './stage.js';
 
 const REFUSAL = JSON.stringify({ kind: 'Status', status: 'Failure', message: 'etcdserver: leader changed' });
@@ -105,8 +105,9 @@ export class ClusterStage extends Stage {
     return this.#get(kinds, `sandkeeper.scope=${scopeOf(profile)}`, 'sandkeeper.role!=sweep');
   }
 
-  #workspaceOf({ spec }) {
-    return join(cluster.dir, 'volumes', spec.volumeName?.replace('folder-', '') ?? 'unbound', 'workspace');
+  #writesIn({ metadata, spec }) {
+    const folder = join(cluster.dir, 'volumes', spec.volumeName?.replace('folder-', '') ?? 'unbound');
+    return writesInData(folder, JSON.parse(metadata.annotations['sandkeeper.album'] ?? 'null'));
   }
 
   async placeBystanders() {
@@ -130,11 +131,11 @@ export class ClusterStage extends Stage {
       .filter(({ kind, metadata }) => kind === 'PersistentVolumeClaim' && !metadata.deletionTimestamp)
       .map((claim) => {
         const { 'sandkeeper.role': kind, 'sandkeeper.id': keyId } = claim.metadata.labels;
-        return { kind, keyId, ...writesIn(this.#workspaceOf(claim)) };
+        return { kind, keyId, ...this.#writesIn(claim) };
       });
-    const ledgers = pathsIn(join(cluster.dir, 'volumes')).map((path) => contentOf(join(path, 'workspace', 'ledger')));
+    const ledgers = pathsIn(join(cluster.dir, 'volumes')).map((path) => join(path, 'workspace', 'ledger'));
     const exposed = objects.filter((object) => JSON.stringify(object).includes(SECRET));
-    return { folders, runs: ledgers.flatMap(linesOf), exposed: exposed.map(({ metadata }) => metadata.name) };
+    return { folders, runs: runsIn(...ledgers), exposed: exposed.map(({ metadata }) => metadata.name) };
   }
 
   async leftovers() {

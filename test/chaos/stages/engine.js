@@ -13,7 +13,7 @@ import { nodeForAnyUser } from '../../support/ordinary-user.js';
 import { PRIVATE_ADDRESS, PROFILES, SECRET } from '../plan.js';
 import { seeded } from '../script.js';
 import { faultySocket } from './faulty-socket.js';
-import { contentOf, linesOf, pathsIn, writesInData } from './machine.js';
+import { contentOf, linesOf, pathsIn, runsIn, writesInData } from './machine.js';
 import { run, Stage } from './stage.js';
 
 const ENGINE_SCRIPT = fileURLToPath(new URL('../../../fixtures/engines/engine.sh', import.meta.url));
@@ -240,7 +240,7 @@ export class EngineStage extends Stage {
     writeFileSync(patterns, SECRET);
     const search = ['--recursive', '--files-with-matches', '--devices=skip', `--file=${patterns}`, this.stateDir];
     const { stdout } = await run('grep', search).catch((error) => (error.code === 1 ? error : Promise.reject(error)));
-    return { folders, runs: linesOf(contentOf(join(this.places.folder, 'ledger'))), exposed: linesOf(stdout) };
+    return { folders, runs: runsIn(join(this.places.folder, 'ledger')), exposed: linesOf(stdout) };
   }
 
   async leftovers() {

@@ -17,6 +17,10 @@ export function contentOf(path) {
   }
 }
 
+/** The call of each run that ledgers note. A run's line is its own, so one that a fork or a rollback has copied counts once. */
+export const runsIn = (...ledgers) =>
+  [...new Set(ledgers.map(contentOf).flatMap(linesOf))].map((line) => line.split(' ')[0]);
+
 /** Sandboxes' processes are among them, on every engine. */
 export const processes = () =>
   readdirSync('/proc')
@@ -35,8 +39,8 @@ export function writesIn(folder) {
 }
 
 /** The same for a key's data, whose files may be waiting in the snapshot store. A restore that was cut short is begun again. */
-export function writesInData(data) {
-  const [waiting, inFolder] = [waitingFiles(data), writesIn(join(data, 'workspace'))];
+export function writesInData(data, mark) {
+  const [waiting, inFolder] = [waitingFiles(data, mark), writesIn(join(data, 'workspace'))];
   if (!waiting) return inFolder;
   const writes = [...waiting].filter(([name, contents]) => String(contents) === `${name}\n`).map(([name]) => name);
   return { writes: [...new Set([...writes, ...inFolder.writes])], wholeBytes: waiting.get(FILE_NAME)?.length };
