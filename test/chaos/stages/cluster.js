@@ -28,7 +28,7 @@ export class ClusterStage extends Stage {
   constructor(kills) {
     if (!cluster.private) throw new Error('The chaos run needs a private cluster: it reads its disk and suspends it.');
     super(mkdtempSync(join(cluster.dir, 'chaos-')));
-    stockVolumes(cluster, kills);
+    if (kills > 0) stockVolumes(cluster, kills);
   }
 
   async open(broken, seed) {
