@@ -16,6 +16,7 @@ import type {
 } from '../contract/store.js';
 import { throwIfShortage } from '../host/shortage.js';
 import { type Origin, readOrigin, readRecord } from '../policy/record.js';
+import { ageOf, stamp } from '../util/stamp.js';
 import type { Bases } from './bases.js';
 import { type Claim, Claims } from './claims.js';
 import { DataFolders, type Depth } from './data.js';
@@ -38,7 +39,6 @@ import { NoteFiles } from './notes.js';
 import { Owners } from './owners.js';
 import { Renewals } from './renewals.js';
 import { Spares } from './spares.js';
-import { ageOf, stamp } from './stamp.js';
 import { sweepIfDue } from './sweep-gate.js';
 import { type Erase, Trash } from './trash.js';
 

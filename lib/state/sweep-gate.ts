@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import { codeOf } from '../contract/errors.js';
 import { lazyImport } from '../host/lazy-import.js';
 import { addingSignalListeners } from '../host/signals.js';
+import { ageOf, stamp } from '../util/stamp.js';
 import { isDiskFull, readDocument, writeDocument } from './files.js';
-import { ageOf, stamp } from './stamp.js';
 
 const STALE_LOCK_MS = 60_000;
 /** A timer set for the interval fires a little short of it by the stamp, which is taken later. */

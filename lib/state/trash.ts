@@ -2,12 +2,12 @@ import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:f
 import { join } from 'node:path';
 import type { Scrub, TrashItem } from '../contract/store.js';
 import { type Origin, readOrigin } from '../policy/record.js';
+import { ageOf, stamp } from '../util/stamp.js';
 import { ARRIVAL, contentsOf } from './contents.js';
 import { DataLinks } from './data-links.js';
 import { deleteFolder } from './delete-folder.js';
 import { encodeDocument, namesIn, randomId, readDocument, removeFile, unlessMissing } from './files.js';
 import { markOf } from './marks.js';
-import { ageOf, stamp } from './stamp.js';
 
 const DELETING = '.deleting';
 

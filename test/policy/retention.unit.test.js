@@ -3,8 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { DEFAULT_RETENTION } from '../../dist/options/supervisor.js';
 import { graceSecondsOf } from '../../dist/policy/lifecycle.js';
 import { dueSteps, trashStep } from '../../dist/policy/retention.js';
-import { ageOf } from '../../dist/state/stamp.js';
 import { retentionFor, trashMsFor } from '../../dist/supervisor/shared/retention.js';
+import { ageOf } from '../../dist/util/stamp.js';
 import { DAY, HOUR, MINUTE } from '../support/retention.js';
 
 const NOW = 1_700_000_000_000;

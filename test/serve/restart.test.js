@@ -5,7 +5,7 @@ import { readFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { serve } from '../../dist/serve/index.js';
 import { javascriptSdk } from '../../fixtures/e2b.js';
 import { requirePrograms } from '../../fixtures/engines/packages.js';
@@ -56,6 +56,25 @@ test('after a SIGKILL, clients find their sandboxes and commands again, and time
   expect((await failureOf(Sandbox.connect(kept.sandboxId, third.options))).message).toContain('another API key');
   expect(await Sandbox.kill(kept.sandboxId, third.options)).toBe(true);
   expect([world.containers(), world.stored('notes')]).toEqual([[], []]);
+});
+
+test('a clock that is set neither ends a sandbox early nor keeps one past its timeout', async () => {
+  const world = new World(mainEngine);
+  const server = await serve({ ...world.options(), backend: world.backend(), apiKey, port: 0 });
+  onTestFinished(() => server.close());
+  const options = { apiUrl: server.url, sandboxUrl: server.url, apiKey };
+  const { now } = Date;
+  const setClock = (days) => vi.spyOn(Date, 'now').mockImplementation(() => now() + days * 86_400_000);
+  onTestFinished(() => vi.restoreAllMocks());
+  const sandbox = await Sandbox.create({ ...options, timeoutMs: 3_600_000 });
+  await sandbox.files.write('file', 'kept');
+
+  setClock(400);
+  expect(await sandbox.files.read('file')).toBe('kept');
+  expect(Math.round(((await sandbox.getInfo()).endAt - Date.now()) / 3_600_000)).toBe(1);
+  await sandbox.setTimeout(2000);
+  setClock(-400);
+  await expect.poll(() => [world.containers(), world.stored('notes')]).toEqual([[], []]);
 });
 
 test("the README's Python runs, and the server's end takes the pool along", async () => {

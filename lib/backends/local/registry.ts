@@ -18,7 +18,7 @@ import { throwIfShortage } from '../../host/shortage.js';
 import { AGENT_FILE, placeAgent } from '../../link/reach/binary.js';
 import { FORMAT } from '../../policy/format.js';
 import { LABEL } from '../../policy/identity.js';
-import { stamp } from '../../state/stamp.js';
+import { stamp } from '../../util/stamp.js';
 
 /** What an engine would keep about a container. */
 export interface Definition {

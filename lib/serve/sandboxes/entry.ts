@@ -1,6 +1,7 @@
 // What the server stores of a sandbox or a snapshot, as one of the supervisor's notes.
 import * as z from 'zod';
 import { parseJson } from '../../util/json.js';
+import { ageOf, stamp } from '../../util/stamp.js';
 import { HttpError } from '../http/failure.js';
 import type { Keys } from '../keys.js';
 import { MAX_SETTINGS_BYTES } from '../limits.js';
@@ -8,6 +9,9 @@ import { MAX_SETTINGS_BYTES } from '../limits.js';
 export const NOTE_PREFIX = 'e2b-';
 /** Its note has this name too. */
 export const keyOf = (id: string): string => NOTE_PREFIX + id;
+
+/** Less than this is the difference between two readings, and no jump of the clock. */
+const LEAST_JUMP_MS = 1000;
 
 const texts = z.record(z.string(), z.string());
 
@@ -27,6 +31,8 @@ const entrySchema = z.object({
   startedAt: z.number(),
   /** When it times out; or when it was paused. */
   endAt: z.number(),
+  /** The clock that those two times go by. */
+  clock: z.object({ wall: z.number(), uptime: z.number(), boot: z.string().nullable() }).optional(),
   /** Its first timeout, which a request that resumes it gives it again. */
   timeoutSeconds: z.number(),
   autoPause: z.boolean(),
@@ -73,6 +79,16 @@ export function withSecrets(entry: Entry, secrets: Secrets, keys: Keys): Entry {
     );
   const hasAny = Object.values(secrets).some((values) => Object.keys(values).length > 0);
   return { ...entry, sealed: hasAny ? keys.seal(entry.id, JSON.stringify(secrets)) : undefined };
+}
+
+/** Its times move with a clock that has been set, so that no timeout comes sooner or later for that. */
+export function onPresentClock(entry: Entry): Entry {
+  const { clock, startedAt, endAt } = entry;
+  const now = stamp();
+  const ageMs = ageOf(clock, now);
+  const jumpMs = clock && ageMs !== undefined ? now.wall - clock.wall - ageMs : 0;
+  if (Math.abs(jumpMs) < LEAST_JUMP_MS) return entry;
+  return { ...entry, clock: now, startedAt: startedAt + jumpMs, endAt: endAt + jumpMs };
 }
 
 /** When the server has to act on it. */

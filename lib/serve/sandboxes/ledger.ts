@@ -1,7 +1,8 @@
 import type { Notes } from '../../index.js';
+import { stamp } from '../../util/stamp.js';
 import { HttpError } from '../http/failure.js';
 import { SANDBOX_ID } from '../http/target.js';
-import { type Entry, keyOf, NOTE_PREFIX, readEntry } from './entry.js';
+import { type Entry, keyOf, NOTE_PREFIX, onPresentClock, readEntry } from './entry.js';
 
 type Change = (entry: Entry | undefined) => Entry | undefined | Promise<Entry | undefined>;
 
@@ -44,16 +45,17 @@ export class Ledger {
     let after: Entry | undefined;
     await this.#notes.update(keyOf(id), async (text) => {
       const before = this.#see(id, entryIn(id, text));
+      const clock = stamp();
       after = await change(before);
       if (after === before) return text;
-      after &&= { ...after, version: (before?.version ?? 0) + 1 };
+      after &&= { ...after, clock, version: (before?.version ?? 0) + 1 };
       return after && JSON.stringify(after);
     });
     return this.#see(id, after);
   }
 
-  #see(id: string, entry: Entry | undefined): Entry | undefined {
-    const known = this.#seen.get(id);
+  #see(id: string, found: Entry | undefined): Entry | undefined {
+    const [known, entry] = [this.#seen.get(id), found].map((it) => it && onPresentClock(it));
     const isOld = entry && known && entry.version <= known.version;
     if (isOld || entry === known) return known;
     if (entry) this.#seen.set(id, entry);
