@@ -1,7 +1,7 @@
 import { readdir } from 'node:fs/promises';
 import type { Container, ContainerAnatomy } from '../../contract/backend.js';
 import type { Entry } from '../../contract/store.js';
-import { LABEL } from '../../policy/identity.js';
+import { LABEL, workspaceOf } from '../../policy/identity.js';
 import { LAYER_WORK } from '../../state/bases.js';
 import type { Pending, StoredSnapshot } from '../../state/snapshots/notes.js';
 import { oldPending, SNAPSHOTS } from '../../state/snapshots/old-trees.js';
@@ -69,6 +69,8 @@ export async function pack(context: Context, packing: Packing): Promise<boolean>
   const { key, entry, container, reason } = packing;
   const { signal, emit } = context;
   const archive = archiveFor(context, key, entry);
+  // With its folders gone it can't start again.
+  if (workspaceOf(container) === 'disk' && !entry.data) return false;
   // The container of a key that has something pending is from before that.
   if (!archive || (await archive.album?.pending()) || (archive.hostFolder && (await oldPending(archive.hostFolder))))
     return false;

@@ -45,9 +45,9 @@ interface Task {
 
 const isOwned = (container: Container): boolean => lifetimeOf(container) !== 'persistent';
 
-/** The removal at `removeMs`, unless the key's files are due as well. */
+/** The removal at `removeMs`, unless the key's files, or the key itself, are due as well. */
 const packingIn = (steps: readonly Step[]): Step | undefined =>
-  steps.some(({ action }) => action === 'trash-data' || action === 'delete-empty-data')
+  steps.some(({ action }) => ['trash-data', 'delete-empty-data', 'forget'].includes(action))
     ? undefined
     : steps.find(({ mayPack }) => mayPack);
 

@@ -1,11 +1,11 @@
 // Nobody asks for a packing or a replacement, so neither may cost the user anything.
-import { chownSync, readdirSync, rmSync } from 'node:fs';
+import { chownSync, mkdirSync, readdirSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { deriveImage } from '../../../fixtures/images/images.js';
 import { chunksWith, filesIn, storeOf } from '../../support/chunks.js';
 import { printed, warningsOf } from '../../support/inside.js';
-import { ageRecord, DAY } from '../../support/retention.js';
+import { ageRecord, DAY, leaveSandbox } from '../../support/retention.js';
 import { failureOf, mainEngine, scratchFolder, World } from '../../support/world.js';
 
 const PACKING = { retention: { removeMs: 0 } };
@@ -71,6 +71,26 @@ test("a container that can't be packed stays, and goes back to sleep", async () 
   expect((await world.supervisor().reap()).errors).toMatchObject([{ reason: /1024 deep.*container stays/ }]);
   await expect.poll(() => world.states()).toEqual(['exited']);
   expect(filesIn(storeOf(world))).toEqual([]);
+});
+
+test("a container whose key's folders are gone is removed, since it can never start again", async () => {
+  const world = new World(mainEngine);
+  await leaveSandbox(world, { retention: { sleepMs: 0, idleMs: 0 } });
+  await expect.poll(() => world.states()).toEqual(['exited']);
+  rmSync(realpathSync(world.stored('data')[0]), { recursive: true });
+  expect([(await world.supervisor(PACKING).reap()).errors, world.containers()]).toEqual([[], []]);
+});
+
+test("a container that can't be woken, of a key with no folders, goes when the key is forgotten", async () => {
+  const world = new World(mainEngine);
+  const source = join(scratchFolder(), 'mounted');
+  mkdirSync(source);
+  const { id } = await leaveSandbox(world, { sandbox: { workspace: 'memory', mounts: [`${source}:/mounted`] } });
+  world.cli('kill', id);
+  rmSync(source, { recursive: true });
+  expect((await world.supervisor(PACKING).reap()).errors).toMatchObject([{ reason: /could not start/ }]);
+  ageRecord(world, 31 * DAY);
+  expect([(await world.supervisor().reap()).errors, world.containers()]).toEqual([[], []]);
 });
 
 test('a removal that seems to fail, and does not, loses no install', async () => {
