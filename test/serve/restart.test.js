@@ -5,11 +5,12 @@ import { readFileSync } from 'node:fs';
 import { get } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { serve } from '../../dist/serve/index.js';
 import { javascriptSdk } from '../../fixtures/e2b.js';
 import { requirePrograms } from '../../fixtures/engines/packages.js';
 import { read } from '../support/manual.js';
+import { DAY, jumpClock } from '../support/retention.js';
 import { runPython, serveIn } from '../support/serve.js';
 import { engines, failureOf, mainEngine, World } from '../support/world.js';
 
@@ -63,17 +64,14 @@ test('a clock that is set neither ends a sandbox early nor keeps one past its ti
   const server = await serve({ ...world.options(), backend: world.backend(), apiKey, port: 0 });
   onTestFinished(() => server.close());
   const options = { apiUrl: server.url, sandboxUrl: server.url, apiKey };
-  const { now } = Date;
-  const setClock = (days) => vi.spyOn(Date, 'now').mockImplementation(() => now() + days * 86_400_000);
-  onTestFinished(() => vi.restoreAllMocks());
   const sandbox = await Sandbox.create({ ...options, timeoutMs: 3_600_000 });
   await sandbox.files.write('file', 'kept');
 
-  setClock(400);
+  jumpClock(400 * DAY);
   expect(await sandbox.files.read('file')).toBe('kept');
   expect(Math.round(((await sandbox.getInfo()).endAt - Date.now()) / 3_600_000)).toBe(1);
   await sandbox.setTimeout(2000);
-  setClock(-400);
+  jumpClock(-400 * DAY);
   await expect.poll(() => [world.containers(), world.stored('notes')]).toEqual([[], []]);
 });
 
