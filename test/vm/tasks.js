@@ -51,7 +51,8 @@ const TASKS = {
         diskKb: Number(await printed(box, "df -k / | awk 'END { print $2 }'")),
         memory: await limitOf('dd if=/dev/zero of=/dev/null bs=200M count=1'),
         pids: await limitOf("sh -c 'for n in $(seq 100); do sleep 10 & done' 2>/dev/null; exec sleep 11"),
-        ownDisk: await fill('/filler'),
+        // Podman's / has mode 555, and Debian's SELinux policy holds root to that.
+        ownDisk: await fill('/usr/filler'),
         workspace: await fill('/workspace/filler'),
         unenforced: (await box.inspect()).unenforced,
       };
