@@ -178,10 +178,11 @@ func (w *watcher) leastPause() time.Duration {
 
 // safePause is too short for the quickest process to reach a limit.
 func (w *watcher) safePause() time.Duration {
-	const diskPerSecond, memoryPerSecond, pidsPerSecond = 2 << 30, 4 << 30, 2000
-	seconds := min(longestPause.Seconds(), float64(w.diskRoom())/diskPerSecond)
+	// A write goes only as far as the page cache, so a disk fills as fast as memory does: one dd passes 4 GiB a second.
+	const bytesPerSecond, pidsPerSecond = 16 << 30, 2000
+	seconds := min(longestPause.Seconds(), float64(w.diskRoom())/bytesPerSecond)
 	if w.memory != nil {
-		seconds = min(seconds, float64(w.memory.room)/memoryPerSecond)
+		seconds = min(seconds, float64(w.memory.room)/bytesPerSecond)
 	}
 	if w.pids > 0 {
 		seconds = min(seconds, float64(w.pids-w.earlier.threads())/pidsPerSecond)

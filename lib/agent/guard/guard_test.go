@@ -69,6 +69,19 @@ func TestAnIdleSandboxIsHardlyLookedAtHoweverTightItsLimits(t *testing.T) {
 	}
 }
 
+func TestTheNextLookComesBeforeThreeWritersToThePageCacheReachALimit(t *testing.T) {
+	const room, bytesPerSecond = 10 << 30, 3 * 4.5e9
+	for limit, w := range map[string]*watcher{
+		"reserve":  {disks: []*disk{{reserve: mostReserve, free: mostReserve + room}}},
+		"diskMb":   {quota: &quota{ceiling: room}},
+		"memoryMb": {memory: &memoryLimit{room: room}},
+	} {
+		if pause := w.safePause(); pause.Seconds()*bytesPerSecond > room {
+			t.Errorf("%s: got %v", limit, pause)
+		}
+	}
+}
+
 func TestACountOfFilesGivesUpBeforeTheDiskIsFull(t *testing.T) {
 	folder := t.TempDir()
 	for number := range 1100 {
