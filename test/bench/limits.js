@@ -3,10 +3,17 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, statfsSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { docker } from '../../dist/index.js';
+import { startEngine, stopEngine } from '../../fixtures/engines/engines.js';
+import { importDebian } from '../../fixtures/images/images.js';
 import { flush, median, succeed } from './measure.js';
 
 const MIB = 2 ** 20;
 const WRITER = 'dd if=/dev/zero of=big bs=1M count=1500';
+/** Prints how a process that fills 1500 MiB of memory ended, and its peak in KiB. */
+const EATER = `python3 -c 'import os
+_, status, usage = os.wait4(os.spawnlp(os.P_NOWAIT, "dd", "dd", "if=/dev/zero", "of=/dev/null", "bs=1500M", "count=1"), 0)
+print(status, usage.ru_maxrss)'`;
 
 async function report(bench, operation, overshoot) {
   const runs = [];
@@ -56,6 +63,23 @@ function mountDisk(bench) {
   return { folder, freeMb };
 }
 
+/** On an engine of its own, since a rootful one has the kernel enforce the limit. */
+async function reportMemory(bench) {
+  const engine = startEngine('docker-rootless');
+  const supervisor = bench.supervisor({ backend: docker({ binary: engine.binary }) });
+  try {
+    const [image, memoryMb] = [importDebian(engine), 200];
+    const box = supervisor.sandbox('hungry', { image, memoryMb, workspace: 'memory', lifetime: 'session' });
+    await report(bench, 'Past a watched memoryMb', async () => {
+      const [signal, peakKb] = (await succeed(box, EATER)).stdout.split(' ').map(Number);
+      if (signal !== 9) throw new Error('The process was not killed.');
+      return peakKb / 1024 - memoryMb;
+    });
+  } finally {
+    await supervisor.close().finally(() => stopEngine(engine));
+  }
+}
+
 export async function limits(bench) {
   const supervisor = bench.supervisor({ sandbox: { lifetime: 'session' } });
   const box = supervisor.sandbox('capped', { diskMb: 200 });
@@ -84,6 +108,7 @@ export async function limits(bench) {
       await near.stop();
       execFileSync('umount', ['--lazy', folder]);
     }
+    await reportMemory(bench);
   }
   await supervisor.close();
 }
