@@ -9,13 +9,14 @@ import { workdirFolder } from '../../../policy/workdir.js';
 import { unlessAborted } from '../../../util/abort.js';
 import { within } from '../../../util/timing.js';
 import type { Cluster } from '../cluster.js';
-import { type ClusterContainer, find, POD, statusOf } from '../pods.js';
+import type { Pod } from '../objects.js';
+import { type ClusterContainer, POD, stateOf, statusOf } from '../pods.js';
 import { remove } from '../remove.js';
 import type { Walls } from '../walls/index.js';
 import { noteWorkdir } from './notes.js';
 
 const ASK_MS = 20_000;
-const MOST_ASKS = 2;
+const MOST_ASKS = 3;
 const MOST_PODS = 3;
 const MOST_IMAGES = 256;
 const MOST_PRINTED_BYTES = 8192;
@@ -25,6 +26,8 @@ interface Known {
   /** Undefined if the image has none to keep. */
   workdir: string | undefined;
 }
+
+const hasEnded = (pod: Pod): boolean => stateOf(pod) !== 'running';
 
 /** Creates a pod with the `WORKDIR` that its image had last, and again if the pod shows another. */
 export class WorkdirKeeper {
@@ -62,7 +65,8 @@ export class WorkdirKeeper {
 
   /** Undefined if the pod has ended, which the supervisor deals with. */
   async #learn(made: ClusterContainer, image: string, signal: AbortSignal): Promise<Known | undefined> {
-    const imageId = made[POD] && statusOf(made[POD])?.imageID;
+    const pod = made[POD];
+    const imageId = pod && statusOf(pod)?.imageID;
     const known = this.#images.get(image);
     if (imageId && known?.imageId === imageId) return known;
     let complaint = '';
@@ -74,7 +78,9 @@ export class WorkdirKeeper {
         this.#images.set(image, learnt);
         return learnt;
       }
-      if ((await find(this.#cluster, made.name, signal))?.state !== 'running') return undefined;
+      // The kubelet refuses an exec in a container that has ended seconds before the pod's status says so.
+      const later = pod && (await this.#cluster.api.watch('pods', pod, hasEnded, signal));
+      if (!later || hasEnded(later)) return undefined;
       complaint = printed.stderr.trim().slice(0, 500);
     }
     throw new SandboxError(
