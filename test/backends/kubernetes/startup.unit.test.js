@@ -1,11 +1,8 @@
 import { expect, test } from 'vitest';
 import { awaitStart } from '../../../dist/backends/kubernetes/startup.js';
 import { failureOf } from '../../support/failure.js';
+import { podThatIs } from './pod-status.js';
 
-const podThatIs = (state) => ({
-  metadata: { uid: 'uid' },
-  status: { containerStatuses: [{ name: 'sandbox', state }] },
-});
 const waiting = (reason, message) => podThatIs({ waiting: { reason, message } });
 const THROTTLED = waiting('ErrImagePull', 'pull QPS exceeded');
 const BACK_OFF = 'Back-off pulling image "app"';

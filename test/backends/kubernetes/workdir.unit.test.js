@@ -4,11 +4,8 @@ import { expect, test } from 'vitest';
 import { POD } from '../../../dist/backends/kubernetes/pods.js';
 import { WorkdirKeeper } from '../../../dist/backends/kubernetes/workdir/create.js';
 import { failureOf } from '../../support/failure.js';
+import { podThatIs } from './pod-status.js';
 
-const podThatIs = (state) => ({
-  metadata: { uid: 'uid' },
-  status: { containerStatuses: [{ name: 'sandbox', state }] },
-});
 const RUNNING = podThatIs({ running: {} });
 const made = { id: 'uid', name: 'pod', labels: {}, [POD]: RUNNING };
 
