@@ -12,14 +12,14 @@ const CLUSTER = 'test/backends/kubernetes';
 // Ctrl-C reaches vitest too, which takes its engines down before it ends.
 process.on('SIGINT', () => {});
 
-/** Resolves to its output, if that was kept back. */
+/** Resolves to whether it passed, and to its output if that was kept back. */
 async function run([program, ...args], output = 'inherit', variables = {}) {
   const env = { ...process.env, ...variables, SANDKEEPER_TEST_SUITE: suite };
   const child = spawn(program, args, { env, stdio: ['inherit', output, output] });
   const printed = [child.stdout, child.stderr].map((stream) => (stream ? text(stream) : ''));
   const [code] = await once(child, 'close');
   if (code !== 0) process.exitCode = code ?? 1;
-  return (await Promise.all(printed)).join('');
+  return { passed: code === 0, printed: (await Promise.all(printed)).join('') };
 }
 
 function maySudo() {
@@ -32,9 +32,12 @@ function maySudo() {
 if (isRootOnLinux) {
   const onCluster = [process.execPath, `${CLUSTER}/with-cluster.js`, ...VITEST, `--config=${CLUSTER}/vitest.config.js`];
   // The cluster's suite mostly waits, so it runs beside the other one. Go's collector would take much of its CPU.
-  const cluster = suite !== 'main' && given.length === 0 ? run(onCluster, 'pipe', { GOGC: '400' }) : '';
-  await run([...VITEST, ...given]);
-  process.stdout.write(await cluster);
+  const beside = suite !== 'main' && given.length === 0 ? run(onCluster, 'pipe', { GOGC: '400' }) : undefined;
+  const engines = await run([...VITEST, ...given]);
+  const cluster = await beside;
+  // The output ends with a failure if there is one, since the end of a log is often all that is kept.
+  if (cluster?.passed && !engines.passed) console.log("The cluster's tests passed.");
+  else if (cluster) process.stdout.write(cluster.printed);
 } else if (maySudo()) {
   console.error('Running the tests as root, through sudo.');
   const kept = Object.entries(process.env).filter(([name]) => /^(SANDKEEPER_TEST_.*|CI|NO_COLOR)$/.test(name));
