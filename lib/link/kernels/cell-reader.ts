@@ -7,7 +7,7 @@ import { countIn, replyIn, textIn } from '../wire/reply.js';
 import { FrameSplitter } from './frames.js';
 
 const MIB = 1024 * 1024;
-/** More than tender.py ever sends of one cell. */
+/** More than cell_output.py ever sends of one cell. */
 const MOST_BYTES = 28 * MIB;
 /** Parsed, JSON can take twenty times its size. */
 const MOST_JSON_BYTES = 4 * MIB;

@@ -1,15 +1,23 @@
 import { digest } from '../../policy/identity.js';
 import { SERVICE_PREFIX } from '../jobs.js';
 import type { Request } from '../request.js';
-import { CONTEXTS_PY, KERNEL_PY, RELAY_PY, TENDER_PY } from '../scripts.generated.js';
+import { CELL_OUTPUT_PY, CONTEXTS_PY, KERNEL_PY, RELAY_PY, TENDER_PY } from '../scripts.generated.js';
 
-/** The programs come in a variable, out of sight of `ps`. None may import a file of the user's directory. */
-const LOADER = 'import os, sys; sys.path[:] = filter(None, sys.path); exec(os.environ.pop("_SANDKEEPER_PROGRAM"))';
+/** No program may import a file of the user's directory. */
+const START = 'import os, sys; sys.path[:] = filter(None, sys.path)';
+/** The programs and their one module come in variables, out of sight of `ps`. */
+const RUN = 'exec(os.environ.pop("_SANDKEEPER_PROGRAM"))';
+const MAKE_MODULE =
+  'sys.modules["cell_output"] = module = type(sys)("cell_output"); exec(os.environ.pop("_SANDKEEPER_MODULE"), vars(module))';
 
 const PROGRAMS = {
-  relay: { flags: '-I -S', env: { _SANDKEEPER_PROGRAM: RELAY_PY } },
-  contexts: { flags: '', env: { _SANDKEEPER_PROGRAM: CONTEXTS_PY } },
-  tender: { flags: '', env: { _SANDKEEPER_PROGRAM: TENDER_PY, _SANDKEEPER_KERNEL: KERNEL_PY } },
+  relay: { flags: '-I -S', steps: [START, RUN], env: { _SANDKEEPER_PROGRAM: RELAY_PY } },
+  contexts: { flags: '', steps: [START, RUN], env: { _SANDKEEPER_PROGRAM: CONTEXTS_PY } },
+  tender: {
+    flags: '',
+    steps: [START, MAKE_MODULE, RUN],
+    env: { _SANDKEEPER_PROGRAM: TENDER_PY, _SANDKEEPER_MODULE: CELL_OUTPUT_PY, _SANDKEEPER_KERNEL: KERNEL_PY },
+  },
 };
 
 /** What a shell exits with. */
@@ -24,8 +32,8 @@ export const kernelJobId = (name: string): string => `${SERVICE_PREFIX}kernel${c
 
 /** Runs one of lib/link/kernels/python for a context, with the Python that the request's shell would choose. */
 export function inPython(program: keyof typeof PROGRAMS, name: string, request: Request): Request {
-  const [{ flags, env }, id] = [PROGRAMS[program], contextId(name)];
+  const [{ flags, steps, env }, id] = [PROGRAMS[program], contextId(name)];
   const folders = `"$_sk_kept/contexts/${id}" "\${_SANDKEEPER_RUN:-/dev/.sandkeeper}/kernel.${id}"`;
   const choice = '_sk_python=python3; command -v python3 >/dev/null || _sk_python=python';
-  return { ...request, env, command: `${choice}; exec $_sk_python ${flags} -c '${LOADER}' ${folders}` };
+  return { ...request, env, command: `${choice}; exec $_sk_python ${flags} -c '${steps.join('; ')}' ${folders}` };
 }

@@ -89,6 +89,11 @@ subprocess.run(['echo', 'two'], stdout=sys.stdout);`;
     expect(await evaluated(box, read)).toBe("[None, 'the second token']");
   });
 
+  test('finds none of the programs that run it among its variables', async () => {
+    const read = "import os; [name for name, value in os.environ.items() if 'import ' in value]";
+    expect(await evaluated(box, read)).toBe('[]');
+  });
+
   test('that prints or shows too much keeps the start and the end, and says so', async () => {
     let streamed = '';
     const code =
