@@ -63,13 +63,11 @@ describe.each(engines)('on $name', (engine) => {
   });
 });
 
-test('diskMb sees space that is claimed at once or has no name, and stops a job that has no holder', async () => {
+test('diskMb sees space that has no name but not holes, and stops a job that has no holder', async () => {
   const world = new World(mainEngine);
   const options = { image: mainEngine.images.debian, diskMb: 30 };
   const box = world.box(options);
   expect(await box.exec('truncate -s 5G sparse')).toMatchObject(UNHARMED);
-  expect(await box.exec('fallocate -l 60M claimed')).toMatchObject({ limit: 'disk' });
-  await printed(box, 'rm claimed');
   const nameless = `exec 3>gone; rm gone; for n in $(seq 400); do head -c ${MIB} /dev/zero >&3; done`;
   expect(await box.exec(nameless)).toMatchObject({ ...KILLED, limit: 'disk' });
 
@@ -84,8 +82,8 @@ test('diskMb sees space that is claimed at once or has no name, and stops a job 
   expect(existsSync(join(workspace, 'a/399'))).toBe(false);
 });
 
-/** A world whose state directory is a disk of its own, with 30 MiB to go before its reserve. */
-function worldNearReserve() {
+/** A world whose state directory is a disk of its own, with so many MiB to go before its reserve. */
+function worldNearReserve(toGoMb = 30) {
   // A private Docker does not see what is mounted after it has started.
   const world = new World(engineNamed('podman'));
   const image = join(world.dir, 'disk');
@@ -97,7 +95,7 @@ function worldNearReserve() {
   const reserveMb = (statfsSync(world.stateDir).blocks * statfsSync(world.stateDir).bsize) / MIB / 20;
   const leave = (name, mb) =>
     execFileSync('fallocate', ['-l', `${Math.floor(freeMb() - mb)}M`, join(world.stateDir, name)]);
-  leave('ballast', reserveMb + 30);
+  leave('ballast', reserveMb + toGoMb);
   return { world, freeMb, reserveMb, leave };
 }
 
@@ -122,6 +120,20 @@ test("a sandbox that takes a disk's reserve is stopped, and the host and another
   expect(await world.supervisor({ startFrom: 'record' }).sandbox('allowed').exec(filling('b', 30))).toMatchObject(
     UNHARMED,
   );
+});
+
+test.each([
+  ['diskMb', 1000, 30],
+  ['the reserve', 30, 0],
+])('a command that claims space past %s is told so, wherever the looks fall', async (_, toGoMb, diskMb) => {
+  // On a shared disk, another test's deletion could hide the claim.
+  const { world } = worldNearReserve(toGoMb);
+  const box = world.box({ image: world.engine.images.debian, diskMb });
+  for (let round = 0; round < 24; round++) {
+    const claim = `sleep ${round % 3 ? 0 : 0.2}; fallocate -l 100M claimed; sleep 0.00${round % 8}`;
+    expect(await box.exec(claim), `round ${round}`).toMatchObject({ limit: 'disk' });
+    expect(await box.exec('rm claimed')).toMatchObject(UNHARMED);
+  }
 });
 
 test("a process that has changed its user is stopped for its own writes, and not for another's", async () => {

@@ -32,7 +32,6 @@ func (w *watcher) checkHiddenWriters(now func() *survey) bool {
 func (d *disk) hiddenWriters(folders *ownFolders, now func() *survey) []proc.Process {
 	slack := slackOf(d.reserve)
 	if d.free >= d.reserve {
-		d.census = nil
 		return nil
 	}
 	if d.census == nil {

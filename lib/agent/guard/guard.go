@@ -52,6 +52,9 @@ type watcher struct {
 	earlier *survey
 	// busyAt is when there was last a reason to look often.
 	stirredAt, busyAt time.Time
+	// The last search of the sandbox's files for a claim on a reserve.
+	searchedAt time.Time
+	searchTook time.Duration
 }
 
 var state struct {
@@ -202,7 +205,7 @@ func (w *watcher) look(isThorough bool) {
 	if isDue && (isWritten || w.memory != nil || w.pids > 0) && now().hasRunSince(w.earlier) {
 		w.busyAt = time.Now()
 	}
-	hasKilled := w.checkReserves(now) || w.checkHiddenWriters(now)
+	hasKilled := w.checkReserves(now, isDue, isThorough) || w.checkHiddenWriters(now)
 	isWaiting := false
 	if w.quota != nil && !hasKilled {
 		hasKilled, isWaiting = w.checkQuota(now, isDue, isThorough)

@@ -37,6 +37,23 @@ func TestAFileCountsOnceAndForWhatItHolds(t *testing.T) {
 	}
 }
 
+func TestTheFirstWalkForgivesOnlyWhatIsOlderThanTheQuota(t *testing.T) {
+	folder := t.TempDir()
+	write := func(name string, bytes int) {
+		if err := os.WriteFile(filepath.Join(folder, name), make([]byte, bytes), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write("old", 3*mebibyte)
+	time.Sleep(3 * clockTick)
+	q := newQuota(nil, Settings{DiskMb: 1})
+	write("new", 8*mebibyte)
+	q.walkFirst(&ownFolders{mounts: []string{folder}, isLayered: true, createdAt: time.Now().Add(time.Hour)})
+	if q.used/mebibyte != 3 || q.ceiling/mebibyte != 4 || q.moved/mebibyte != 8 {
+		t.Fatalf("got %+v", q)
+	}
+}
+
 func surveyOf(written map[int]int64) *survey {
 	made := &survey{tallies: map[proc.Token]tally{}, knowsDisks: true}
 	for pid, bytes := range written {

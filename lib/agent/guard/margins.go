@@ -38,7 +38,8 @@ func (w *watcher) diskRoom() int64 {
 }
 
 func (w *watcher) publishMargins() {
-	latest := &margin{settings: w.settings, free: map[string]int64{}, room: w.diskRoom(), written: -1, needsWalk: w.needsWalk()}
+	latest := &margin{settings: w.settings, free: map[string]int64{}, room: w.diskRoom(), written: -1}
+	latest.needsWalk = w.needsWalk() || w.needsSearch()
 	for _, each := range w.disks {
 		latest.free[each.path] = each.free
 	}

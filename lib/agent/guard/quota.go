@@ -14,7 +14,9 @@ type quota struct {
 	// moved is how far the disks' free space has fallen since, and written what the sandbox had written by the earlier survey.
 	moved, written int64
 	// hasRun: something of the user's had run by then.
-	hasRun   bool
+	hasRun bool
+	// isOwed: a look has found reason for a walk since the last, and has made none.
+	isOwed   bool
 	walkedAt time.Time
 	walkTook time.Duration
 }
@@ -23,7 +25,7 @@ func newQuota(disks []*disk, settings Settings) *quota {
 	if settings.DiskMb == 0 {
 		return nil
 	}
-	made := &quota{limit: settings.DiskMb * mebibyte}
+	made := &quota{limit: settings.DiskMb * mebibyte, walkedAt: time.Now()}
 	made.ceiling = made.limit
 	// While the disks hold less than the limit in all, no walk is needed.
 	for _, each := range disks {
@@ -39,18 +41,28 @@ func (q *quota) room() int64 {
 	return max(q.ceiling-max(q.used, 0)-max(q.moved, q.written), noticeableFall)
 }
 
-// needsWalk says that free space alone would have to show what a command did, and others on the disk can hide that.
-// It is so for a deletion that brings the sandbox back under its limit, and for any write where the kernel counts none.
+// needsWalk says that the end of a command can't go by free space. A look may have seen it fall already. And others on the
+// disk can hide a deletion that brings the sandbox back under its limit, or any write where the kernel counts none.
 func (w *watcher) needsWalk() bool {
 	const quicklyWritten = 1 << 30
 	q := w.quota
-	return q != nil && q.walkTook < quietPause && (q.ceiling > q.limit || !w.earlier.knowsDisks && q.room() < quicklyWritten)
+	return q != nil && q.walkTook < quietPause && (q.isOwed || q.ceiling > q.limit || !w.earlier.knowsDisks && q.room() < quicklyWritten)
 }
 
-func (q *quota) walk(folders *ownFolders) {
+// walk gives how much of what is used is in large files made since the last walk, or since the quota was set.
+func (q *quota) walk(folders *ownFolders) (recent int64) {
 	began := time.Now()
-	q.used, q.moved, q.written = measureFiles(folders, began).all, 0, 0
-	q.hasRun, q.walkedAt, q.walkTook = false, time.Now(), time.Since(began)
+	found := measureFiles(folders, q.walkedAt)
+	q.used, q.moved, q.written = found.all, 0, 0
+	q.hasRun, q.isOwed, q.walkedAt, q.walkTook = false, false, time.Now(), time.Since(began)
+	return found.recent
+}
+
+// walkFirst forgives what was there before. Commands run beside it, and what they have made counts as new.
+func (q *quota) walkFirst(folders *ownFolders) {
+	recent := q.walk(folders)
+	q.used, q.moved = q.used-recent, recent
+	q.forgive()
 }
 
 // forgive lets commands that read or delete work in a sandbox that is over its limit.
@@ -64,9 +76,7 @@ func (q *quota) forgive() {
 func (w *watcher) checkQuota(now func() *survey, mayRead, isThorough bool) (hasKilled, isWaiting bool) {
 	q := w.quota
 	if q.used < 0 {
-		q.walk(w.folders)
-		q.forgive()
-		return false, false
+		q.walkFirst(w.folders)
 	}
 	var moved int64
 	for _, each := range w.disks {
@@ -84,6 +94,7 @@ func (w *watcher) checkQuota(now func() *survey, mayRead, isThorough bool) (hasK
 	if max(q.moved, q.written+fresh) <= room && !isBlind {
 		return false, false
 	}
+	q.isOwed = true
 	if !q.hasRun && !isThorough && !w.hasRunUntil(now()) {
 		q.moved = 0
 		return false, false

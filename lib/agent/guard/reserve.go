@@ -3,6 +3,7 @@ package guard
 import (
 	"cmp"
 	"math"
+	"slices"
 	"syscall"
 	"time"
 
@@ -47,6 +48,8 @@ type disk struct {
 	taken int64
 	// census is set while the reserve is being taken.
 	census *census
+	// unexplained lasts until the sandbox's files have been searched for it.
+	unexplained claim
 }
 
 func findDisks(mounts []mount, settings Settings) (disks []*disk) {
@@ -84,9 +87,14 @@ func (d *disk) refresh() bool {
 	}
 	d.fell, d.rose = max(d.free-free, 0), max(free-d.free, 0)
 	d.lost += max(d.reserve-free, 0) - max(d.reserve-d.free, 0)
-	d.free = free
+	if d.free = free; free >= d.reserve {
+		d.startAfresh()
+	}
 	return d.fell >= noticeableFall
 }
+
+// startAfresh is for when the reserve is whole, or the sandbox has been stopped.
+func (d *disk) startAfresh() { d.taken, d.lost, d.census, d.unexplained = 0, 0, nil, claim{} }
 
 // settle blames the sandbox for no more of the loss than it has written.
 func (d *disk) settle(written int64) { d.taken, d.lost = max(d.taken+min(d.lost, written), 0), 0 }
@@ -98,20 +106,31 @@ func (d *disk) room() int64 {
 	return max(d.free-d.reserve, 0) + max(slackOf(d.reserve)-d.taken-max(d.lost, 0), noticeableFall)
 }
 
+// isOverdrawn says whether the sandbox has taken too much of the reserve, if this much more is its own.
+func (d *disk) isOverdrawn(own int64) bool {
+	// On a full disk, any write is one too many.
+	return d.taken+own > slackOf(d.reserve) || d.free <= 0 && own >= noticeableFall
+}
+
 // checkReserves says whether it has stopped the sandbox's writers.
-func (w *watcher) checkReserves(now func() *survey) bool {
+func (w *watcher) checkReserves(now func() *survey, mayRead, isThorough bool) bool {
 	for _, each := range w.disks {
-		slack := slackOf(each.reserve)
-		if each.lost <= 0 || each.taken+each.lost <= slack && each.free > 0 {
-			continue
+		var own int64
+		if each.lost > 0 && each.isOverdrawn(each.lost) {
+			if own = min(each.lost, now().writtenSince(w.earlier)); own < each.lost/2 {
+				each.unexplained = claim{max(each.unexplained.bytes, each.lost), cmp.Or(each.unexplained.since, w.earlier.at)}
+			}
 		}
-		own := min(each.lost, w.ownGrowth(now(), each.lost))
-		// On a full disk, any write is one too many.
-		if each.taken+own <= slack && (each.free > 0 || own < noticeableFall) {
-			continue
+		// Between the ends of commands, searches take at most a tenth of the time.
+		isDue := (mayRead || each.lost > 0) && time.Since(w.searchedAt) >= 10*w.searchTook
+		if each.unexplained.bytes > 0 && (isThorough && w.needsSearch() || isDue && w.hasRunUntil(now())) {
+			own = max(own, w.searchFor(each.unexplained))
+			each.unexplained = claim{}
 		}
-		w.stopForReserve(writersOf(own, now(), w.earlier, now().diskWrites))
-		return true
+		if own > 0 && each.isOverdrawn(own) {
+			w.stopForReserve(writersOf(own, now(), w.earlier, now().diskWrites))
+			return true
+		}
 	}
 	return false
 }
@@ -121,21 +140,25 @@ func (w *watcher) stopForReserve(writers []proc.Process) {
 	endCommands(writers)
 	for _, each := range w.disks {
 		each.refresh()
-		each.taken, each.lost, each.census = 0, 0, nil
+		each.startAfresh()
 	}
 }
 
-var nextSearch time.Time
+// claim is a loss of reserve that no write explains. A process that claims space, as fallocate does, shows only in its files.
+type claim struct {
+	bytes int64
+	since time.Time
+}
 
-// ownGrowth is the most that the sandbox can have added to a disk that has lost this much since the earlier survey.
-func (w *watcher) ownGrowth(now *survey, lost int64) int64 {
-	written := now.writtenSince(w.earlier)
-	if written >= lost/2 || time.Now().Before(nextSearch) || !w.hasRunUntil(now) {
-		return written
-	}
-	// A process that claims space without writing it shows only in its files.
+// needsSearch says that a look has left a claim open, which the end of a command can settle quickly.
+func (w *watcher) needsSearch() bool {
+	return w.searchTook < quietPause && slices.ContainsFunc(w.disks, func(each *disk) bool { return each.unexplained.bytes > 0 })
+}
+
+// searchFor gives how much of a claim may be the sandbox's.
+func (w *watcher) searchFor(open claim) int64 {
 	began := time.Now()
-	found := measureFiles(w.folders, w.earlier.at)
-	nextSearch = time.Now().Add(10 * time.Since(began))
-	return max(written, found.recent)
+	found := measureFiles(w.folders, open.since)
+	w.searchedAt, w.searchTook = time.Now(), time.Since(began)
+	return min(open.bytes, found.recent)
 }
