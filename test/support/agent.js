@@ -20,7 +20,8 @@ function test() {
   const args = given.length > 0 ? given : ['./...'];
   runGo(['test', '-race', ...args], { CGO_ENABLED: '1' });
   console.log(`As ${GOARCH}, under ${emulator}:`);
-  runGo(['test', '-exec', emulator, ...args], { GOARCH });
+  // QEMU 7 may fork while another thread has the lock of GLib's own allocator, and the child then waits for ever.
+  runGo(['test', '-exec', emulator, ...args], { GOARCH, G_SLICE: 'always-malloc' });
 }
 
 reportingFailure({ lint, test }[task]);
