@@ -25,11 +25,13 @@ const SEEN = [
   ...['77:88 755', '1000:0 644', '33:33 2775'],
 ].join('\n');
 
-function mountedDisk(options) {
+/** The disk is mounted first, so that it outlasts the world's supervisors. */
+function worldOnDisk(options) {
   const disk = scratchFolder();
   execFileSync('mount', ['-t', 'tmpfs', '-o', options, 'tmpfs', disk]);
   onTestFinished(() => void execFileSync('umount', ['--lazy', disk]));
-  return disk;
+  // A private Docker does not see what is mounted after it has started.
+  return Object.assign(new World(engineNamed('podman')), { stateDir: join(disk, 'state') });
 }
 
 const helpersOf = (world, scope) => world.cli('ps', '--all', '--quiet', `--filter=label=sandkeeper.helper=${scope}`);
@@ -217,9 +219,7 @@ describe('on one engine', () => {
   });
 
   test('a copy that fails is an error, and leaves nothing', async () => {
-    // A private Docker does not see what is mounted after it has started.
-    const world = new World(engineNamed('podman'));
-    world.stateDir = join(mountedDisk('size=10m'), 'state');
+    const world = worldOnDisk('size=10m');
     const image = imageOf(world.engine, 'many', 'RUN head -c 12000000 /dev/zero >/workspace/large');
     const error = await failureOf(world.box({ image }).exec('true'));
     expect(error).toMatchObject({ code: 'CREATE_FAILED', message: expect.stringContaining('no space left') });
@@ -227,8 +227,7 @@ describe('on one engine', () => {
   });
 
   test('helpers are sent the agent where the state directory runs no programs', async () => {
-    const world = new World(engineNamed('podman'));
-    world.stateDir = join(mountedDisk('noexec'), 'state');
+    const world = worldOnDisk('noexec');
     const box = world.box({ image: imageOf(world.engine, 'many') });
     expect(await printed(box, 'cat app/README; ls many | wc -l')).toBe('project\n70');
     const { id } = await box.snapshot();
