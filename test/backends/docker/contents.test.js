@@ -1,9 +1,9 @@
-import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { deriveImage } from '../../../fixtures/images/images.js';
 import { printed, writeFiles } from '../../support/inside.js';
+import { mount } from '../../support/retention.js';
 import { engineNamed, engines, failureOf, mainEngine, scratchFolder, World } from '../../support/world.js';
 
 /** A few small files, which a container writes by itself, in each place that a mount of ours may hide. */
@@ -28,8 +28,7 @@ const SEEN = [
 /** The disk is mounted first, so that it outlasts the world's supervisors. */
 function worldOnDisk(options) {
   const disk = scratchFolder();
-  execFileSync('mount', ['-t', 'tmpfs', '-o', options, 'tmpfs', disk]);
-  onTestFinished(() => void execFileSync('umount', ['--lazy', disk]));
+  mount(disk, '--types=tmpfs', `--options=${options}`, 'tmpfs');
   // A private Docker does not see what is mounted after it has started.
   return Object.assign(new World(engineNamed('podman')), { stateDir: join(disk, 'state') });
 }

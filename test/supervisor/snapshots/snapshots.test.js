@@ -2,11 +2,12 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync, rmSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { keyId } from '../../../dist/policy/identity.js';
 import { deriveImage } from '../../../fixtures/images/images.js';
 import { chunksWith, filesIn, storeOf } from '../../support/chunks.js';
 import { printed, warningsOf, writeFiles } from '../../support/inside.js';
+import { mount } from '../../support/retention.js';
 import {
   engineNamed,
   engines,
@@ -198,8 +199,7 @@ test.each(enginesNamed('docker-rootless', 'podman-rootless'))(
 
 test('a full disk is SNAPSHOT_FAILED, and leaves the sandbox and its snapshots as they were', async () => {
   const disk = scratchFolder();
-  execFileSync('mount', ['-t', 'tmpfs', '-o', 'size=20m', 'tmpfs', disk]);
-  onTestFinished(() => void execFileSync('umount', ['--lazy', disk]));
+  mount(disk, '--types=tmpfs', '--options=size=20m', 'tmpfs');
   // A private Docker does not see what is mounted after it has started.
   const world = new World(engineNamed('podman'));
   world.stateDir = join(disk, 'state');
